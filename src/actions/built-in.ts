@@ -1,0 +1,39 @@
+import { type Action, type ActionContext, defineAction, type Inputs } from "../program/action";
+import { isRecord, type Rule } from "./arguments";
+
+interface BuiltIn<Args, Result> {
+  rules: { [Name in keyof Args]-?: Rule };
+  /** Stored with generations. Fields that are unset, false or empty are dropped, so a new option changes nothing. */
+  fingerprint(args: Args): Record<string, unknown>;
+  run(args: Args, context: ActionContext): Promise<Result>;
+}
+
+/** `defineAction`, with arguments checked at the call as far as they are known, and in full before the action runs. */
+export function builtIn<Args, Result>(
+  name: string,
+  { rules, fingerprint, run }: BuiltIn<Args, Result>,
+): (args: { [Name in keyof Args]: unknown }) => Action<Result> {
+  function check(args: { [Name in keyof Args]: unknown }): void {
+    for (const field of Object.keys(rules) as (keyof Args & string)[]) rules[field](args[field], `${name}'s ${field}`);
+  }
+  const create = defineAction<Args, Result>(
+    `changeover:${name}`,
+    async (args, context) => {
+      check(args);
+      context.signal.throwIfAborted();
+      return run(args, context);
+    },
+    {
+      fingerprint: (args) => Object.fromEntries(Object.entries(fingerprint(args)).filter(([, value]) => isSet(value))),
+    },
+  );
+  return (args) => {
+    check(args);
+    return create(args as Inputs<Args>);
+  };
+}
+
+function isSet(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length > 0;
+  return isRecord(value) ? Object.keys(value).length > 0 : value != null && value !== false;
+}

@@ -1,0 +1,102 @@
+import type { Action, Inputs } from "../program/action";
+import { fields, isRecord, known, listOf, must, optional, text, whole } from "./arguments";
+import { builtIn } from "./built-in";
+import {
+  get,
+  headerMap,
+  isCredential,
+  type RequestOptions,
+  type Response,
+  requestRules,
+  shown,
+  webAddress,
+} from "./request";
+import { excerpt } from "./tail";
+
+export interface HttpGetOptions extends RequestOptions {
+  /** The status to expect, or a list of them. Defaults to any from 200 to 299. Redirects are not followed. */
+  status?: number | readonly number[];
+  /** Text that the body must contain, or a pattern that it must match. */
+  body?: string | RegExp;
+  /** Headers that the response must have, each with text that it must contain. */
+  responseHeaders?: Record<string, string>;
+}
+
+export interface HttpResult {
+  status: number;
+  /** The first 4,096 characters. */
+  body: string;
+}
+
+type Stored = Omit<HttpGetOptions, "body"> & { body?: string | { pattern: string; flags: string } };
+
+const status = whole(100, 599);
+
+const check = builtIn<{ url: string; options?: Stored }, HttpResult>("http.get", {
+  rules: {
+    url: webAddress,
+    options: optional(
+      fields(
+        {},
+        {
+          status: known((value, name) => (Array.isArray(value) && value.length ? listOf(status) : status)(value, name)),
+          body: known((value, name) =>
+            (isRecord(value) && "pattern" in value
+              ? fields({ pattern: text, flags: text })
+              : must("text, or a RegExp that is not inside an Output", (body) => typeof body === "string"))(
+              value,
+              name,
+            ),
+          ),
+          responseHeaders: headerMap,
+          ...requestRules,
+        },
+      ),
+    ),
+  },
+  fingerprint: ({ url, options }) => ({
+    url: typeof url === "string" ? url.replace(/\/\/[^/?#]*@/, "//") : url,
+    connectTo: options?.connectTo,
+    headers: Object.fromEntries(Object.entries(options?.headers ?? {}).filter(([name]) => !isCredential(name))),
+  }),
+  async run(args, context) {
+    const options = args.options ?? {};
+    const url = new URL(args.url);
+    const response = await get(url, options, context);
+    const problem = problemWith(response, options);
+    if (problem) {
+      const body = response.body.trim() ? `The body was: ${excerpt(response.body)}` : "The body was empty.";
+      throw new Error(`GET ${shown(url, options)} answered ${response.status}, ${problem}. ${body}`);
+    }
+    context.log(`GET ${shown(url, options)} answered ${response.status}.\n`);
+    return { status: response.status, body: response.body.slice(0, 4096).toWellFormed() };
+  },
+});
+
+function problemWith(response: Response, { status, body, responseHeaders }: Stored): string | undefined {
+  const wanted = status == null ? undefined : [status].flat();
+  if (wanted ? !wanted.includes(response.status) : response.status < 200 || response.status > 299) {
+    const { location } = response.headers;
+    const redirect = location ? ` (it redirects to ${excerpt(location)}: check that URL, or expect this status)` : "";
+    return `not ${wanted?.join(" or ") ?? "2xx"}${redirect}`;
+  }
+  for (const [name, part] of Object.entries(responseHeaders ?? {})) {
+    const value = response.headers[name.toLowerCase()];
+    if (value === undefined) return `with no ${name} header`;
+    if (!String(value).includes(part))
+      return `but its ${name} header is "${excerpt(String(value))}", without "${part}"`;
+  }
+  if (typeof body === "string") return response.body.includes(body) ? undefined : `but without "${body}"`;
+  const pattern = body && new RegExp(body.pattern, body.flags);
+  return pattern && !pattern.test(response.body) ? `but nothing matches ${pattern}` : undefined;
+}
+
+/** Checks over HTTP and HTTPS. */
+export const http = {
+  /** Fetches a URL on a new connection, and fails unless the answer is as expected. */
+  get(url: Inputs<string>, options?: Inputs<HttpGetOptions>): Action<HttpResult> {
+    const body = isRecord(options) ? (options as HttpGetOptions).body : undefined;
+    if (!(body instanceof RegExp)) return check({ url, options });
+    return check({ url, options: { ...options, body: { pattern: body.source, flags: body.flags } } });
+  },
+};

@@ -1,0 +1,69 @@
+import { statSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
+import { ChangeoverError } from "../core/errors";
+import type { Action, Inputs } from "../program/action";
+import { portablePath } from "../program/files";
+import { fields, filled, known, listOf, matching, optional } from "./arguments";
+import { builtIn } from "./built-in";
+import { run } from "./process";
+import { type Environment, environment, failure, launcher, unixText } from "./script";
+import { type CommandResult, Tail } from "./tail";
+
+export interface LocalRunOptions {
+  /** Defaults to the program's folder. */
+  cwd?: string;
+  /** Added to the environment. Secrets belong here, not in a list of arguments. */
+  env?: Environment;
+}
+
+const word = matching("text with no NUL character", /^[^\0]*$/);
+
+const runLocally = builtIn<{ command: string | string[]; options?: LocalRunOptions }, CommandResult>("local.run", {
+  rules: {
+    command: known((value, name) => {
+      if (!Array.isArray(value)) return filled(value, name);
+      filled(value[0], `${name}[0]`);
+      listOf(word)(value, name);
+    }),
+    options: optional(fields({}, { cwd: filled, env: environment })),
+  },
+  fingerprint({ command, options }) {
+    const cwd = portablePath(typeof options?.cwd === "string" ? options.cwd : ".");
+    return {
+      ...(Array.isArray(command)
+        ? { command: command.map((part) => (String(part).startsWith(`${resolve()}/`) ? portablePath(part) : part)) }
+        : { script: unixText(command) }),
+      cwd: cwd !== "." && !isAbsolute(cwd) && cwd,
+      env: options?.env,
+    };
+  },
+  async run({ command, options }, context) {
+    const cwd = resolve(options?.cwd ?? ".");
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
+      throw new ChangeoverError(`local.run cannot start in ${cwd}: there is no such folder.`, { fix: "Correct cwd." });
+    }
+    const output = { stdout: new Tail(), stderr: new Tail() };
+    const into = (tail: Tail) => (chunk: Buffer) => {
+      tail.add(chunk);
+      context.log(chunk);
+    };
+    const isScript = typeof command === "string";
+    const env = Object.fromEntries(Object.entries(options?.env ?? {}).map(([name, value]) => [name, String(value)]));
+    const status = await run(
+      { argv: isScript ? ["/bin/sh"] : command, cwd, env, stdout: into(output.stdout), stderr: into(output.stderr) },
+      context.signal,
+      ({ child }) => child.stdin.end(isScript ? launcher(command) : ""),
+    );
+    if (status !== 0) throw failure(isScript ? "The script" : (command[0] ?? ""), "this machine", status, output);
+    return output.stdout.result();
+  },
+});
+
+/** Actions on the machine that runs changeover. */
+export const local = {
+  /** Runs a shell script that stops at its first failure, or a program and its arguments with no shell. */
+  run(command: Inputs<string | readonly string[]>, options?: Inputs<LocalRunOptions>): Action<CommandResult> {
+    const portable = typeof (options as LocalRunOptions)?.cwd === "string" && (options as LocalRunOptions).cwd;
+    return runLocally({ command, options: portable ? { ...options, cwd: portablePath(portable) } : options });
+  },
+};
