@@ -33,6 +33,21 @@ export function builtIn<Args, Result>(
   };
 }
 
+/** The same context, for a part of an action that ends at another time. */
+export function withSignal(context: ActionContext, signal: AbortSignal): ActionContext {
+  return {
+    signal,
+    attempt: context.attempt,
+    idempotencyKey: context.idempotencyKey,
+    memory: context.memory,
+    log: context.log.bind(context),
+    progress: context.progress.bind(context),
+    mask: context.mask.bind(context),
+    share: context.share.bind(context),
+    run: context.run.bind(context),
+  };
+}
+
 function isSet(value: unknown): boolean {
   if (Array.isArray(value)) return value.length > 0;
   return isRecord(value) ? Object.keys(value).length > 0 : value != null && value !== false;

@@ -10,6 +10,7 @@ import {
   requestRules,
   shown,
   webAddress,
+  withoutLogin,
 } from "./request";
 import { excerpt } from "./tail";
 
@@ -55,7 +56,7 @@ const check = builtIn<{ url: string; options?: Stored }, HttpResult>("http.get",
     ),
   },
   fingerprint: ({ url, options }) => ({
-    url: typeof url === "string" ? url.replace(/\/\/[^/?#]*@/, "//") : url,
+    url: withoutLogin(url),
     connectTo: options?.connectTo,
     headers: Object.fromEntries(Object.entries(options?.headers ?? {}).filter(([name]) => !isCredential(name))),
   }),

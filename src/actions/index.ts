@@ -1,5 +1,8 @@
+export { ansible, type PlaybookOptions, type PlaybookResult } from "./ansible";
 export { type HttpGetOptions, type HttpResult, http } from "./http";
 export { type LocalRunOptions, local } from "./local";
+export { type PrometheusQuery, type PrometheusResult, prometheus } from "./prometheus";
+export { sh } from "./sh";
 export {
   type Connection,
   type RebootOptions,
@@ -10,3 +13,4 @@ export {
   type WriteOptions,
 } from "./ssh";
 export type { CommandResult } from "./tail";
+export { type TcpConnectOptions, tcp } from "./tcp";

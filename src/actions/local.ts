@@ -3,10 +3,10 @@ import { isAbsolute, resolve } from "node:path";
 import { ChangeoverError } from "../core/errors";
 import type { Action, Inputs } from "../program/action";
 import { portablePath } from "../program/files";
-import { fields, filled, known, listOf, matching, optional } from "./arguments";
+import { fields, filled, known, listOf, optional } from "./arguments";
 import { builtIn } from "./built-in";
 import { run } from "./process";
-import { type Environment, environment, failure, launcher, unixText } from "./script";
+import { type Environment, environment, failure, launcher, unixText, word } from "./script";
 import { type CommandResult, Tail } from "./tail";
 
 export interface LocalRunOptions {
@@ -15,8 +15,6 @@ export interface LocalRunOptions {
   /** Added to the environment. Secrets belong here, not in a list of arguments. */
   env?: Environment;
 }
-
-const word = matching("text with no NUL character", /^[^\0]*$/);
 
 const runLocally = builtIn<{ command: string | string[]; options?: LocalRunOptions }, CommandResult>("local.run", {
   rules: {
@@ -50,7 +48,13 @@ const runLocally = builtIn<{ command: string | string[]; options?: LocalRunOptio
     const isScript = typeof command === "string";
     const env = Object.fromEntries(Object.entries(options?.env ?? {}).map(([name, value]) => [name, String(value)]));
     const status = await run(
-      { argv: isScript ? ["/bin/sh"] : command, cwd, env, stdout: into(output.stdout), stderr: into(output.stderr) },
+      {
+        argv: isScript ? ["/bin/sh"] : command.map(String),
+        cwd,
+        env,
+        stdout: into(output.stdout),
+        stderr: into(output.stderr),
+      },
       context.signal,
       ({ child }) => child.stdin.end(isScript ? launcher(command) : ""),
     );

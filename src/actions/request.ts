@@ -53,6 +53,10 @@ export function isCredential(header: string): boolean {
   return credentialName.test(header);
 }
 
+export function withoutLogin(url: string): string {
+  return typeof url === "string" ? url.replace(/\/\/[^/?#]*@/, "//") : url;
+}
+
 /** A URL with no user, password or query, any of which may be a credential. */
 export function shown(url: URL, options: RequestOptions): string {
   return `${url.origin}${url.pathname}${options.connectTo ? ` (at ${options.connectTo})` : ""}`;

@@ -4,13 +4,13 @@ import type { Tail } from "./tail";
 
 export type Environment = Record<string, string | number | boolean>;
 
-export const environment = mapOf(
-  matching("a variable's name: letters, digits and _", /^[A-Za-z_]\w*$/),
-  must(
-    "text with no NUL character, a number or a boolean",
-    (value) => ["string", "number", "boolean"].includes(typeof value) && !String(value).includes("\0"),
-  ),
+export const word = must(
+  "text with no NUL character, a number or a boolean",
+  (value) => ["string", "number", "boolean"].includes(typeof value) && !String(value).includes("\0"),
 );
+
+export const variableName = matching("a variable's name: letters, digits and _", /^[A-Za-z_]\w*$/);
+export const environment = mapOf(variableName, word);
 
 /** One shell word that means exactly `text`. */
 export function quote(text: string): string {

@@ -3,6 +3,7 @@ import type { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseDuration } from "../../core/duration";
 import type { ActionContext } from "../../program/action";
+import { withSignal } from "../built-in";
 import { run } from "../process";
 import { failure, quote } from "../script";
 import { Tail } from "../tail";
@@ -48,7 +49,8 @@ export async function remotely(connection: Connection, program: Program, context
   }
 }
 
-async function ready(connection: Connection, context: ActionContext): Promise<Link> {
+/** The open connection to a server that has finished booting. */
+export async function ready(connection: Connection, context: ActionContext): Promise<Link> {
   const link = await Link.to(connection, context);
   await link.open(context, connection.connectTimeout ?? undefined);
   if (link.booted || connection.cloudInit === false) return link;
@@ -59,7 +61,7 @@ async function ready(connection: Connection, context: ActionContext): Promise<Li
   const notice = setTimeout(() => context.progress(`waiting for cloud-init on ${nameOf(connection)}`), 1000);
   try {
     const signal = AbortSignal.any([context.signal, deadline]);
-    await execute(link, connection, { what: "The wait for cloud-init", code }, context, signal);
+    await execute(link, connection, { what: "The wait for cloud-init", code }, withSignal(context, signal));
   } catch (error) {
     // cloud-init may restart sshd or the whole server.
     if (error instanceof Disconnected) throw new Disconnected(false, error.message);
@@ -74,13 +76,8 @@ async function ready(connection: Connection, context: ActionContext): Promise<Li
   return link;
 }
 
-async function execute(
-  link: Link,
-  connection: Connection,
-  program: Program,
-  context: ActionContext,
-  signal = context.signal,
-): Promise<Tail> {
+async function execute(link: Link, connection: Connection, program: Program, context: ActionContext): Promise<Tail> {
+  const { signal } = context;
   const id = randomBytes(12).toString("hex");
   const login = new Tail();
   const output = { stdout: new Tail(), stderr: new Tail() };

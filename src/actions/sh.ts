@@ -1,0 +1,51 @@
+import * as pulumi from "@pulumi/pulumi";
+import { ChangeoverError } from "../core/errors";
+import { isPending } from "./arguments";
+import { quote, word } from "./script";
+import { type Place, placesBetween } from "./sh-places";
+
+type Word = string | number | boolean;
+type PendingWord = pulumi.Input<Word>;
+
+/**
+ * A script in which each interpolated value is quoted, so that it stays text: sh`rm -r ${path}`.
+ * A list becomes several words. With an Output in it, the script is an Output, and secret if that is.
+ */
+export function sh(parts: TemplateStringsArray, ...values: (Word | readonly Word[])[]): string;
+export function sh(
+  parts: TemplateStringsArray,
+  ...values: (PendingWord | pulumi.Input<readonly PendingWord[]>)[]
+): pulumi.Output<string>;
+export function sh(parts: TemplateStringsArray, ...values: unknown[]): string | pulumi.Output<string> {
+  if (!Array.isArray(parts?.raw)) {
+    throw new ChangeoverError("sh is a template tag, not a function.", { fix: "Write sh`…`, with no parentheses." });
+  }
+  // JavaScript leaves a part undefined when it has an escape such as sed's \1.
+  const texts = parts.raw.map((raw, index) => parts[index] ?? raw.replace(/\\([\\`$])/g, "$1"));
+  const places = placesBetween(texts);
+  const render = (known: unknown[]): string =>
+    texts.map((text, index) => text + (index < known.length ? insert(known[index], places[index]) : "")).join("");
+  for (const [index, place] of places.entries()) {
+    checkValue(values[index], index);
+    if (place === "code" || place === "'" || place === '"') continue;
+    throw new ChangeoverError(`Value ${index + 1} of this sh template is inside ${place}, where it cannot be quoted.`, {
+      fix: "Assign it to a shell variable first, and use that. To make a file, use ssh.write.",
+    });
+  }
+  if (!values.flat().some(isPending)) return render(values);
+  return pulumi.output(values).apply((known) => {
+    known.forEach(checkValue);
+    return render(known);
+  });
+}
+
+function checkValue(value: unknown, index: number): void {
+  for (const item of [value].flat()) word(item, `Value ${index + 1} of this sh template`);
+}
+
+function insert(value: unknown, place: Place | undefined): string {
+  const words = [value].flat().map(String);
+  // Scripts lose their Windows line ends before they run, and a value must not.
+  const literal = (text: string): string => quote(text).replaceAll("\r\n", "\r''\n");
+  return place === "code" ? words.map(literal).join(" ") : `${place}${literal(words.join(" "))}${place}`;
+}
