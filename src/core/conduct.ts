@@ -1,0 +1,145 @@
+// The order of events inside one pass. Every fact is stored before the act that relies on it.
+
+import { checkHealth, joinNext } from "./cluster";
+import { type Json, own } from "./data";
+import { beginSwitch, commit, expose, mark } from "./ledger";
+import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
+import { retire } from "./retire";
+import { idOf, type State } from "./state";
+import { type BuildStatus, Run, type Served, type Venue } from "./venue";
+
+export async function conduct(pass: Pass, state: State, venue: Venue, committed: () => void): Promise<Outcome> {
+  const run = new Run(pass, state, venue);
+  await run.store(pass.ledger);
+  const failures = await switchAll(run);
+  if (failures.length > 0) return { committed: false, failures };
+  if (!(await venue.readersMoved())) return { committed: false, failures: [], again: true };
+
+  let ledger = run.ledger;
+  for (const { slot, serve, switches, commits, keepUntil, build } of pass.units.flatMap(({ slots }) => slots)) {
+    if (switches && commits) ledger = commit(ledger, slot, serve, keepUntil);
+    if (build?.mode === "update" && commits) ledger = mark(ledger, slot, build.number, { updating: undefined });
+  }
+  const stuck = await retire(run, ledger, committed);
+  if (stuck.length > 0) return { committed: true, failures: stuck };
+  return { committed: true, failures: await inEach(pass.units, (unit) => checkHealth(run, unit, "after")) };
+}
+
+async function inEach<T>(items: T[], act: (item: T) => Promise<Failure[]>): Promise<Failure[]> {
+  return (await Promise.all(items.map(act))).flat();
+}
+
+/** Each time the program goes idle, does the next thing that lets it go on. Returns once every reader has moved and is confirmed. */
+async function switchAll(run: Run): Promise<Failure[]> {
+  const { pass, venue } = run;
+  const closed = new Set(pass.units);
+  const unconfirmed = new Set(pass.units.filter(({ confirm }) => confirm));
+  await venue.start();
+  if (pass.units.some(({ health }) => health)) {
+    await venue.idle();
+    const failures = await inEach(pass.units, (unit) => checkHealth(run, unit, "before"));
+    if (failures.length > 0) return failures;
+    await venue.release();
+  }
+
+  for (;;) {
+    const builds = await venue.idle();
+    await run.sealReady(builds);
+    const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
+    if (failures.length > 0) return failures;
+
+    const joined = await joinNext(run, builds);
+    if (joined) {
+      if (joined.length > 0) return joined;
+      continue;
+    }
+
+    // Gates that move nobody open first, so that a build which waits behind one can fail before any switch.
+    const ready = [...closed].filter((unit) => canOpen(run, unit));
+    const quiet = ready.filter(({ slots }) => slots.every(({ switches }) => !switches));
+    const opening = quiet.length > 0 ? quiet : ready;
+    if (opening.length > 0) {
+      const failures = await open(run, opening);
+      if (failures.length > 0) return failures;
+      for (const unit of opening) closed.delete(unit);
+      continue;
+    }
+
+    const confirming = [...unconfirmed].filter((unit) => !closed.has(unit));
+    if (confirming.length === 0) return stalled([...closed], builds, pass);
+    if (!(await venue.readersMoved())) return [];
+    const refused = await inEach(confirming, (unit) => confirm(run, unit));
+    if (refused.length > 0) return refused;
+    for (const unit of confirming) unconfirmed.delete(unit);
+  }
+}
+
+function stalled(closed: UnitOrder[], builds: Record<string, BuildStatus>, pass: Pass): Failure[] {
+  return closed
+    .filter(({ slots }) => pass.kind === "forward" || slots.some(({ switches }) => switches))
+    .map(({ name, slots }) => ({
+      phase: "program",
+      message: `${name} waits for ${slots.map(({ slot }) => own(builds, slot)?.waitsFor).find(Boolean) ?? "a resource that it depends on"}, which never finishes.`,
+      fix: "Look for a cycle: a unit cannot read its own outputs, nor anything that reads them.",
+    }));
+}
+
+function shown({ serve, trial }: SlotOrder): number[] {
+  return [serve, trial].flatMap((number) => number ?? []);
+}
+
+function canOpen(run: Run, { slots }: UnitOrder): boolean {
+  if (slots.some((order) => order.member === undefined) && !slots.some((order) => shown(order).length > 0))
+    return false;
+  return slots.every((order) =>
+    shown(order).every((number) =>
+      order.build?.number === number ? run.isSealed(order.slot) : run.venue.canHold(idOf(order.slot, number)),
+    ),
+  );
+}
+
+async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
+  const moving = units
+    .flatMap(({ slots }) => slots)
+    .filter(({ switches, build }) => switches && build?.mode !== "update");
+  const arriving = moving.flatMap((order) =>
+    shown(order)
+      .slice(-1)
+      .map((number) => ({ ...order, number })),
+  );
+  const rechecking = arriving.filter(({ recheck }) => recheck);
+  const unfit = await inEach(
+    rechecking,
+    async ({ slot, number }) => (await run.steps(slot, number, "verify")).failures,
+  );
+  if (unfit.length > 0) return unfit;
+
+  let ledger = moving.reduce((before, order) => beginSwitch(before, order.slot, shown(order).at(-1)), run.ledger);
+  const activating = arriving.filter(({ slot, number, activate }) => activate && run.has(slot, number, "activate"));
+  if (activating.length > 0) await run.store(ledger);
+  const failures = await inEach(activating, async ({ slot, number }) => {
+    const { results, failures } = await run.steps(slot, number, "activate");
+    ledger = mark(ledger, slot, number, { results });
+    return failures;
+  });
+  if (failures.length > 0) return failures;
+  await run.store(arriving.reduce((before, { slot, number }) => expose(before, slot, number), ledger));
+
+  for (const unit of units) {
+    const served = unit.slots.flatMap((order) => shown(order).map((number): Served => run.served(order, number)));
+    await run.venue.open(unit, served, unit.confirm ? undefined : (own(run.ledger.confirmed, unit.name) ?? {}));
+  }
+  return [];
+}
+
+async function confirm(run: Run, unit: UnitOrder): Promise<Failure[]> {
+  const onTrial = unit.slots.flatMap((order) => (order.trial === undefined ? [] : [run.served(order, order.trial)]));
+  const judged = onTrial.length > 0 ? await run.venue.judge(unit.name, onTrial, unit.percent ?? 0) : [];
+  if (judged.length > 0) return judged;
+  const { results, failures } = await run.venue.confirm(unit.name);
+  if (Object.keys(results).length > 0) {
+    const confirmed: Record<string, Record<string, Json>> = { ...run.ledger.confirmed, [unit.name]: results };
+    run.ledger = { ...run.ledger, confirmed };
+  }
+  return failures.length > 0 ? failures : checkHealth(run, unit, "switched");
+}

@@ -1,0 +1,86 @@
+// The run loop: read, decide, carry out. Recovery is the same loop, started on whatever a crash left.
+import { conduct } from "./conduct";
+import type { Goal } from "./goal";
+import { type Intent, next, withRejected } from "./next";
+import type { Failure, Outcome, Pass } from "./pass";
+import { advance, freshProgress, type Progress } from "./progress";
+import type { State } from "./state";
+import type { Venue } from "./venue";
+
+/** The stack, the cloud and the clock. */
+export interface World {
+  read(): Promise<State>;
+  /** Reads readers and half-changed resources from the cloud. `doubt`: an update was cut short, and the cloud shows no trace of it. */
+  refresh(): Promise<{ doubt: boolean }>;
+  plan(state: State): Promise<Goal>;
+  /** Runs one update. It deletes only if `direct` ends with no failure. */
+  perform(pass: Pass, state: State, direct: (venue: Venue) => Promise<Outcome>): Promise<Omit<Outcome, "committed">>;
+  wait(milliseconds: number): Promise<void>;
+  now(): number;
+}
+
+export interface Start {
+  state: State;
+  doubt: boolean;
+}
+
+export interface Ending {
+  state: State;
+  failures: Failure[];
+  /** Going back was tried and failed. */
+  stranded: boolean;
+}
+
+/** Reads the state that a plan can trust. */
+export async function recover(world: World): Promise<Start> {
+  const state = await world.read();
+  const open = Object.values(state.ledger.slots).some(({ switching }) => switching);
+  if (!open && !state.interrupted) return { state, doubt: false };
+  const { doubt } = await world.refresh();
+  return { state: await world.read(), doubt };
+}
+
+/** Passes that neither finish a move nor fail. A run that needs more is going in circles. */
+const idlePasses = 12;
+
+export async function converge(world: World, initial: Intent, start: Start): Promise<Ending> {
+  let { state } = start;
+  let intent = initial;
+  let progress: Progress = { ...freshProgress(), doubt: start.doubt };
+  for (let idle = 0; ; idle++) {
+    if (idle === idlePasses) {
+      const failure: Failure = {
+        phase: "program",
+        message: `The stack is still changing after ${idlePasses} updates.`,
+        fix: "Look for resources whose names differ each time the program runs.",
+      };
+      progress = { ...progress, failures: [...progress.failures, failure] };
+    }
+    const decision = idle < 2 * idlePasses ? next(intent, state, progress, world.now()) : ({ kind: "end" } as const);
+    if (decision.kind === "end") {
+      return { state, failures: [...progress.failures, ...progress.stuck], stranded: progress.gaveUp.includes("back") };
+    }
+    if (decision.kind === "replan") {
+      intent = { kind: "up", goal: await world.plan(withRejected(state, progress.rejected)) };
+      progress = { ...freshProgress(), rejected: progress.rejected, stuck: progress.stuck, doubt: progress.doubt };
+      continue;
+    }
+    if (decision.kind === "refresh") {
+      if (progress.tries > 0) await world.wait(1000 * 4 ** (progress.tries - 1));
+      await world.refresh();
+      state = await world.read();
+      progress = { ...progress, stale: false };
+      continue;
+    }
+    const before = withRejected(state, progress.rejected);
+    let committed = false;
+    const result = await world.perform(decision, before, (venue) =>
+      conduct(decision, before, venue, () => {
+        committed = true;
+      }),
+    );
+    state = await world.read();
+    progress = advance(progress, decision, { ...result, committed }, state);
+    if (committed && decision.units.some(({ confirm }) => confirm)) idle = 0;
+  }
+}

@@ -1,0 +1,57 @@
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+
+/** In stored data, `{ [secretKey]: value }` is a value that must become a secret Output again. */
+export const secretKey = "changeover:secret";
+
+/** Stands for a value that a preview cannot know. Never stored. */
+export const unknownValue = "changeover:unknown:7c1f0e6a";
+
+export function isRecord(value: unknown): value is Record<string, Json> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function mapValues<From, To>(
+  record: Record<string, From>,
+  map: (value: From, key: string) => To,
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
+}
+
+/** Looks up a key that a user chose, so that "constructor" finds nothing. */
+export function own<T>(record: Record<string, T> | undefined, key: string): T | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** Rebuilds a value, with `replace` applied to the content of each secret. */
+export function mapSecrets(value: Json | undefined, replace: (content: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => mapSecrets(item, replace));
+  if (!isRecord(value)) return value;
+  if (secretKey in value) return replace(mapSecrets(value[secretKey], replace));
+  return mapValues(value, (item) => mapSecrets(item, replace));
+}
+
+export function reveal(value: Json | undefined): unknown {
+  return mapSecrets(value, (content) => content);
+}
+
+export function stringsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+}
+
+export function secretsIn(value: Json | undefined): string[] {
+  const found: string[] = [];
+  mapSecrets(value, (content) => void found.push(...stringsIn(content)));
+  return found;
+}
+
+export function hasUnknown(value: unknown): boolean {
+  return stringsIn(value).some((text) => text.includes(unknownValue));
+}
+
+/** JSON with sorted keys: equal values give equal text. */
+export function canonical(value: unknown): string {
+  const sorted = (_: string, item: unknown): unknown =>
+    isRecord(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item;
+  return JSON.stringify(value, sorted) ?? "null";
+}

@@ -1,0 +1,124 @@
+// What the program asks for, compared with what exists.
+import type { Json } from "./data";
+import type { Place } from "./ledger";
+import type { Reason } from "./records";
+import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
+import type { Stage } from "./strategy";
+
+/** A unit or fleet as the program declares it. */
+export interface Declaration {
+  name: string;
+  /** A fleet's keys. Absent for a unit. */
+  members?: string[] | undefined;
+  keepPrevious: number;
+  onFailure: "rollback" | "stop";
+  maxAge?: number | undefined;
+  minHealthy?: number | undefined;
+  cluster: boolean;
+  heal: boolean;
+  /** The program reads `candidates`, which shrinks once old generations are gone. */
+  readsCandidates: boolean;
+}
+
+export interface Change {
+  reason: Reason;
+  why: string[];
+  /** An in-place update cannot serve: the point is a fresh server. */
+  rebuild: boolean;
+  /** The changing units whose outputs it reads. */
+  follows: string[];
+}
+
+/** Exactly one of `matches` and `change` is set. */
+export interface SlotGoal extends Place {
+  /** The existing generation that is what the program describes. */
+  matches?: number | undefined;
+  change?: Change | undefined;
+  /** The program's resources are those of a server that the stack already has. */
+  adopts?: boolean | undefined;
+  /** The slot that held its generations before the unit was renamed. */
+  formerly?: string | undefined;
+}
+
+/** One forward pass's work on a unit, by slot. */
+export interface Move {
+  replace: string[];
+  update: string[];
+  withdraw: string[];
+  trial?: { slots: string[]; percent: number } | undefined;
+}
+
+export interface UnitGoal extends Declaration {
+  slots: SlotGoal[];
+  moves: Move[];
+}
+
+export interface Goal {
+  units: UnitGoal[];
+  params: Record<string, Json>;
+  watched: Record<string, Json>;
+  keepFailed: boolean;
+  /** Generations to delete without their retire and leave steps. */
+  skipRetire: GenerationId[];
+}
+
+/** For each slot, the generations that the program may still describe: a waiting candidate first, then the live one. */
+export function comparisons(state: State, slot: string): number[] {
+  return [candidateIn(state, slot), liveIn(state, slot)].flatMap((generation) => generation?.number ?? []);
+}
+
+/** The members that a strategy must plan for, in the order that it should take them. */
+export function outdatedIn(state: State, slots: SlotGoal[], unhealthy: string[]): SlotGoal[] {
+  const rank = ({ slot, matches }: SlotGoal): number => {
+    const live = liveIn(state, slot);
+    if (matches !== undefined || recordOf(state, slot)?.switching) return 0;
+    return unhealthy.includes(slot) || (live && marksOf(state, live).updating) ? 1 : 2;
+  };
+  return slots
+    .filter(({ slot, matches }) => liveIn(state, slot) && matches !== liveIn(state, slot)?.number)
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+const nothing: Move = { replace: [], update: [], withdraw: [] };
+
+/** Turns a strategy's stages into passes, and adds those that grow and shrink the fleet. */
+export function movesFor(
+  state: State,
+  unit: Declaration,
+  slots: SlotGoal[],
+  stages: Stage[],
+  unhealthy: string[],
+): Move[] {
+  const goals = new Map(slots.map((goal) => [goal.slot, goal]));
+  const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
+    const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
+    if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0 } }];
+    const needsBuild = (slot: string): boolean => goals.get(slot)?.matches === undefined;
+    const update = batch.filter(
+      (slot) => method === "inPlace" && needsBuild(slot) && !goals.get(slot)?.change?.rebuild,
+    );
+    const replace = batch.filter((slot) => !update.includes(slot));
+    // A dead member leaves before its successor joins: adding one first would raise the quorum.
+    const first = replace.filter(
+      (slot) => needsBuild(slot) && (method === "deleteFirst" || (unit.cluster && unhealthy.includes(slot))),
+    );
+    return [...(first.length > 0 ? [{ ...nothing, withdraw: first }] : []), { ...nothing, replace, update }];
+  });
+
+  const added = slots.map(({ slot }) => slot).filter((slot) => !liveIn(state, slot));
+  const dropped = slotsOf(state, unit.name)
+    .filter((slot) => !goals.has(slot) && liveIn(state, slot))
+    .sort((a, b) => Number(unhealthy.includes(b)) - Number(unhealthy.includes(a)));
+  if (rolling.length === 0 && !unit.cluster) {
+    return added.length + dropped.length > 0 ? [{ ...nothing, replace: added, withdraw: dropped }] : [];
+  }
+  const grow = added.length > 0 ? [{ ...nothing, replace: added }] : [];
+  const groups = unit.cluster ? dropped.map((slot) => [slot]) : [dropped].filter((group) => group.length > 0);
+  const shrink = groups.map((withdraw) => ({ ...nothing, withdraw }));
+  // New members of a release that is on trial wait for its verdict.
+  return rolling.some(({ trial }) => trial) ? [...rolling, ...grow, ...shrink] : [...grow, ...rolling, ...shrink];
+}
+
+export function slotsIn(move: Move | undefined): string[] {
+  return move ? [...move.replace, ...move.update, ...move.withdraw, ...(move.trial?.slots ?? [])] : [];
+}

@@ -1,0 +1,82 @@
+// The ledger's transitions. Each returns a new ledger.
+import { mapValues, own } from "./data";
+import type { Ledger, Marks, SlotRecord } from "./records";
+import { idOf, type State, slotOf } from "./state";
+
+export interface Place {
+  slot: string;
+  unit: string;
+  member?: string | undefined;
+}
+
+function change(ledger: Ledger, slot: string, edit: (record: SlotRecord) => Partial<SlotRecord>): Ledger {
+  const record = own(ledger.slots, slot);
+  if (!record) throw new Error(`The ledger has no slot ${slot}.`);
+  return { ...ledger, slots: { ...ledger.slots, [slot]: { ...record, ...edit(record) } } };
+}
+
+export function mark(ledger: Ledger, slot: string, number: number, marks: Marks): Ledger {
+  return change(ledger, slot, (record) => ({
+    marks: { ...record.marks, [number]: { ...record.marks[number], ...marks } },
+  }));
+}
+
+export function allocate(ledger: Ledger, { slot, unit, member }: Place, number: number): Ledger {
+  const record = own(ledger.slots, slot) ?? { unit, member, marks: {} };
+  return { ...ledger, slots: { ...ledger.slots, [slot]: { ...record, last: number } } };
+}
+
+/** Written before activate steps run: from here on, going back must activate the live generation again. */
+export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined): Ledger {
+  return change(ledger, slot, ({ switching }) => ({ switching: { to, exposed: switching?.exposed ?? [] } }));
+}
+
+/** Written before the gate opens: from here on, readers may be on this generation. */
+export function expose(ledger: Ledger, slot: string, to: number): Ledger {
+  const exposed = change(ledger, slot, ({ switching }) => ({
+    switching: { to, exposed: [...new Set([...(switching?.exposed ?? []), to])] },
+  }));
+  return mark(exposed, slot, to, { served: true });
+}
+
+/** Written once every reader is on `live`. With `keepUntil`, the generation that it follows stays until then. */
+export function commit(ledger: Ledger, slot: string, live: number | undefined, keepUntil?: number): Ledger {
+  return change(ledger, slot, (record) => {
+    if (record.live === live) return { switching: undefined };
+    // The one that was live gets a time even with no `keepPrevious`, so that it never reads as a candidate.
+    const marks = mapValues(record.marks, (entry, key): Marks => {
+      if (Number(key) === live) return { ...entry, keepUntil: undefined };
+      if (Number(key) === record.live) return { ...entry, keepUntil: keepUntil ?? 0 };
+      return entry.keepUntil === undefined ? entry : { ...entry, keepUntil: 0 };
+    });
+    return { live, switching: undefined, marks };
+  });
+}
+
+/** Moves a slot's generations to another unit name. The old name keeps its counter, so no number is used twice. */
+export function renamed(state: State, from: string, unit: string): State {
+  const record = own(state.ledger.slots, from);
+  if (!record) return state;
+  const slot = slotOf(unit, record.member);
+  const ids = new Map(state.generations.filter((g) => g.slot === from).map((g) => [g.id, idOf(slot, g.number)]));
+  const { slots, renames, confirmed } = state.ledger;
+  return {
+    ...state,
+    ledger: {
+      ...state.ledger,
+      slots: {
+        ...slots,
+        [from]: { unit: record.unit, member: record.member, last: record.last, marks: {} },
+        [slot]: { ...record, unit, last: Math.max(record.last, own(slots, slot)?.last ?? 0) },
+      },
+      renames: [...renames, { from: { unit: record.unit, member: record.member }, to: unit, upTo: record.last }],
+      confirmed: { ...confirmed, [unit]: own(confirmed, record.unit) ?? {} },
+    },
+    generations: state.generations.map((generation) => ({
+      ...generation,
+      id: ids.get(generation.id) ?? generation.id,
+      slot: generation.slot === from ? slot : generation.slot,
+      uses: generation.uses.map((id) => ids.get(id) ?? id),
+    })),
+  };
+}

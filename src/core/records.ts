@@ -1,0 +1,103 @@
+// What is stored with a stack. A change here is a change of format: see docs/format.md.
+import { canonical, type Json } from "./data";
+
+export const formatVersion = 1;
+
+/** Why a generation was built. */
+export type Reason = "first" | "changed" | "replace" | "maxAge" | "unhealthy" | "watched";
+
+/** Stored when a generation starts, before any of its resources. */
+export interface Birth {
+  unit: string;
+  member?: string | undefined;
+  number: number;
+  name: string;
+  createdAt: number;
+  reason: Reason;
+  why: string;
+  /** Its resources existed before it did. Such a generation is never tainted. */
+  adopted?: boolean | undefined;
+}
+
+export interface Timing {
+  timeout: number;
+  retries: number;
+  interval: number;
+  stableFor: number;
+}
+
+export interface StoredStep {
+  phase: "verify" | "activate" | "retire";
+  name: string;
+  kind: string;
+  args: Json;
+  timing: Timing;
+  optional?: boolean | undefined;
+}
+
+/** Digests of inputs and provision arguments, by their path. */
+export interface Fingerprint {
+  digests: Record<string, string>;
+  /** For each path that holds `files()`: what is needed to name the file that changed. */
+  files: Record<string, { path: string; entries: Record<string, string> }>;
+}
+
+/** Stored once a generation is verified. Nothing outside it sees its outputs before that. */
+export interface Seal {
+  fingerprint: Fingerprint;
+  outputs: Json;
+  results: Record<string, Json>;
+  steps: StoredStep[];
+  memory: Record<string, string>;
+}
+
+/** What has happened to a generation since it was verified. */
+export interface Marks {
+  /** Readers may have seen it, so it must retire before it is deleted. */
+  served?: boolean | undefined;
+  /** It failed after it was verified, and is never chosen again. */
+  rejected?: boolean | undefined;
+  /** An in-place update began and has not been verified. */
+  updating?: boolean | undefined;
+  /** Its outputs, stored before it first tried to join a cluster. */
+  joined?: Json | undefined;
+  keepUntil?: number | undefined;
+  retiring?: boolean | undefined;
+  retired?: boolean | undefined;
+  /** The results of its activate steps. */
+  results?: Record<string, Json> | undefined;
+}
+
+/** A slot is a unit, or one member of a fleet: the place that one generation at a time fills. */
+export interface SlotRecord {
+  unit: string;
+  member?: string | undefined;
+  /** The highest number ever given out. */
+  last: number;
+  live?: number | undefined;
+  /** Present from before readers can move until they are known to have: `to` is absent when the slot is being emptied. */
+  switching?: { to?: number | undefined; exposed: number[] } | undefined;
+  marks: Record<string, Marks>;
+}
+
+export interface Rename {
+  from: { unit: string; member?: string | undefined };
+  to: string;
+  /** Generations up to this number were born under the old name. */
+  upTo: number;
+}
+
+/** The lifecycle facts of the whole stack. Each write stores a new copy, and the newest copy counts. */
+export interface Ledger {
+  slots: Record<string, SlotRecord>;
+  renames: Rename[];
+  /** The results of confirm steps, by unit. */
+  confirmed: Record<string, Record<string, Json>>;
+  params: Record<string, Json>;
+  /** The watched values that the last finished run applied. */
+  watched: Record<string, Json>;
+}
+
+export function encode(data: unknown): string {
+  return canonical({ format: formatVersion, data });
+}

@@ -1,0 +1,82 @@
+const placeholder = "[secret]";
+
+/** Masking shorter values would hide ordinary text, and give the secret away by where it shows. */
+const shortest = 4;
+
+/** Replaces known secrets in text. */
+export class Redactor {
+  private readonly secrets = new Set<string>();
+  private pattern: RegExp | undefined;
+
+  /** Returns false if it was already known. Each long line of a secret is masked too, as tools reprint them apart. */
+  add(secret: string): boolean {
+    if (secret.length < shortest || this.secrets.has(secret)) return false;
+    const lines = secret.split(/\r?\n/).filter((line) => line.trim().length >= 16);
+    for (const form of [
+      secret,
+      secret.trim(),
+      JSON.stringify(secret).slice(1, -1),
+      ...lines.map((line) => line.trim()),
+    ]) {
+      if (form.length >= shortest) this.secrets.add(form);
+    }
+    this.pattern = undefined;
+    return true;
+  }
+
+  redact(text: string): string {
+    if (this.secrets.size === 0) return text;
+    this.pattern ??= new RegExp(
+      [...this.secrets]
+        .sort((a, b) => b.length - a.length)
+        .map((secret) => secret.slice(0, 4096).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"))
+        .join("|"),
+      "g",
+    );
+    return text.replace(this.pattern, placeholder);
+  }
+
+  /** Masks every string in a JSON value, except those under the keys in `verbatim`. */
+  redactAll<T>(value: T, verbatim: ReadonlySet<string>): T {
+    return JSON.parse(
+      JSON.stringify(value, (key, item) => (typeof item === "string" && !verbatim.has(key) ? this.redact(item) : item)),
+    );
+  }
+
+  /** For text that arrives in pieces: whatever could be the start of a secret is kept back until more comes. */
+  stream(): { write(chunk: string): string; end(): string } {
+    let kept = "";
+    return {
+      write: (chunk) => {
+        const text = kept + chunk;
+        const cut = this.safeLength(text);
+        kept = text.slice(cut);
+        return this.redact(text.slice(0, cut));
+      },
+      end: () => {
+        const text = kept;
+        kept = "";
+        return this.redact(text);
+      },
+    };
+  }
+
+  private safeLength(text: string): number {
+    let cut = text.length;
+    for (const secret of this.secrets) {
+      let start = text.indexOf(secret.charAt(0), Math.max(0, text.length - secret.length + 1));
+      while (start !== -1 && start < cut && !secret.startsWith(text.slice(start)))
+        start = text.indexOf(secret.charAt(0), start + 1);
+      if (start !== -1) cut = Math.min(cut, start);
+    }
+    // The cut must not fall inside a whole secret either.
+    for (let moved = cut < text.length; moved; ) {
+      moved = false;
+      for (const secret of this.secrets) {
+        const start = text.indexOf(secret, Math.max(0, cut - secret.length + 1));
+        if (start !== -1 && start < cut) [cut, moved] = [start, true];
+      }
+    }
+    return cut;
+  }
+}

@@ -1,0 +1,79 @@
+// The end of a pass: the switches become final, and what is about to be deleted retires.
+import { servingMembers } from "./cluster";
+import { own } from "./data";
+import { commit, mark } from "./ledger";
+import type { Failure } from "./pass";
+import type { Ledger } from "./records";
+import type { Generation } from "./state";
+import type { Run } from "./venue";
+
+/** `switched` is the ledger with the pass's switches committed. */
+export async function retire(run: Run, switched: Ledger, committed: () => void): Promise<Failure[]> {
+  const going = run.state.generations.filter(({ id }) => run.pass.remove.includes(id));
+  const hasWork = (generation: Generation): boolean => drains(run, generation) || leaves(run, generation);
+  let ledger = switched;
+  for (const generation of going) {
+    const { slot, number } = generation;
+    if (own(ledger.slots, slot)?.live === number) ledger = commit(ledger, slot, undefined);
+    ledger = mark(ledger, slot, number, { retiring: true, retired: !hasWork(generation) });
+  }
+  const working = going.filter(hasWork);
+  await run.store(ledger);
+  committed();
+
+  // A generation retires before those that it uses, and members leave a cluster one at a time.
+  const failures: Failure[] = [];
+  const left = new Set(working);
+  for (;;) {
+    const free = [...left].filter(({ id }) => ![...left].some(({ uses }) => uses.includes(id)));
+    const next = free.length > 0 ? free : [...left];
+    const wave = [
+      ...next.filter((generation) => !leaves(run, generation)),
+      ...next.filter((generation) => leaves(run, generation)).slice(0, 1),
+    ];
+    if (wave.length === 0 || failures.length > 0) return failures;
+    await Promise.all(
+      wave.map(async (generation) => {
+        const failed = await retireOne(run, generation);
+        failures.push(...failed);
+        if (failed.length === 0) ledger = mark(ledger, generation.slot, generation.number, { retired: true });
+        left.delete(generation);
+      }),
+    );
+    await run.store(ledger);
+  }
+}
+
+function isDue(run: Run, { id, slot, number }: Generation): boolean {
+  return !run.marks(slot, number).retired && !run.pass.skipRetire.includes(id);
+}
+
+function drains(run: Run, generation: Generation): boolean {
+  const { slot, number } = generation;
+  return isDue(run, generation) && run.marks(slot, number).served === true && run.has(slot, number, "retire");
+}
+
+function peersOf(run: Run, { slot }: Generation): ReturnType<typeof servingMembers> {
+  const unit = run.pass.units.find(({ name, cluster }) => cluster && name === own(run.ledger.slots, slot)?.unit);
+  return unit ? servingMembers(run, unit) : [];
+}
+
+function leaves(run: Run, generation: Generation): boolean {
+  const { joined, served } = run.marks(generation.slot, generation.number);
+  return isDue(run, generation) && (joined !== undefined || served === true) && peersOf(run, generation).length > 0;
+}
+
+async function retireOne(run: Run, generation: Generation): Promise<Failure[]> {
+  const { id, slot, number } = generation;
+  const drained = drains(run, generation) ? (await run.steps(slot, number, "retire")).failures : [];
+  // A member that was found dead has nothing to drain, and must still leave.
+  const dead =
+    run.down.has(id) ||
+    run.pass.units.some(({ slots }) =>
+      slots.some((order) => order.slot === slot && order.build?.reason === "unhealthy"),
+    );
+  if (drained.length > 0 && !dead) return drained;
+  return leaves(run, generation)
+    ? run.venue.membership("leave", run.served({ slot }, number), peersOf(run, generation))
+    : [];
+}

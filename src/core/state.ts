@@ -1,0 +1,146 @@
+import { own } from "./data";
+import type { Birth, Ledger, Marks, Seal, SlotRecord } from "./records";
+
+/** "web 3", or "web[a] 3" in a fleet. */
+export type GenerationId = string;
+
+export interface Generation {
+  id: GenerationId;
+  slot: string;
+  number: number;
+  birth: Birth;
+  seal?: Seal | undefined;
+  /** The other generations that its resources depend on, directly or through plain resources. */
+  uses: GenerationId[];
+}
+
+/** All that the core knows of a stack. */
+export interface State {
+  ledger: Ledger;
+  generations: Generation[];
+  /** An update or delete was cut short, so the stored state may be behind the cloud. */
+  interrupted: boolean;
+}
+
+export type GenerationState = "building" | "verified" | "live" | "updating" | "kept" | "retiring" | "tainted";
+
+export function slotOf(unit: string, member?: string): string {
+  return member === undefined ? unit : `${unit}[${member}]`;
+}
+
+export function idOf(slot: string, number: number): GenerationId {
+  return `${slot} ${number}`;
+}
+
+export function emptyLedger(): Ledger {
+  return { slots: {}, renames: [], confirmed: {}, params: {}, watched: {} };
+}
+
+/** The unit that a generation belongs to now, after any renames. */
+export function currentUnit(ledger: Ledger, birth: Birth): string {
+  return ledger.renames.reduce(
+    (unit, { from, to, upTo }) =>
+      from.unit === unit && from.member === birth.member && birth.number <= upTo ? to : unit,
+    birth.unit,
+  );
+}
+
+/**
+ * Joins a ledger with the generations that exist. The ledger can be behind them (a destroy was cut short),
+ * and then whatever was verified counts as possibly serving.
+ */
+export function stateFrom(stored: Ledger, generations: Generation[], interrupted: boolean): State {
+  const slots: Record<string, SlotRecord> = Object.create(null);
+  const ids = new Set(generations.map(({ id }) => id));
+  for (const [slot, record] of Object.entries(stored.slots)) {
+    const exists = (number: number | string | undefined): boolean => ids.has(idOf(slot, Number(number)));
+    slots[slot] = {
+      ...record,
+      live: exists(record.live) ? record.live : undefined,
+      switching: record.switching && { ...record.switching, exposed: record.switching.exposed.filter(exists) },
+      marks: Object.fromEntries(Object.entries(record.marks).filter(([number]) => exists(number))),
+    };
+  }
+  for (const { slot, number, birth, seal } of generations) {
+    const record = slots[slot] ?? { unit: currentUnit(stored, birth), member: birth.member, last: 0, marks: {} };
+    slots[slot] = record;
+    record.last = Math.max(record.last, number);
+    if (birth.adopted && !record.marks[number]) {
+      record.live ??= number;
+      record.marks[number] = { served: true };
+    } else if (seal && number > (own(stored.slots, slot)?.last ?? 0)) {
+      record.switching = { to: number, exposed: [...(record.switching?.exposed ?? []), number] };
+      record.marks[number] = { served: true };
+    }
+  }
+  const renames = stored.renames.filter(({ from, upTo }) =>
+    generations.some(({ birth }) => birth.member === from.member && birth.number <= upTo),
+  );
+  return { ledger: { ...stored, slots: { ...slots }, renames }, generations, interrupted };
+}
+
+export function recordOf(state: State, slot: string): SlotRecord | undefined {
+  return own(state.ledger.slots, slot);
+}
+
+export function marksOf(state: State, generation: Generation): Marks {
+  return recordOf(state, generation.slot)?.marks[generation.number] ?? {};
+}
+
+export function find(state: State, slot: string, number: number | undefined): Generation | undefined {
+  return state.generations.find((generation) => generation.slot === slot && generation.number === number);
+}
+
+export function liveIn(state: State, slot: string): Generation | undefined {
+  return find(state, slot, recordOf(state, slot)?.live);
+}
+
+/** The slots of a unit that hold any generation. */
+export function slotsOf(state: State, unit: string): string[] {
+  const slots = state.generations.map(({ slot }) => slot).filter((slot) => recordOf(state, slot)?.unit === unit);
+  return [...new Set(slots)];
+}
+
+export function unitsOf(state: State): string[] {
+  return [...new Set(state.generations.map(({ slot }) => recordOf(state, slot)?.unit ?? slot))];
+}
+
+export function mayBeServing(state: State, { slot, number }: Generation): boolean {
+  const record = recordOf(state, slot);
+  return record?.live === number || (record?.switching?.exposed.includes(number) ?? false);
+}
+
+/** The newest generation that is verified and waits to go live. */
+export function candidateIn(state: State, slot: string): Generation | undefined {
+  return state.generations
+    .filter((generation) => generation.slot === slot && stateOf(state, generation) === "verified")
+    .sort((a, b) => b.number - a.number)[0];
+}
+
+/** The generation that `rollback` returns to. */
+export function previousIn(state: State, slot: string): Generation | undefined {
+  return state.generations.find(
+    (generation) =>
+      generation.slot === slot &&
+      stateOf(state, generation) === "kept" &&
+      marksOf(state, generation).keepUntil !== undefined,
+  );
+}
+
+/** An unverified generation reads as tainted: only a run in progress can know that it is still building. */
+export function stateOf(state: State, generation: Generation): GenerationState {
+  const marks = marksOf(state, generation);
+  const live = recordOf(state, generation.slot)?.live;
+  if (live === generation.number) return marks.updating ? "updating" : "live";
+  if (marks.retiring && marks.served) return "retiring";
+  if (!generation.seal || marks.rejected || marks.retiring) return "tainted";
+  return generation.number > (live ?? 0) && marks.keepUntil === undefined ? "verified" : "kept";
+}
+
+/** The given generations, with all that they use. */
+export function withUsed(state: State, roots: Generation[]): Set<GenerationId> {
+  const byId = new Map(state.generations.map((generation) => [generation.id, generation]));
+  const found = new Set(roots.map(({ id }) => id));
+  for (const id of found) for (const used of byId.get(id)?.uses ?? []) found.add(used);
+  return found;
+}
