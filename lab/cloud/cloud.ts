@@ -1,0 +1,164 @@
+import { join } from "node:path";
+import { Load, type LoadOptions } from "../client/load.js";
+import { createEnvironment, type Environment, Project } from "../client/workstation.js";
+import { installPlugins } from "../provider/plugins.js";
+import type { Resource } from "../resources/kind.js";
+import { folders } from "../system.js";
+import { Api, type Request } from "./api.js";
+import type { Faults } from "./faults.js";
+import { generateKey, type KeyPair } from "./machine.js";
+import { Network } from "./network.js";
+import { type Call, type Match, type Move, matches, type Properties, type ResourceType } from "./record.js";
+import { type S3, type S3Options, startS3 } from "./s3.js";
+import { Server } from "./server.js";
+
+export interface CloudOptions {
+  /** Makes servers mere records with an address, unless they say otherwise. */
+  bare?: boolean;
+  /** How long after each boot sshd starts, unless a server says otherwise. */
+  bootDelayMs?: number;
+  /** Whether a new server gets the lowest free address, even a deleted server's. True by default. */
+  reuseAddresses?: boolean;
+}
+
+/** A cloud, as a test or the demo sees it. It lives in this process, which must not block while Pulumi runs. */
+export class Cloud {
+  /** A folder in memory that goes with the cloud. */
+  readonly folder: string;
+  /** Where servers reach what this process serves. */
+  readonly gateway: string;
+  /** The whole environment for Pulumi or changeover. */
+  readonly env: Environment;
+  readonly faults: Faults;
+  private readonly cleanUps: (() => unknown)[];
+
+  private constructor(
+    network: Network,
+    private readonly api: Api,
+    readonly key: KeyPair,
+    stopPlugins: () => void,
+  ) {
+    this.folder = network.folder;
+    this.gateway = network.gateway;
+    this.env = this.freshEnv();
+    this.faults = api.faults;
+    this.cleanUps = [() => network.close(), () => api.close(), stopPlugins];
+  }
+
+  static async start({ bare = false, bootDelayMs = 0, reuseAddresses = true }: CloudOptions = {}): Promise<Cloud> {
+    folders();
+    const network = await Network.open(reuseAddresses);
+    const api = new Api(network, { bare, bootDelayMs });
+    const key = await generateKey(join(network.folder, "key"));
+    return new Cloud(network, api, key, await installPlugins(api, join(network.folder, "bin")));
+  }
+
+  async stop(): Promise<void> {
+    for (const cleanUp of this.cleanUps.splice(0).reverse()) await cleanUp();
+  }
+
+  /** Like `env`, with another empty home folder. */
+  freshEnv(): Environment {
+    return createEnvironment(this.folder, this.key);
+  }
+
+  project(files: Record<string, string> = {}): Project {
+    return new Project(this.folder, files);
+  }
+
+  load(url: string, options?: LoadOptions): Load {
+    const load = new Load(url, options);
+    this.cleanUps.push(() => load.stop());
+    return load;
+  }
+
+  async startS3(options: S3Options = {}): Promise<S3> {
+    const s3 = await startS3(this.folder, this.gateway, options);
+    this.cleanUps.push(s3.stop);
+    return s3;
+  }
+
+  /** Every create, update and delete, in the order of arrival. */
+  get log(): readonly Call[] {
+    return this.api.log;
+  }
+
+  calls(match: Match = {}): Call[] {
+    return this.log.filter((call) => matches(call, match));
+  }
+
+  /** The log from an index on, as lines like "create Server web-1" and "update FloatingIp ip (failed)". */
+  transcript(from = 0): string[] {
+    const line = ({ op, type, name, outcome }: Call): string =>
+      `${op} ${type} ${name}${outcome === "ok" ? "" : ` (${outcome})`}`;
+    return this.log.slice(from).map(line);
+  }
+
+  get moves(): Move[] {
+    return this.log.flatMap((call) => call.moves).sort((a, b) => a.time - b.time);
+  }
+
+  /** The most servers that existed at once. */
+  get peakServers(): number {
+    return this.api.peakServers;
+  }
+
+  resetPeak(): void {
+    this.api.peakServers = this.servers().length;
+  }
+
+  /** What exists now, oldest first. */
+  resources(type?: ResourceType): Resource[] {
+    return this.api.all(type);
+  }
+
+  servers(): Server[] {
+    return this.resources("Server").map((resource) => new Server(resource));
+  }
+
+  /** The server with this name, id or address, or the one that holds this floating address. */
+  server(key: string): Server {
+    const server =
+      this.servers().find(({ name, id, address }) => [name, id, address].includes(key)) ?? this.serving(key);
+    if (!server) throw new Error(`No server is "${key}". There are: ${this.servers().map(({ name }) => name)}`);
+    return server;
+  }
+
+  /** The server that holds a floating address: by default, the oldest address. */
+  serving(address?: string): Server | undefined {
+    const floating = this.resources("FloatingIp").find(({ outputs }) => !address || outputs.address === address);
+    return floating?.holder && new Server(floating.holder);
+  }
+
+  /** Creates one of the lab provider's resources as a person would in the cloud's console, behind Pulumi's back. */
+  create(type: ResourceType, inputs: Properties = {}): Promise<Resource> {
+    return this.api.create(byHand(`lab:index:${type}`, type), inputs);
+  }
+
+  /** Creates a server that accepts `key`. */
+  async createServer(name: string, inputs: Properties = {}): Promise<Server> {
+    return new Server(await this.create("Server", { name, sshKeys: [this.key.publicKey], ...inputs }));
+  }
+
+  /** Changes some inputs of a resource, behind Pulumi's back. */
+  async update(id: string, changes: Properties): Promise<void> {
+    const { token, name, inputs } = this.existing(id);
+    await this.api.update(byHand(token, name), id, { ...inputs, ...changes });
+  }
+
+  /** Deletes a resource, behind Pulumi's back. */
+  async delete(id: string): Promise<void> {
+    const { token, name, inputs } = this.existing(id);
+    await this.api.delete(byHand(token, name), id, inputs);
+  }
+
+  private existing(id: string): Resource {
+    const resource = this.api.resources.get(id);
+    if (!resource) throw new Error(`The cloud has no resource with the id ${id}`);
+    return resource;
+  }
+}
+
+function byHand(token: string, label: string): Request {
+  return { token, label, urn: "", gone: () => false };
+}

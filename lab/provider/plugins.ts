@@ -1,0 +1,32 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Api } from "../cloud/api.js";
+import { folders } from "../system.js";
+import { serveProvider } from "./service.js";
+
+/**
+ * Fills a folder for PATH with the plugins of one cloud, and returns the function that stops them.
+ *
+ * A plugin only has to print the port of its provider and live until Pulumi closes its input. The provider itself runs
+ * in the cloud's process, so no preview or update pays for starting Node.
+ */
+export async function installPlugins(api: Api, bin: string): Promise<() => void> {
+  const { repository } = folders();
+  const packages = join(repository, "node_modules/@pulumi");
+  const write = (name: string, script: string): Promise<void> =>
+    writeFile(join(bin, `pulumi-resource-${name}`), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  const digitalocean = JSON.parse(await readFile(join(packages, "digitalocean/package.json"), "utf8"));
+
+  await mkdir(bin);
+  await write("pulumi-nodejs", `exec node "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"`);
+  const providers = await Promise.all(
+    Object.entries({ lab: "1.0.0", digitalocean: String(digitalocean.version) }).map(async ([name, version]) => {
+      const provider = await serveProvider(api, version);
+      await write(name, `echo ${provider.port}\nread -r _`);
+      return provider;
+    }),
+  );
+  return () => {
+    for (const provider of providers) provider.stop();
+  };
+}

@@ -1,0 +1,74 @@
+import { floatingIp } from "./floating-ip.js";
+import { defineKind, type Input, type Kind } from "./kind.js";
+import { type ServerInputs, server, sshKey } from "./server.js";
+import { volume, volumeAttachment } from "./volume.js";
+
+const region: Input = { type: "string", required: true, replaces: true };
+
+const droplet = defineKind<ServerInputs>({
+  ...server,
+  inputs: {
+    name: { type: "string" },
+    image: { type: "string", required: true, replaces: true },
+    region: { type: "string", replaces: true, computed: true },
+    size: { type: "string", required: true },
+    sshKeys: { type: "array", replaces: true },
+    userData: { type: "string", replaces: true },
+    tags: { type: "array" },
+    volumeIds: { type: "array", computed: true },
+    vpcUuid: { type: "string", replaces: true, computed: true },
+    monitoring: { type: "boolean", replaces: true },
+    dropletAgent: { type: "boolean", replaces: true },
+    backups: { type: "boolean" },
+    backupPolicy: { type: "any" },
+    gracefulShutdown: { type: "boolean" },
+    ipv6: { type: "boolean" },
+    resizeDisk: { type: "boolean" },
+  },
+  outputs: ["ipv4Address", "ipv4AddressPrivate", "dropletUrn", "status", "locked", "createdAt"],
+  // DigitalOcean lets Droplets share a name.
+  uniqueName: undefined,
+  async create(resource, world): Promise<void> {
+    await server.create(resource, world);
+    Object.assign(resource.outputs, {
+      ipv4Address: resource.outputs.address,
+      ipv4AddressPrivate: resource.outputs.address,
+      dropletUrn: `do:droplet:${resource.id}`,
+      status: "active",
+      locked: false,
+      createdAt: new Date().toISOString(),
+    });
+  },
+});
+
+const address = floatingIp("dropletId", { region, dropletId: { type: "number" } });
+
+const reservedIp: Kind = {
+  ...address,
+  outputs: ["ipAddress", "reservedIpUrn"],
+  async create(resource, world): Promise<void> {
+    await address.create(resource, world);
+    resource.id = String(resource.outputs.address);
+    Object.assign(resource.outputs, { ipAddress: resource.id, reservedIpUrn: `do:reservedip:${resource.id}` });
+  },
+};
+
+const volumeInputs: Kind["inputs"] = {
+  region,
+  size: { type: "number", required: true },
+  description: { type: "string", replaces: true },
+  initialFilesystemType: { type: "string", replaces: true },
+  initialFilesystemLabel: { type: "string", replaces: true },
+  tags: { type: "array" },
+};
+
+export const digitaloceanKinds: Record<string, Kind> = {
+  "digitalocean:index/droplet:Droplet": droplet,
+  "digitalocean:index/sshKey:SshKey": sshKey,
+  "digitalocean:index/reservedIp:ReservedIp": reservedIp,
+  "digitalocean:index/volume:Volume": {
+    ...volume(volumeInputs, (name) => name.replaceAll("-", "_")),
+    outputs: [],
+  },
+  "digitalocean:index/volumeAttachment:VolumeAttachment": volumeAttachment("dropletId", "number"),
+};

@@ -1,0 +1,66 @@
+import { isIPv4 } from "node:net";
+import { Machine } from "../cloud/machine.js";
+import { defineKind } from "./kind.js";
+
+type Inputs = { port?: number; backends?: { address: string; port?: number; weight?: number }[] };
+
+const nginx = "nginx -e /var/log/balancer.log -c /etc/balancer.conf";
+
+// nginx starts its new worker before it tells the old one to stop, so the change is whole once the old one has stopped
+// accepting. It then gets five seconds to finish its requests, lest the caller delete a backend under them.
+const reload = `cat >/etc/balancer.conf
+  ${nginx} -tq
+  master=$(</run/balancer.pid)
+  old=$(grep -ls "^PPid:\\s$master$" /proc/[0-9]*/status || true)
+  kill -HUP "$master"
+  for status in $old; do
+    while grep -qsa 'worker process' "\${status%/*}/cmdline" && ! grep -qsa 'shutting down' "\${status%/*}/cmdline"; do sleep 0.02; done
+    for _ in {1..250}; do [ -e "$status" ] || break; sleep 0.02; done
+  done`;
+
+// The worker is up once it has taken its name; only then can a reload tell it from its successor.
+const start = `cat >/etc/balancer.conf
+  mkdir -p /var/lib/nginx
+  ${nginx}
+  until grep -qsa '^nginx: worker' /proc/[0-9]*/cmdline; do sleep 0.02; done`;
+
+/** It never tries a second backend and never marks one as down, so that it hides no failed request. */
+function configuration({ port = 80, backends = [] }: Inputs): string {
+  const servers = backends.flatMap((backend) => {
+    const { address, port = 80, weight = 1 } = backend;
+    if (!isIPv4(address) || !Number.isInteger(port) || !Number.isInteger(weight) || weight < 0) {
+      throw new Error(`backend ${JSON.stringify(backend)} needs an IPv4 address, and a whole port and weight`);
+    }
+    return weight === 0 ? [] : [`server ${address}:${port} weight=${weight} max_fails=0;`];
+  });
+  const proxy = "proxy_pass http://backends; proxy_next_upstream off; proxy_set_header Host $http_host;";
+  return `user www-data;
+    pid /run/balancer.pid;
+    events {}
+    http {
+      access_log off;
+      ${servers.length > 0 ? `upstream backends { ${servers.join(" ")} }` : ""}
+      server { listen ${port}; location / { ${servers.length > 0 ? proxy : "return 503;"} } }
+    }`;
+}
+
+export const loadBalancer = defineKind<Inputs>({
+  type: "LoadBalancer",
+  inputs: { name: { type: "string" }, port: { type: "number", replaces: true }, backends: { type: "array" } },
+  outputs: ["address"],
+  async create(resource, { network }): Promise<void> {
+    const text = configuration(resource.inputs);
+    const address = network.allocate("server");
+    const spec = { hostname: "balancer", address, authorizedKeys: [], bootDelayMs: 0 };
+    resource.outputs.address = address;
+    resource.machine = await Machine.start(network, resource.id, spec);
+    await resource.machine.run(start, text);
+  },
+  async update({ machine }, inputs): Promise<void> {
+    await machine?.run(reload, configuration(inputs));
+  },
+  async delete({ machine, outputs }, { network }): Promise<void> {
+    await machine?.destroy();
+    network.release(String(outputs.address));
+  },
+});
