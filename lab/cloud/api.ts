@@ -20,8 +20,8 @@ export interface Request {
   /** The resource's name in the program. */
   label: string;
   urn: string;
-  /** Whether the caller has died. */
-  gone(): boolean;
+  /** Aborts when the caller dies. */
+  gone: AbortSignal;
 }
 
 /** The cloud's side of every call: it keeps the inventory and the log, and lets faults strike. */
@@ -48,10 +48,12 @@ export class Api {
       this.refuseDuplicate(kind, inputs);
       const { type, name } = call;
       const resource: Resource = { type, token: request.token, id: String(++this.lastId), name, inputs, outputs: {} };
-      await Promise.resolve(kind.create?.(resource, world)).catch(async (error) => {
+      try {
+        await kind.create?.(resource, world);
+      } catch (error) {
         await resource.machine?.destroy();
         throw error;
-      });
+      }
       call.id = resource.id;
       this.resources.set(resource.id, resource);
       this.peakServers = Math.max(this.peakServers, this.all("Server").length);
@@ -109,18 +111,18 @@ export class Api {
     };
     this.log.push(call);
     try {
-      await this.faults.strike(call, "before");
+      await this.faults.strike(call, "before", gone);
       const result = await this.effects.add(() => {
         if (this.closed) throw new Error("the cloud has stopped");
-        if (gone()) throw new Error("the caller is gone");
+        if (gone.aborted) throw new Error("the caller is gone");
         return effect(kind, call, this.worldFor(call));
       });
       call.applied = true;
-      await this.faults.strike(call, "after");
-      call.outcome = gone() ? "abandoned" : "ok";
+      await this.faults.strike(call, "after", gone);
+      call.outcome = gone.aborted ? "abandoned" : "ok";
       return result;
     } catch (error) {
-      call.outcome = gone() ? "abandoned" : "failed";
+      call.outcome = gone.aborted ? "abandoned" : "failed";
       call.error = (error as Error).message;
       throw error;
     } finally {

@@ -160,5 +160,5 @@ export class Cloud {
 }
 
 function byHand(token: string, label: string): Request {
-  return { token, label, urn: "", gone: () => false };
+  return { token, label, urn: "", gone: new AbortController().signal };
 }

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Call, type Match, matches } from "./record.js";
 
@@ -18,12 +19,14 @@ export interface Fault {
   readonly hits: number;
   /** Resolves with the first call that it strikes. */
   reached: Promise<Call>;
+  /** Resolves once the caller of a call that it held has died. That call ends by itself, and needs no release. */
+  abandoned: Promise<Call>;
   /** Ends the fault, and lets paused calls go on. */
   release(): void;
 }
 
 interface Armed extends Fault {
-  strike(call: Call, moment: Moment): Promise<void>;
+  strike(call: Call, moment: Moment, gone: AbortSignal): Promise<void>;
 }
 
 export class Faults {
@@ -46,39 +49,44 @@ export class Faults {
     for (const fault of this.armed) fault.release();
   }
 
-  /** @internal */
-  async strike(call: Call, moment: Moment): Promise<void> {
-    for (const fault of [...this.armed]) await fault.strike(call, moment);
+  /** For the cloud: gives each fault its turn at a call. */
+  async strike(call: Call, moment: Moment, gone: AbortSignal): Promise<void> {
+    for (const fault of [...this.armed]) await fault.strike(call, moment, gone);
   }
 
   private arm(match: Match, options: FaultOptions = {}, act: (released: Promise<void>) => Promise<void>): Fault {
     const { when = "before", times = 1, skip = 0 } = options;
-    let reach: (call: Call) => void;
-    let release: () => void;
-    const released = new Promise<void>((resolve) => {
-      release = resolve;
-    });
+    const [reached, abandoned, released] = [deferred<Call>(), deferred<Call>(), deferred<void>()];
     let seen = 0;
     const fault: Armed = {
       get hits(): number {
         return Math.min(Math.max(seen - skip, 0), times);
       },
-      reached: new Promise((resolve) => {
-        reach = resolve;
-      }),
+      reached: reached.promise,
+      abandoned: abandoned.promise,
       release: () => {
         this.armed.delete(fault);
-        release();
+        // A caller that was killed just now is known to be dead only once its connection has been read.
+        setTimeout(released.resolve, 50);
       },
-      async strike(call, moment): Promise<void> {
-        if (moment !== when || !matches(call, match)) return;
+      async strike(call, moment, gone): Promise<void> {
+        if (gone.aborted || moment !== when || !matches(call, match)) return;
         seen++;
         if (seen <= skip || seen > skip + times) return;
-        reach(call);
-        await act(released);
+        reached.resolve(call);
+        await Promise.race([act(released.promise), once(gone, "abort")]);
+        if (gone.aborted) abandoned.resolve(call);
       },
     };
     this.armed.add(fault);
     return fault;
   }
+}
+
+function deferred<T>(): { promise: Promise<T>; resolve(value: T): void } {
+  let resolve = (_: T): void => {};
+  const promise = new Promise<T>((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
 }

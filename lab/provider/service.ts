@@ -11,8 +11,6 @@ import type { Kind, Resource } from "../resources/kind.js";
 import { changedKeys, check, foresee, goal } from "./plan.js";
 import { conceal, pick, plain } from "./properties.js";
 
-type Gone = () => boolean;
-
 function decode(struct: Struct | undefined): Properties {
   return struct?.toJavaScript() ?? {};
 }
@@ -21,7 +19,7 @@ function encode(properties: Properties): Struct {
   return Struct.fromJavaScript(properties as Record<string, JavaScriptValue>);
 }
 
-function subject(message: { getUrn(): string }, gone: Gone): Request & { kind: Kind } {
+function subject(message: { getUrn(): string }, gone: AbortSignal): Request & { kind: Kind } {
   const urn = message.getUrn();
   const [, , types = "", ...name] = urn.split("::");
   const token = types.slice(types.lastIndexOf("$") + 1);
@@ -32,10 +30,12 @@ function stateOf(kind: Kind, { inputs, outputs }: Resource): Properties {
   return { ...inputs, ...pick(outputs, kind.outputs) };
 }
 
-function unary<In, Out>(answer: (message: In, gone: Gone) => Out | Promise<Out>): grpc.handleUnaryCall<In, Out> {
+function unary<In, Out>(answer: (message: In, gone: AbortSignal) => Out | Promise<Out>): grpc.handleUnaryCall<In, Out> {
   return async (call, done) => {
+    const caller = new AbortController();
+    call.once("cancelled", () => caller.abort());
     try {
-      done(null, await answer(call.request, () => call.cancelled));
+      done(null, await answer(call.request, caller.signal));
     } catch (error) {
       done({ code: grpc.status.UNKNOWN, details: (error as Error).message });
     }
@@ -95,10 +95,11 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
       const resource = api.resources.get(message.getId());
       if (resource?.type !== kind.type) return new proto.ReadResponse();
       const olds = decode(message.getProperties());
+      const inputs = plain(kind.read?.(resource.inputs, plain(olds)) ?? resource.inputs);
       return new proto.ReadResponse()
         .setId(resource.id)
-        .setInputs(encode(conceal(resource.inputs, olds)))
-        .setProperties(encode(conceal(stateOf(kind, resource), olds, kind.secretOutputs)));
+        .setInputs(encode(conceal(inputs, olds)))
+        .setProperties(encode(conceal(stateOf(kind, { ...resource, inputs }), olds, kind.secretOutputs)));
     }),
 
     update: unary(async (message: proto.UpdateRequest, gone) => {

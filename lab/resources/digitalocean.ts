@@ -1,3 +1,4 @@
+import type { Properties } from "../cloud/record.js";
 import { floatingIp } from "./floating-ip.js";
 import { defineKind, type Input, type Kind } from "./kind.js";
 import { type ServerInputs, server, sshKey } from "./server.js";
@@ -46,6 +47,11 @@ const address = floatingIp("dropletId", { region, dropletId: { type: "number" } 
 const reservedIp: Kind = {
   ...address,
   outputs: ["ipAddress", "reservedIpUrn"],
+  // The real provider's refresh sees a move between Droplets, but not an address that lost or gained its Droplet.
+  read(inputs, state): Properties {
+    if (state.ipAddress === undefined) return inputs;
+    return { ...inputs, dropletId: state.dropletId && (inputs.dropletId ?? state.dropletId) };
+  },
   async create(resource, world): Promise<void> {
     await address.create(resource, world);
     resource.id = String(resource.outputs.address);

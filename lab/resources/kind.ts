@@ -50,6 +50,8 @@ export interface Kind<Inputs = Properties> {
   deleteBeforeReplace?(inputs: Inputs): boolean;
   /** Changes that Check makes to the program's inputs. */
   rewrite?(inputs: Inputs): Properties;
+  /** The inputs that Read reports, where they are not the true ones. An import has no `state`. */
+  read?(inputs: Inputs, state: Properties): Properties;
   create?(resource: Resource<Inputs>, world: World): void | Promise<void>;
   /** `resource.inputs` are still the old ones. */
   update?(resource: Resource<Inputs>, inputs: Inputs, world: World): void | Promise<void>;

@@ -39,7 +39,7 @@ export function volume(inputs: Kind["inputs"], mountName: (name: string) => stri
     async create(resource, world): Promise<void> {
       if (!/^[a-z0-9][\w-]*$/i.test(resource.name)) throw new Error(`"${resource.name}" is not a valid volume name`);
       resource.outputs.path = `/mnt/${mountName(resource.name)}`;
-      await mkdir(folderOf(resource, world), { recursive: true });
+      await mkdir(folderOf(resource, world), { recursive: true, mode: 0o755 });
       await handTo(resource, resource.inputs.serverId, world);
     },
     async update(resource, { serverId }, world): Promise<void> {
