@@ -87,6 +87,14 @@ test("a reboot stops processes, keeps files and brings enabled services back", a
   expect(server.running).toBe(false);
 });
 
+test("a packaged service runs from its own unit, and says why it cannot start", async () => {
+  const server = await cloud.createServer("proxy");
+  expect(await server.run("apt-get install -y haproxy >/dev/null; systemctl is-active haproxy")).toBe("active\n");
+  const { code, stderr } = await server.exec("echo nonsense >/etc/haproxy/haproxy.cfg; systemctl restart haproxy");
+  expect(code).toBe(1);
+  expect(stderr).toContain("unknown keyword 'nonsense'");
+});
+
 test("a server runs its user data, reaches the gateway, and can boot slowly", async () => {
   const service = createServer((_, response) => response.end("from the test"));
   await new Promise((resolve) => service.listen(8000, cloud.gateway, resolve));

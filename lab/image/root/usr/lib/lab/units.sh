@@ -22,6 +22,7 @@ read_unit() {
       while [[ $line == *\\ ]] && IFS= read -r key; do line="${line%\\} $key"; done
       [[ $line =~ ^[[:space:]]*([A-Za-z]+)[[:space:]]*=[[:space:]]*(.*)$ ]] || continue
       key=${BASH_REMATCH[1]} line=${BASH_REMATCH[2]}
+      line=${line//%H/$HOSTNAME} line=${line//%[pN]/$unit} line=${line//%%/%}
       case $key in
         Exec* | Environment*) [ -n "$line" ] && line=${setting[$key]:+${setting[$key]}$'\n'}$line ;;
       esac
@@ -87,8 +88,20 @@ supervise() {
     (exec_line "${setting[ExecStart]}" ExecStart) &
     echo $! >"/run/lab/$unit.pid"
     wait $!
-    case ${setting[Restart]}:$? in always:* | on-failure:[1-9]*) ;; *) return ;; esac
+    status=$?
+    : >"/run/lab/$unit.exited"
+    case ${setting[Restart]}:$status in always:* | on-failure:[1-9]*) ;; *) return ;; esac
     [ -e "/run/lab/$unit.started" ] && sleep 1 || return
+  done
+}
+
+# Nothing hears a service's readiness notice, so it counts as ready once it listens.
+await_socket() {
+  local IFS='|'
+  for _ in {1..1800}; do
+    sleep 0.05
+    [ ! -e "/run/lab/$unit.exited" ] && is_active || return
+    ss -Hltxp | grep -qE "pid=(${pids[*]})," && return
   done
 }
 
@@ -99,14 +112,17 @@ start_unit() {
   for kind in RuntimeDirectory:/run StateDirectory:/var/lib LogsDirectory:/var/log; do
     [ -z "${setting[${kind%:*}]}" ] || install -d -o "${setting[User]:-root}" "${kind#*:}/${setting[${kind%:*}]}"
   done
+  rm -f "/run/lab/$unit.exited"
   run_lines ExecStartPre || return
   case ${setting[Type]} in
     forking | oneshot) run_lines ExecStart || return ;;
     *)
+      # The supervisor joins the group before this returns, so the unit is active from here on.
       nsenter --cgroup="$group" setsid -f systemctl supervise "$unit" </dev/null >/dev/null 2>&1 9>&-
       ;;
   esac
   : >"/run/lab/$unit.started"
+  if [ "${setting[Type]}" = notify ]; then await_socket || return; fi
   run_lines ExecStartPost
 }
 
