@@ -99,14 +99,14 @@ function canOpen(run: Run, { slots }: UnitOrder): boolean {
 }
 
 async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
-  const moving = units
-    .flatMap(({ slots }) => slots)
-    .filter(({ switches, build }) => switches && build?.mode !== "update");
-  const arriving = moving.flatMap((order) =>
-    shown(order)
-      .slice(-1)
-      .map((number) => ({ ...order, number })),
-  );
+  // An in-place update moves no reader, unless an earlier run left them on another generation.
+  const moves = ({ switches, build, activate }: SlotOrder): boolean =>
+    switches && (activate || build?.mode !== "update");
+  const moving = units.flatMap(({ slots }) => slots.filter(moves));
+  const arriving = moving.flatMap((order) => {
+    const number = order.trial ?? order.serve;
+    return number === undefined ? [] : [{ ...order, number }];
+  });
   const rechecking = arriving.filter(({ recheck }) => recheck);
   const unfit = await inEach(
     rechecking,
@@ -114,7 +114,8 @@ async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
   );
   if (unfit.length > 0) return unfit;
 
-  let ledger = moving.reduce((before, order) => beginSwitch(before, order.slot, shown(order).at(-1)), run.ledger);
+  let ledger = run.ledger;
+  for (const { slot, serve, trial } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve);
   const activating = arriving.filter(({ slot, number, activate }) => activate && run.has(slot, number, "activate"));
   if (activating.length > 0) await run.store(ledger);
   const failures = await inEach(activating, async ({ slot, number }) => {
@@ -123,7 +124,10 @@ async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
     return failures;
   });
   if (failures.length > 0) return failures;
-  await run.store(arriving.reduce((before, { slot, number }) => expose(before, slot, number), ledger));
+  for (const { slots, percent } of units) {
+    for (const { slot, serve, trial } of slots.filter(moves)) ledger = expose(ledger, slot, { serve, trial, percent });
+  }
+  await run.store(ledger);
 
   for (const unit of units) {
     const served = unit.slots.flatMap((order) => shown(order).map((number): Served => run.served(order, number)));

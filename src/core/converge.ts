@@ -1,9 +1,9 @@
 // The run loop: read, decide, carry out. Recovery is the same loop, started on whatever a crash left.
 import { conduct } from "./conduct";
-import type { Goal } from "./goal";
+import { type Goal, withRenames } from "./goal";
 import { type Intent, next, withRejected } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
-import { advance, freshProgress, type Progress } from "./progress";
+import { advance, freshProgress, type Progress, replanned } from "./progress";
 import type { State } from "./state";
 import type { Venue } from "./venue";
 
@@ -47,8 +47,14 @@ export async function converge(world: World, initial: Intent, start: Start): Pro
   let { state } = start;
   let intent = initial;
   let progress: Progress = { ...freshProgress(), doubt: start.doubt };
-  for (let idle = 0; ; idle++) {
+  for (let idle = 0; ; ) {
+    if (intent.kind === "up")
+      state = withRenames(
+        state,
+        intent.goal.units.flatMap(({ slots }) => slots),
+      );
     if (idle === idlePasses) {
+      idle++;
       const failure: Failure = {
         phase: "program",
         message: `The stack is still changing after ${idlePasses} updates.`,
@@ -62,7 +68,8 @@ export async function converge(world: World, initial: Intent, start: Start): Pro
     }
     if (decision.kind === "replan") {
       intent = { kind: "up", goal: await world.plan(withRejected(state, progress.rejected)) };
-      progress = { ...freshProgress(), rejected: progress.rejected, stuck: progress.stuck, doubt: progress.doubt };
+      progress = replanned(progress);
+      idle++;
       continue;
     }
     if (decision.kind === "refresh") {
@@ -82,5 +89,6 @@ export async function converge(world: World, initial: Intent, start: Start): Pro
     state = await world.read();
     progress = advance(progress, decision, { ...result, committed }, state);
     if (committed && decision.units.some(({ confirm }) => confirm)) idle = 0;
+    else if (result.failures.length === 0) idle++;
   }
 }

@@ -8,6 +8,7 @@ const table = <T>(value: z.ZodMiniType<T>): z.ZodMiniType<Record<string, T>> => 
 const flag = z.optional(z.boolean());
 const count = z.int().check(z.nonnegative());
 const place = { unit: z.string(), member: z.optional(z.string()) };
+const showing = z.object({ serve: z.optional(count), trial: z.optional(count), percent: z.optional(z.number()) });
 
 export const birthSchema: z.ZodMiniType<Birth> = z.object({
   ...place,
@@ -45,7 +46,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       ...place,
       last: count,
       live: z.optional(count),
-      switching: z.optional(z.object({ to: z.optional(count), exposed: z.array(count) })),
+      switching: z.optional(z.object({ to: z.optional(count), exposed: z.array(count), shown: z.optional(showing) })),
       marks: table(
         z.object({
           served: flag,

@@ -56,13 +56,7 @@ export function readyIn(state: State, progress: Progress, { slot, matches }: Slo
   return generation && stateOf(state, generation) === "verified" ? generation : undefined;
 }
 
-function slotOrder(
-  state: State,
-  progress: Progress,
-  goal: SlotGoal,
-  move: Move | undefined,
-  upstreamMoved: boolean,
-): SlotOrder {
+function slotOrder(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined): SlotOrder {
   const { slot, unit, member, change } = goal;
   const record = recordOf(state, slot);
   const live = liveIn(state, slot);
@@ -73,14 +67,15 @@ function slotOrder(
     why: change?.why.join(", ") ?? "",
   });
   const still: SlotOrder = { slot, unit, member, switches: false, activate: false, commits: true };
+  const isOpen = record?.switching !== undefined;
   const onTrial = move?.trial?.slots.includes(slot) ?? false;
 
   if (move?.withdraw.includes(slot)) return { ...still, switches: true };
   if (live && move?.update.includes(slot)) {
-    return { ...still, build: build("update", live.number), serve: live.number, switches: true };
+    return { ...still, build: build("update", live.number), serve: live.number, switches: true, activate: isOpen };
   }
   if (onTrial || move?.replace.includes(slot)) {
-    const ready = upstreamMoved ? undefined : readyIn(state, progress, goal);
+    const ready = readyIn(state, progress, goal);
     const number = ready?.number ?? (record?.last ?? 0) + 1;
     const checked = ready !== undefined && own(progress.verified, slot) === number;
     const adopting = goal.adopts === true && !live;
@@ -96,7 +91,7 @@ function slotOrder(
   }
 
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
-  const switches = record?.switching !== undefined && (live === undefined || live.seal !== undefined);
+  const switches = isOpen && (live === undefined || live.seal !== undefined);
   const described = live !== undefined && goal.matches === live.number && own(progress.verified, slot) === undefined;
   const mode = live?.seal ? (switches ? "resume" : "same") : "adopt";
   return {
@@ -115,7 +110,7 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
     .filter((slot) => !unit.slots.some((goal) => goal.slot === slot))
     .map((slot): SlotGoal => ({ slot, unit: unit.name, member: recordOf(state, slot)?.member }));
   const slots = [...unit.slots, ...extra].map((goal) => {
-    const order = slotOrder(state, progress, goal, move, upstream.length > 0);
+    const order = slotOrder(state, progress, goal, move);
     const replaced = move?.replace.includes(goal.slot) && unit.keepPrevious > 0;
     return {
       ...order,

@@ -1,6 +1,6 @@
 // What the program asks for, compared with what exists.
 import type { Json } from "./data";
-import type { Place } from "./ledger";
+import { type Place, renamed } from "./ledger";
 import type { Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import type { Stage } from "./strategy";
@@ -62,6 +62,15 @@ export interface Goal {
   skipRetire: GenerationId[];
 }
 
+/** The state with each renamed unit's generations under its new name, those of dropped members included. */
+export function withRenames(state: State, slots: SlotGoal[]): State {
+  return slots.reduce((before, { unit, formerly }) => {
+    const former = formerly === undefined ? undefined : recordOf(before, formerly)?.unit;
+    if (former === undefined || former === unit) return before;
+    return slotsOf(before, former).reduce((moving, slot) => renamed(moving, slot, unit), before);
+  }, state);
+}
+
 /** For each slot, the generations that the program may still describe: a waiting candidate first, then the live one. */
 export function comparisons(state: State, slot: string): number[] {
   return [candidateIn(state, slot), liveIn(state, slot)].flatMap((generation) => generation?.number ?? []);
@@ -90,13 +99,15 @@ export function movesFor(
   unhealthy: string[],
 ): Move[] {
   const goals = new Map(slots.map((goal) => [goal.slot, goal]));
+  const canUpdate = (slot: string): boolean => {
+    const live = liveIn(state, slot);
+    return live !== undefined && !marksOf(state, live).rejected && !goals.get(slot)?.change?.rebuild;
+  };
   const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
     const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
     if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0 } }];
     const needsBuild = (slot: string): boolean => goals.get(slot)?.matches === undefined;
-    const update = batch.filter(
-      (slot) => method === "inPlace" && needsBuild(slot) && !goals.get(slot)?.change?.rebuild,
-    );
+    const update = batch.filter((slot) => method === "inPlace" && needsBuild(slot) && canUpdate(slot));
     const replace = batch.filter((slot) => !update.includes(slot));
     // A dead member leaves before its successor joins: adding one first would raise the quorum.
     const first = replace.filter(
@@ -109,7 +120,7 @@ export function movesFor(
   const dropped = slotsOf(state, unit.name)
     .filter((slot) => !goals.has(slot) && liveIn(state, slot))
     .sort((a, b) => Number(unhealthy.includes(b)) - Number(unhealthy.includes(a)));
-  if (rolling.length === 0 && !unit.cluster) {
+  if (rolling.length === 0 && !unit.cluster && unit.minHealthy === undefined) {
     return added.length + dropped.length > 0 ? [{ ...nothing, replace: added, withdraw: dropped }] : [];
   }
   const grow = added.length > 0 ? [{ ...nothing, replace: added }] : [];

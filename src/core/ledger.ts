@@ -1,6 +1,6 @@
 // The ledger's transitions. Each returns a new ledger.
 import { mapValues, own } from "./data";
-import type { Ledger, Marks, SlotRecord } from "./records";
+import type { Ledger, Marks, Showing, SlotRecord } from "./records";
 import { idOf, type State, slotOf } from "./state";
 
 export interface Place {
@@ -28,15 +28,25 @@ export function allocate(ledger: Ledger, { slot, unit, member }: Place, number: 
 
 /** Written before activate steps run: from here on, going back must activate the live generation again. */
 export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined): Ledger {
-  return change(ledger, slot, ({ switching }) => ({ switching: { to, exposed: switching?.exposed ?? [] } }));
+  return change(ledger, slot, ({ switching }) => ({ switching: { exposed: [], ...switching, to } }));
 }
 
-/** Written before the gate opens: from here on, readers may be on this generation. */
-export function expose(ledger: Ledger, slot: string, to: number): Ledger {
-  const exposed = change(ledger, slot, ({ switching }) => ({
-    switching: { to, exposed: [...new Set([...(switching?.exposed ?? []), to])] },
+/** Written before the gate opens: from here on, readers may be on what it shows. */
+export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
+  const to = shown.trial ?? shown.serve;
+  const opened = change(ledger, slot, ({ switching }) => {
+    const earlier = switching?.exposed.filter((number) => number !== to) ?? [];
+    return { switching: { to, shown, exposed: to === undefined ? earlier : [...earlier, to] } };
+  });
+  return to === undefined ? opened : mark(opened, slot, to, { served: true });
+}
+
+/** The live generation is going with no successor. Readers may stay on it until they are deleted themselves. */
+export function vacate(ledger: Ledger, slot: string): Ledger {
+  return change(ledger, slot, ({ live, switching }) => ({
+    live: undefined,
+    switching: { exposed: [...new Set([live ?? [], switching?.exposed ?? []].flat())] },
   }));
-  return mark(exposed, slot, to, { served: true });
 }
 
 /** Written once every reader is on `live`. With `keepUntil`, the generation that it follows stays until then. */

@@ -1,14 +1,16 @@
 // The decision: given what is wanted and what exists, what happens next.
+import { own } from "./data";
 import { followed, forwardPass, isWanted, movesNow } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
 import { mark } from "./ledger";
 import type { Pass } from "./pass";
 import type { Progress } from "./progress";
-import { type Settlement, settlePass } from "./settle";
+import { type Switch, settlePass } from "./settle";
 import {
   find,
   type Generation,
   type GenerationId,
+  isIntact,
   liveIn,
   marksOf,
   previousIn,
@@ -30,6 +32,8 @@ export function next(intent: Intent, stored: State, progress: Progress, now: num
   if (progress.stale) return { kind: "refresh" };
   const state = withRejected(stored, progress.rejected);
   if (intent.kind === "destroy") return nextOfDestroy(intent, state, progress);
+  const halfMade = progress.recovered ? undefined : finish(state, progress);
+  if (halfMade) return halfMade;
   if (intent.kind === "rollback") return nextOfRollback(intent, state, progress);
   if (progress.replan) return { kind: "replan" };
   return progress.failures.length > 0
@@ -44,36 +48,34 @@ export function withRejected(state: State, rejected: GenerationId[]): State {
   return { ...state, ledger };
 }
 
-function settle(goal: Goal, state: State, settlement: Pick<Settlement, "purpose" | "switches" | "unwanted">): Pass {
-  const clusters = goal.units.filter(({ cluster }) => cluster).map(({ name }) => name);
-  return settlePass(state, { ...settlement, ledger: state.ledger, clusters, skipRetire: goal.skipRetire });
+/**
+ * If the cloud moved a reader and the state cannot show it, moving it back would look like no change at all.
+ * So a run first repeats any switch that an earlier one left half made, and then the state and the cloud agree.
+ * Where a reader is suspected of having moved already, a failed check is no reason to leave that unrecorded.
+ */
+function finish(state: State, { doubt }: Progress): Pass | undefined {
+  const switches = new Map<string, Switch>();
+  for (const [slot, { switching }] of Object.entries(state.ledger.slots)) {
+    if (!switching?.shown) continue;
+    const { serve, trial } = switching.shown;
+    const arriving = find(state, slot, switching.to);
+    const usable = switching.to === undefined || (isIntact(state, arriving) && !marksOf(state, arriving).rejected);
+    if (usable && switching.to === (trial ?? serve))
+      switches.set(slot, { serve, trial, commits: false, recheck: !doubt });
+  }
+  return switches.size > 0 ? settlePass(state, { purpose: "finish", switches, skipRetire: [] }) : undefined;
 }
 
 function proceed(goal: Goal, state: State, progress: Progress, now: number): Decision {
   const forward = forwardPass(goal, state, progress, now);
-  const orders = forward.units.flatMap(({ slots }) => slots);
-
-  // If the cloud moved a reader and the state cannot show it, moving it back would look like no change at all.
-  // So the half-made switch is finished first, and then the state and the cloud agree.
-  const halfMade = orders.flatMap(({ slot, serve, trial }) => {
-    const shown = find(state, slot, recordOf(state, slot)?.switching?.exposed.at(-1));
-    const usable = shown?.seal && !marksOf(state, shown).rejected && shown.number !== (trial ?? serve);
-    const isTrial = goal.units.some(({ slots, members }) => members && slots.some((other) => other.slot === slot));
-    return usable && !isTrial ? [[slot, { serve: shown.number, commits: false, recheck: true }] as const] : [];
-  });
-  if (progress.doubt && halfMade.length > 0) {
-    return settle(goal, state, { purpose: "finish", switches: new Map(halfMade), unwanted: () => false });
-  }
-
-  const unwanted = (generation: Generation): boolean => !isWanted(goal, state, progress, generation, now);
-  const tidy = settle(goal, state, { purpose: "tidy", switches: new Map(), unwanted });
-  const canTidy = tidy.remove.length > 0 && !progress.gaveUp.includes("tidy");
   if (movesNow(goal, state, progress).size > 0) {
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
-    const junk = state.generations.some(
-      (generation) => tidy.remove.includes(generation.id) && stateOf(state, generation) !== "kept",
-    );
-    return canTidy && junk && orders.some(({ build }) => build?.mode === "create") ? tidy : forward;
+    const creates = forward.units.some(({ slots }) => slots.some(({ build }) => build?.mode === "create"));
+    if (!creates || progress.repeating || progress.gaveUp.includes("tidy")) return forward;
+    const unwanted = (generation: Generation): boolean => !isWanted(goal, state, progress, generation, now);
+    const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
+    const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
+    return going.some((generation) => stateOf(state, generation) !== "kept") ? tidy : forward;
   }
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
   return !progress.applied || refreshCandidates || forward.remove.length > 0 ? forward : { kind: "end" };
@@ -82,13 +84,13 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
 function canGoBack(state: State, unit: UnitGoal, slot: string): boolean {
   const live = liveIn(state, slot);
   if (unit.onFailure === "stop" || !recordOf(state, slot)?.switching) return false;
-  if (live) return live.seal !== undefined && !marksOf(state, live).updating;
+  if (live) return isIntact(state, live);
   return unit.members !== undefined && slotsOf(state, unit.name).some((other) => liveIn(state, other));
 }
 
 /** After a failure: readers go back, and then what was blamed is removed. */
 function unwind(goal: Goal, state: State, progress: Progress): Decision {
-  const switches: Settlement["switches"] = new Map();
+  const switches = new Map<string, Switch>();
   const returning = new Set<string>();
   for (const unit of progress.gaveUp.includes("back") ? [] : goal.units) {
     for (const slot of slotsOf(state, unit.name).filter((slot) => canGoBack(state, unit, slot))) {
@@ -110,8 +112,9 @@ function unwind(goal: Goal, state: State, progress: Progress): Decision {
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
     return !goal.keepFailed && (marks.rejected === true || marks.served === true || marks.joined !== undefined);
   };
-  if (switches.size > 0) return settle(goal, state, { purpose: "back", switches, unwanted });
-  const tidy = settle(goal, state, { purpose: "tidy", switches, unwanted });
+  const { skipRetire } = goal;
+  if (switches.size > 0) return settlePass(state, { purpose: "back", switches, unwanted, skipRetire });
+  const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire });
   const blocked = progress.gaveUp.includes("tidy") || progress.failures.some(({ phase }) => phase === "delete");
   return tidy.remove.length > 0 && !blocked ? tidy : { kind: "end" };
 }
@@ -122,14 +125,14 @@ export function rollbackTargets(state: State, unit: string): Record<string, numb
     const switching = recordOf(state, slot)?.switching;
     const previous = previousIn(state, slot);
     const target = switching && switching.to !== previous?.number ? liveIn(state, slot) : previous;
-    return target?.seal ? [[slot, target.number] as const] : [];
+    return isIntact(state, target) ? [[slot, target.number] as const] : [];
   });
   return Object.fromEntries(targets);
 }
 
 function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, progress: Progress): Decision {
   const failed = progress.failures.length > 0;
-  const switches: Settlement["switches"] = new Map();
+  const switches = new Map<string, Switch>();
   for (const [slot, number] of Object.entries(intent.slots)) {
     const record = recordOf(state, slot);
     if (!failed && (record?.live !== number || record.switching))
@@ -140,17 +143,18 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   const unwanted = ({ id, slot, number }: Generation): boolean =>
     !failed &&
     !intent.keepFailed &&
-    number > (intent.slots[slot] ?? number) &&
+    number > (own(intent.slots, slot) ?? number) &&
     !progress.stuck.some(({ subject }) => subject === id);
   const purpose = switches.size === 0 ? "tidy" : failed ? "back" : "rollback";
-  const pass = settlePass(state, {
-    purpose,
-    ledger: state.ledger,
-    switches,
-    unwanted,
-    clusters: [],
-    skipRetire: intent.skipRetire,
-  });
+  // Candidates are given up too, so that no later run resumes one.
+  const waiting = state.generations.filter(
+    (other) => Object.hasOwn(intent.slots, other.slot) && stateOf(state, other) === "verified",
+  );
+  const abandoned = withRejected(
+    state,
+    waiting.map(({ id }) => id),
+  );
+  const pass = settlePass(abandoned, { purpose, switches, unwanted, skipRetire: intent.skipRetire });
   return progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0)
     ? { kind: "end" }
     : pass;
@@ -160,13 +164,8 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
 function nextOfDestroy(intent: Intent & { kind: "destroy" }, state: State, progress: Progress): Decision {
   const waiting = state.generations.filter((generation) => !marksOf(state, generation).retired);
   if (waiting.length === 0 || progress.failures.length + progress.stuck.length > 0) return { kind: "end" };
-  const pass = settlePass(state, {
-    purpose: "destroy",
-    ledger: state.ledger,
-    switches: new Map(),
-    unwanted: () => false,
-    clusters: [],
-    skipRetire: intent.skipRetire,
-  });
-  return { ...pass, hold: [], remove: state.generations.map(({ id }) => id) };
+  const pass = settlePass(state, { purpose: "destroy", skipRetire: intent.skipRetire });
+  // With every member going, there is no cluster to leave.
+  const units = pass.units.map((unit) => ({ ...unit, cluster: false }));
+  return { ...pass, units, hold: [], remove: state.generations.map(({ id }) => id) };
 }

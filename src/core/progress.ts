@@ -1,6 +1,6 @@
 // What a run remembers between passes. A crash loses it, and nothing that safety needs is only here.
 import { own } from "./data";
-import type { Failure, Outcome, Pass, Phase } from "./pass";
+import type { Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
 import { find, type GenerationId, idOf, recordOf, type State } from "./state";
 
 export const switchTries = 3;
@@ -25,6 +25,10 @@ export interface Progress {
   stale: boolean;
   /** A reader's update was cut short, and a refresh could not show that it landed. */
   doubt: boolean;
+  /** No switch is left half made by an earlier run. */
+  recovered: boolean;
+  /** The last forward pass stopped short of its commit, and is to be run again. */
+  repeating: boolean;
   /** A generation that the plan relied on failed its checks. */
   replan: boolean;
   /** Settle passes that failed, and are not tried again. */
@@ -43,72 +47,99 @@ export function freshProgress(): Progress {
     tries: 0,
     stale: false,
     doubt: false,
+    recovered: false,
+    repeating: false,
     replan: false,
     gaveUp: [],
   };
 }
 
+/** A new plan starts its moves afresh. What the run has learnt about the stack stays. */
+export function replanned({ rejected, stuck, gaveUp }: Progress): Progress {
+  return { ...freshProgress(), rejected, stuck, gaveUp, recovered: true };
+}
+
 /** Folds a finished pass into the run's progress. `after` is the state that the pass left. */
-export function advance(progress: Progress, pass: Pass, outcome: Outcome, after: State): Progress {
-  const among = (...phases: Phase[]): Failure[] => outcome.failures.filter(({ phase }) => phases.includes(phase));
-  const stuck = among("retire", "leave");
+export function advance(before: Progress, pass: Pass, outcome: Outcome, after: State): Progress {
+  const stuck = among(outcome.failures, "retire", "leave");
   const failures = outcome.failures.filter((failure) => !stuck.includes(failure));
-  const next: Progress = { ...progress, stuck: [...progress.stuck, ...stuck] };
-  const fail = (): Progress => ({ ...next, failures: [...progress.failures, ...failures] });
-  if (among("interrupted").length > 0) return fail();
+  const progress: Progress = {
+    ...before,
+    stuck: [...before.stuck, ...stuck],
+    // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
+    stale: among(failures, "switch", "create", "resource").length > 0,
+    recovered: true,
+    tries: 0,
+  };
+  if (among(failures, "interrupted").length > 0) return failed(progress, failures);
+  if (pass.kind === "forward") Object.assign(progress, achieved(before, pass, outcome, after));
 
-  if (pass.kind === "settle") {
-    if (pass.purpose === "finish") next.doubt = outcome.again === true;
-    next.stale = among("switch").length > 0;
-    if (failures.length === 0) return next;
-    if (next.stale && progress.tries + 1 < switchTries) return { ...next, tries: progress.tries + 1 };
-    next.tries = 0;
-    next.gaveUp = [...progress.gaveUp, outcome.committed ? "tidy" : pass.purpose];
-    // Tidying up before a deployment is a courtesy: the forward pass removes the same things.
-    const optional = progress.failures.length === 0 && (pass.purpose === "tidy" || pass.purpose === "finish");
-    return optional ? next : fail();
+  const onlySwitch = failures.length > 0 && failures.every(({ phase }) => phase === "switch");
+  const retries = onlySwitch && before.tries + 1 < switchTries;
+  if (retries || (outcome.again && !outcome.committed)) {
+    return { ...progress, tries: before.tries + Number(retries), recovered: pass.purpose !== "finish" };
   }
+  if (failures.length === 0) return progress;
+  if (pass.kind === "settle") return afterFailedSettle(progress, pass, outcome.committed, failures);
 
-  const slots = pass.units.flatMap((unit) => unit.slots);
-  const failed = new Set(failures.map(({ subject }) => subject));
-  const opened = (slot: string, number: number): boolean =>
-    outcome.committed || recordOf(after, slot)?.switching?.to === number;
-  next.verified = { ...progress.verified };
-  for (const { slot, build } of slots) {
-    if (!build || !find(after, slot, build.number)?.seal || failed.has(idOf(slot, build.number))) continue;
-    if (build.mode === "create" || opened(slot, build.number)) next.verified[slot] = build.number;
-  }
-  if (outcome.committed) {
-    const moved = pass.units
-      .filter((unit) => unit.confirm)
-      .map(({ name }) => [name, (own(progress.moves, name) ?? 0) + 1]);
-    next.moves = { ...progress.moves, ...Object.fromEntries(moved) };
-    next.tries = 0;
-    next.applied = outcome.failures.length === 0 && !outcome.again;
-    next.candidatesStale = pass.remove.length > 0;
-  }
-  if (failures.length === 0) return next;
-
-  const resumed = slots.flatMap(({ slot, build }) => (build?.mode === "resume" ? [idOf(slot, build.number)] : []));
-  if (failures.every(({ phase, subject }) => phase === "verify" && resumed.includes(subject ?? ""))) {
-    return { ...next, replan: true, rejected: [...progress.rejected, ...failures.map(({ subject }) => subject ?? "")] };
-  }
-
-  // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
-  next.stale = among("switch", "create", "resource").length > 0;
-  if (among("switch").length === failures.length && progress.tries + 1 < switchTries)
-    return { ...next, tries: progress.tries + 1 };
-  next.tries = 0;
-  const blamed = pass.units.flatMap((unit) =>
-    unit.slots.flatMap(({ slot, serve, trial, switches }) => {
-      const number = trial ?? serve;
-      const record = recordOf(after, slot);
-      if (!switches || number === undefined || number === record?.live || record?.switching?.to !== number) return [];
-      const hasPast = record.live !== undefined || record.member !== undefined;
-      const guilty = failed.has(idOf(slot, number)) || failed.has(unit.name) || (hasPast && among("switch").length > 0);
-      return guilty ? [idOf(slot, number)] : [];
-    }),
+  const resumed = slotsOf(pass).flatMap(({ slot, build }) =>
+    build?.mode === "resume" ? idOf(slot, build.number) : [],
   );
-  next.rejected = [...progress.rejected, ...blamed];
-  return fail();
+  const unfit = among(failures, "verify").flatMap(({ subject }) => resumed.filter((id) => id === subject));
+  if (unfit.length === failures.length) return { ...progress, replan: true, rejected: [...before.rejected, ...unfit] };
+  const blamed = pass.units.flatMap((unit) => blame(unit, failures, after));
+  return failed({ ...progress, rejected: [...before.rejected, ...unfit, ...blamed] }, failures);
+}
+
+function among(failures: Failure[], ...phases: Phase[]): Failure[] {
+  return failures.filter(({ phase }) => phases.includes(phase));
+}
+
+function failed(progress: Progress, failures: Failure[]): Progress {
+  return { ...progress, failures: [...progress.failures, ...failures] };
+}
+
+function slotsOf(pass: Pass): SlotOrder[] {
+  return pass.units.flatMap(({ slots }) => slots);
+}
+
+/** What a forward pass got done, whether or not it failed. */
+function achieved(before: Progress, pass: Pass, outcome: Outcome, after: State): Partial<Progress> {
+  const verified = { ...before.verified };
+  for (const { slot, build, commits, trial } of slotsOf(pass)) {
+    if (build && find(after, slot, build.number)?.seal) {
+      const opened = outcome.committed || recordOf(after, slot)?.switching?.to === build.number;
+      if (build.mode === "create" || (opened && build.mode !== "same")) verified[slot] = build.number;
+    }
+    // A unit that carried one stage of a trial was built for that stage alone.
+    if (outcome.committed && !commits && trial === undefined) delete verified[slot];
+  }
+  if (!outcome.committed) return { verified, repeating: true };
+  const moves = { ...before.moves };
+  for (const { name, confirm } of pass.units) if (confirm) moves[name] = (own(moves, name) ?? 0) + 1;
+  const applied = outcome.failures.length === 0 && !outcome.again;
+  return { verified, moves, applied, repeating: false, candidatesStale: pass.remove.length > 0 };
+}
+
+function afterFailedSettle(progress: Progress, pass: Pass, committed: boolean, failures: Failure[]): Progress {
+  const giveUp = (purpose: Pass["purpose"]): Progress => ({ ...progress, gaveUp: [...progress.gaveUp, purpose] });
+  // While a reader may be somewhere that the state does not show, no way back can be trusted.
+  if (pass.purpose === "finish") return progress.doubt ? failed(giveUp("back"), failures) : progress;
+  // Tidying up before a deployment is a courtesy: the forward pass removes the same things.
+  if (pass.purpose === "tidy" && progress.failures.length === 0) return giveUp("tidy");
+  return failed(giveUp(committed ? "tidy" : pass.purpose), failures);
+}
+
+/** The candidates that were being switched to, and that the failures count against. */
+function blame(unit: UnitOrder, failures: Failure[], after: State): GenerationId[] {
+  return unit.slots.flatMap(({ slot, serve, trial, switches }) => {
+    const number = trial ?? serve;
+    const record = recordOf(after, slot);
+    if (!switches || number === undefined || number === record?.live || record?.switching?.to !== number) return [];
+    const id = idOf(slot, number);
+    const hasPast = record.live !== undefined || record.member !== undefined;
+    const accuses = ({ subject, phase }: Failure): boolean =>
+      subject === id || subject === unit.name || (hasPast && phase === "switch");
+    return failures.some(accuses) ? [id] : [];
+  });
 }

@@ -68,6 +68,22 @@ export interface Marks {
   results?: Record<string, Json> | undefined;
 }
 
+/** What a slot's readers get: the generation that serves, and one that has `percent` of the traffic on trial. */
+export interface Showing {
+  serve?: number | undefined;
+  trial?: number | undefined;
+  percent?: number | undefined;
+}
+
+export interface Switching {
+  /** Absent when the slot is being emptied. */
+  to?: number | undefined;
+  /** The generations that readers may be on besides the live one, in the order that they were last shown. */
+  exposed: number[];
+  /** What the gate showed when it last opened. */
+  shown?: Showing | undefined;
+}
+
 /** A slot is a unit, or one member of a fleet: the place that one generation at a time fills. */
 export interface SlotRecord {
   unit: string;
@@ -75,8 +91,8 @@ export interface SlotRecord {
   /** The highest number ever given out. */
   last: number;
   live?: number | undefined;
-  /** Present from before readers can move until they are known to have: `to` is absent when the slot is being emptied. */
-  switching?: { to?: number | undefined; exposed: number[] } | undefined;
+  /** Present from before readers can move until they are known to have. */
+  switching?: Switching | undefined;
   marks: Record<string, Marks>;
 }
 

@@ -1,7 +1,7 @@
 // The end of a pass: the switches become final, and what is about to be deleted retires.
 import { servingMembers } from "./cluster";
 import { own } from "./data";
-import { commit, mark } from "./ledger";
+import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
 import type { Ledger } from "./records";
 import type { Generation } from "./state";
@@ -14,7 +14,7 @@ export async function retire(run: Run, switched: Ledger, committed: () => void):
   let ledger = switched;
   for (const generation of going) {
     const { slot, number } = generation;
-    if (own(ledger.slots, slot)?.live === number) ledger = commit(ledger, slot, undefined);
+    if (own(ledger.slots, slot)?.live === number) ledger = vacate(ledger, slot);
     ledger = mark(ledger, slot, number, { retiring: true, retired: !hasWork(generation) });
   }
   const working = going.filter(hasWork);

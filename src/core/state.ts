@@ -51,15 +51,9 @@ export function currentUnit(ledger: Ledger, birth: Birth): string {
  */
 export function stateFrom(stored: Ledger, generations: Generation[], interrupted: boolean): State {
   const slots: Record<string, SlotRecord> = Object.create(null);
-  const ids = new Set(generations.map(({ id }) => id));
   for (const [slot, record] of Object.entries(stored.slots)) {
-    const exists = (number: number | string | undefined): boolean => ids.has(idOf(slot, Number(number)));
-    slots[slot] = {
-      ...record,
-      live: exists(record.live) ? record.live : undefined,
-      switching: record.switching && { ...record.switching, exposed: record.switching.exposed.filter(exists) },
-      marks: Object.fromEntries(Object.entries(record.marks).filter(([number]) => exists(number))),
-    };
+    const numbers = generations.filter((generation) => generation.slot === slot).map(({ number }) => number);
+    slots[slot] = narrowed(record, numbers);
   }
   for (const { slot, number, birth, seal } of generations) {
     const record = slots[slot] ?? { unit: currentUnit(stored, birth), member: birth.member, last: 0, marks: {} };
@@ -77,6 +71,16 @@ export function stateFrom(stored: Ledger, generations: Generation[], interrupted
     generations.some(({ birth }) => birth.member === from.member && birth.number <= upTo),
   );
   return { ledger: { ...stored, slots: { ...slots }, renames }, generations, interrupted };
+}
+
+/** A record without the generations that have been deleted. */
+function narrowed({ unit, member, last, live, switching, marks }: SlotRecord, numbers: number[]): SlotRecord {
+  const record: SlotRecord = { unit, member, last, live: numbers.find((number) => number === live), marks: {} };
+  for (const number of numbers) if (marks[number]) record.marks[number] = marks[number];
+  if (switching && numbers.length > 0) {
+    record.switching = { ...switching, exposed: switching.exposed.filter((number) => numbers.includes(number)) };
+  }
+  return record;
 }
 
 export function recordOf(state: State, slot: string): SlotRecord | undefined {
@@ -110,6 +114,13 @@ export function mayBeServing(state: State, { slot, number }: Generation): boolea
   return record?.live === number || (record?.switching?.exposed.includes(number) ?? false);
 }
 
+/** It is verified and has not been touched since, so readers can move to it with no build. */
+export function isIntact(state: State, generation: Generation | undefined): generation is Generation & { seal: Seal } {
+  if (!generation?.seal) return false;
+  const { updating, retiring } = marksOf(state, generation);
+  return !updating && !retiring;
+}
+
 /** The newest generation that is verified and waits to go live. */
 export function candidateIn(state: State, slot: string): Generation | undefined {
   return state.generations
@@ -123,7 +134,7 @@ export function previousIn(state: State, slot: string): Generation | undefined {
     (generation) =>
       generation.slot === slot &&
       stateOf(state, generation) === "kept" &&
-      marksOf(state, generation).keepUntil !== undefined,
+      (marksOf(state, generation).keepUntil ?? 0) > 0,
   );
 }
 

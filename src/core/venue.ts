@@ -1,4 +1,4 @@
-import { canonical, type Json, own } from "./data";
+import { type Json, own } from "./data";
 import type { Failure, Pass, SlotOrder, UnitOrder } from "./pass";
 import type { Ledger, Marks, Seal, StoredStep } from "./records";
 import { find, type GenerationId, idOf, type State } from "./state";
@@ -59,7 +59,7 @@ export class Run {
   ledger: Ledger;
   /** Members that failed the health check before the pass. */
   readonly down = new Set<GenerationId>();
-  private stored: string | undefined;
+  private stored: Ledger | undefined;
   private readonly seals = new Map<string, Seal>();
 
   constructor(
@@ -71,9 +71,8 @@ export class Run {
   }
 
   async store(ledger: Ledger): Promise<void> {
-    const text = canonical(ledger);
-    if (text !== this.stored) await this.venue.store(ledger);
-    this.stored = text;
+    if (ledger !== this.stored) await this.venue.store(ledger);
+    this.stored = ledger;
     this.ledger = ledger;
   }
 
