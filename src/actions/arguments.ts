@@ -107,10 +107,14 @@ export const host = matching(
   /^(\w[\w.-]*|\[?[\da-f]*:[\da-f]*:[\da-f:.]*(%[\w.-]+)?\]?)$/i,
 );
 export const source = must("what files() returns", isFiles, 'Wrap the path, as in files("./site").');
-export const duration = known((value, name) => {
-  const milliseconds = parseDuration(value as string, name);
-  // Node's timers fire at once beyond 2^31 ms.
-  if (milliseconds === 0 || milliseconds >= 2 ** 31) throw new ChangeoverError(`${name} must be from 1ms to 24d.`);
+export const duration = must('a length of time from "1ms" to "24d", such as "90s" or "1h30m"', (value) => {
+  try {
+    const milliseconds = parseDuration(value as string, "It");
+    // Node's timers fire at once beyond this.
+    return milliseconds > 0 && milliseconds < 2 ** 31;
+  } catch {
+    return false;
+  }
 });
 
 /** A host as sockets and ssh want it: an IPv6 address loses its brackets. */

@@ -78,7 +78,10 @@ function problemWith(response: Response, { status, body, responseHeaders }: Stor
   const wanted = status == null ? undefined : [status].flat();
   if (wanted ? !wanted.includes(response.status) : response.status < 200 || response.status > 299) {
     const { location } = response.headers;
-    const redirect = location ? ` (it redirects to ${excerpt(location)}: check that URL, or expect this status)` : "";
+    const redirect =
+      location && response.status >= 300 && response.status < 400
+        ? ` (it redirects to ${excerpt(location)}: check that URL, or expect this status)`
+        : "";
     return `not ${wanted?.join(" or ") ?? "2xx"}${redirect}`;
   }
   for (const [name, part] of Object.entries(responseHeaders ?? {})) {

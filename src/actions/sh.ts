@@ -23,8 +23,11 @@ export function sh(parts: TemplateStringsArray, ...values: unknown[]): string | 
   // JavaScript leaves a part undefined when it has an escape such as sed's \1.
   const texts = parts.raw.map((raw, index) => parts[index] ?? raw.replace(/\\([\\`$])/g, "$1"));
   const places = placesBetween(texts);
-  const render = (known: unknown[]): string =>
-    texts.map((text, index) => text + (index < known.length ? insert(known[index], places[index]) : "")).join("");
+  const render = (known: unknown[]): string => {
+    const script = texts.reduce((start, text, index) => start + insert(known[index - 1], places[index - 1]) + text);
+    // In a script with no newline, a value's carriage returns would be taken for line ends.
+    return script.includes("\r") ? `${script}\n` : script;
+  };
   for (const [index, place] of places.entries()) {
     checkValue(values[index], index);
     if (place === "code" || place === "'" || place === '"') continue;

@@ -8,10 +8,10 @@ import { type Entry, entriesOf, type Files } from "../../program/files";
 import { bare, fields, filled, listOf, mapOf, matching, optional, source, text } from "../arguments";
 import { builtIn, withSignal } from "../built-in";
 import { run } from "../process";
-import { failure, quote, variableName } from "../script";
+import { failure, variableName } from "../script";
 import { type Connection, connection, nameOf, type SudoOption, sudo } from "../ssh/connection";
-import type { Link } from "../ssh/link";
-import { ready } from "../ssh/remote";
+import { Link } from "../ssh/link";
+import { remotely } from "../ssh/remote";
 import { Tail } from "../tail";
 import { privateFolder } from "../watchdog";
 import { type PlaybookResult, Transcript } from "./transcript";
@@ -72,7 +72,9 @@ const play = builtIn<Args, PlaybookResult>("ansible.playbook", {
     }
     const entries = entriesOf(args.files);
     const playbook = choose(args, entries);
-    const link = await ready(args.connection, context);
+    // Waits for the boot, and names a wrong key or address more plainly than Ansible would.
+    await remotely(args.connection, { what: "The login", code: ":" }, context);
+    const link = await Link.to(args.connection, context);
     const folder = privateFolder();
     const over = new AbortController();
     const keeping = keepOpen(link, args.connection, withSignal(context, over.signal));
@@ -124,7 +126,7 @@ async function execute(
     ansible_port: connection.port,
     ansible_user: connection.user,
     // With ControlPersist named, `meta: reset_connection` ends the shared connection.
-    ansible_ssh_args: [...link.clientOptions, "-o", "ControlPersist=1"].map(quote).join(" "),
+    ansible_ssh_args: [...link.clientOptions, "-o", "ControlPersist=1"].join(" "),
     ansible_ssh_pipelining: true,
     ansible_ssh_retries: 3,
   };

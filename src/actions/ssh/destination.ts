@@ -19,7 +19,9 @@ export const destination = all(
  * the destination's file system, so a rename puts it in place whole.
  */
 export const stage = `
-umask 022
+umask 022; export LC_ALL=C
+# Under sudo, the login's home may be closed to this user, and find will not start there.
+case $near in /*) cd /; esac
 mkdir -p "$near"
 [ -w "$near" ] || { echo "$(id -un) may not write to $near. Pass { sudo: true }." >&2; exit 1; }
 stage=$(mktemp -d "$near/.changeover-XXXXXX")

@@ -13,8 +13,6 @@ import { commonArguments, LoginError, logIn, options, pinName } from "./login";
 
 // A booting server may answer before it has installed its keys.
 const refusalPatience = 20_000;
-// sshd allows ten sessions on a connection by default.
-const mostSessions = 8;
 
 /** The one control connection to a host, opened again whenever it has dropped. */
 export class Link {
@@ -24,7 +22,6 @@ export class Link {
   booted = false;
   private master: Running | undefined;
   private opening: Promise<void> | undefined;
-  private readonly sessions = new Set<Promise<unknown>>();
 
   private constructor(private readonly connection: Connection) {}
 
@@ -65,7 +62,8 @@ export class Link {
     let last: LoginError | undefined;
     for (let pause = 100; ; pause = Math.min(pause * 2, 3000)) {
       try {
-        await this.tryToOpen(context, deadline, true);
+        await this.tryToOpen(context, limit, true);
+        if (last) context.progress(`connected to ${name}`);
         return;
       } catch (error) {
         // When the step's own time runs out first, the last reason says more than "aborted".
@@ -82,15 +80,6 @@ export class Link {
     }
   }
 
-  /** Runs `work` once the connection has room for another session. */
-  async session<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-    while (this.sessions.size >= mostSessions) await until(signal, Promise.race(this.sessions));
-    const result = work();
-    const over: Promise<unknown> = result.catch(() => {}).then(() => this.sessions.delete(over));
-    this.sessions.add(over);
-    return result;
-  }
-
   /** Logs out. */
   async drop(): Promise<void> {
     const { master } = this;
@@ -98,29 +87,29 @@ export class Link {
     await master?.stop();
   }
 
-  private async tryToOpen(context: ActionContext, deadline: number, pinned: boolean): Promise<void> {
+  private async tryToOpen(context: ActionContext, limit: number, pinned: boolean): Promise<void> {
     context.signal.throwIfAborted();
     // Another step's failure, or its timeout, is not this one's.
     while (this.opening) await until(context.signal, Promise.allSettled([this.opening]).then());
     if (this.isOpen) return;
-    this.opening = this.logIn(context, deadline, pinned).finally(() => {
+    this.opening = this.logIn(context, limit, pinned).finally(() => {
       this.opening = undefined;
     });
     await this.opening;
   }
 
-  private async logIn(context: ActionContext, deadline: number, pinned: boolean): Promise<void> {
+  private async logIn(context: ActionContext, limit: number, pinned: boolean): Promise<void> {
     await this.drop();
     const { connection, socket } = this;
     const jump = connection.jump && (await Link.to(connection.jump, context));
     // A jump host may be rebuilt while this generation lives. Once the key behind it is known, it cannot listen in.
     const proven = Boolean(connection.hostKey) || (pinned && context.memory.has(pinName(connection)));
-    await jump?.tryToOpen(context, deadline, pinned && !proven).catch((error) => {
+    await jump?.tryToOpen(context, limit, pinned && !proven).catch((error) => {
       if (!(error instanceof LoginError) || error.reason !== "unreachable") throw error;
       throw new LoginError("unreachable", `its jump host ${nameOf(jump.connection)} is down: ${error.message}`);
     });
     const folder = this.folder.path;
-    this.master = await logIn({ connection, folder, socket, through: jump?.socket, pinned, deadline }, context);
+    this.master = await logIn({ connection, folder, socket, through: jump?.socket, pinned, limit }, context);
     this.booted = false;
     unreference(this.master.child);
   }

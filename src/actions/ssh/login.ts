@@ -20,7 +20,8 @@ export interface Login {
   through: string | undefined;
   /** Whether a key pinned earlier must match. */
   pinned: boolean;
-  deadline: number;
+  /** The connection's connectTimeout, in milliseconds. */
+  limit: number;
 }
 
 /** A failed login. Waiting may mend one that is "unreachable", and for a short time one that is "refused". */
@@ -62,7 +63,7 @@ export async function logIn(login: Login, context: ActionContext): Promise<Runni
   fs.rmSync(socket, { force: true });
   const certificate = join(folder, "certificate");
   if (connection.certificate) fs.writeFileSync(certificate, `${connection.certificate.trim()}\n`, { mode: 0o600 });
-  const seconds = Math.max(1, Math.min(15, Math.ceil((login.deadline - Date.now()) / 1000)));
+  const seconds = Math.max(3, Math.min(15, Math.ceil(login.limit / 1000)));
   const key = connection.privateKey ? await keyFile(connection, folder, context.signal) : undefined;
   const proxy = `ssh -F none -S ${login.through} -o ProxyCommand=false -W ${quote("[%h]:%p")} jump`;
   const errors = new Tail();

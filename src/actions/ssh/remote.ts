@@ -33,24 +33,32 @@ export class Disconnected extends Error {
   }
 }
 
+/** The connection has as many sessions as the server's MaxSessions allows. */
+class Crowded extends Error {}
+
 // All that the login shell sees, and any kind can parse it. It reads one line of code, and leaves the rest as input.
 const loader = 'IFS= read -r code && eval "$(printf %b "$code")"';
 
 /** Runs a program on a server that is up and has finished booting, and returns its output. */
 export async function remotely(connection: Connection, program: Program, context: ActionContext): Promise<Tail> {
-  for (let tries = 1; ; tries++) {
+  for (let tries = 0; ; ) {
     try {
       return await execute(await ready(connection, context), connection, program, context);
     } catch (error) {
+      if (error instanceof Crowded) {
+        context.progress(`waiting for ${nameOf(connection)} to allow another session`);
+        await sleep(100, undefined, { signal: context.signal });
+        continue;
+      }
       // A kept connection may have died unnoticed. Nothing ran, so it is safe to try a new one.
-      if (!(error instanceof Disconnected) || error.started || tries === 3) throw error;
+      if (!(error instanceof Disconnected) || error.started || ++tries === 3) throw error;
       await (await Link.to(connection, context)).drop();
     }
   }
 }
 
 /** The open connection to a server that has finished booting. */
-export async function ready(connection: Connection, context: ActionContext): Promise<Link> {
+async function ready(connection: Connection, context: ActionContext): Promise<Link> {
   const link = await Link.to(connection, context);
   await link.open(context, connection.connectTimeout ?? undefined);
   if (link.booted || connection.cloudInit === false) return link;
@@ -58,7 +66,11 @@ export async function ready(connection: Connection, context: ActionContext): Pro
   const deadline = AbortSignal.timeout(parseDuration(limit, "cloudInit"));
   const code = `command -v cloud-init >/dev/null || exit 0
     cloud-init status --wait >/dev/null 2>&1 || echo "cloud-init reported a problem: see /var/log/cloud-init-output.log."`;
-  const notice = setTimeout(() => context.progress(`waiting for cloud-init on ${nameOf(connection)}`), 1000);
+  let noticed = false;
+  const notice = setTimeout(() => {
+    noticed = true;
+    context.progress(`waiting for cloud-init on ${nameOf(connection)}`);
+  }, 1000);
   try {
     const signal = AbortSignal.any([context.signal, deadline]);
     await execute(link, connection, { what: "The wait for cloud-init", code }, withSignal(context, signal));
@@ -72,6 +84,7 @@ export async function ready(connection: Connection, context: ActionContext): Pro
   } finally {
     clearTimeout(notice);
   }
+  if (noticed) context.progress("cloud-init has finished");
   link.booted = true;
   return link;
 }
@@ -100,8 +113,10 @@ async function execute(link: Link, connection: Connection, program: Program, con
     if (stdout.status !== undefined && stderr.status !== undefined) finish();
   };
   const command = { argv: link.argv(`sh -c '${loader}'`), install: installOpenSsh };
-  const exit = await link.session(signal, () =>
-    run({ ...command, stdout: into(stdout), stderr: into(stderr) }, signal, async ({ child, ended }) => {
+  const exit = await run(
+    { ...command, stdout: into(stdout), stderr: into(stderr) },
+    signal,
+    async ({ child, ended }) => {
       child.stdin.write(elevate(program.sudo) + line(framed(program, id)));
       if (program.feed) {
         await program.feed(child.stdin);
@@ -111,7 +126,7 @@ async function execute(link: Link, connection: Connection, program: Program, con
       // ssh would wait for every daemon that the program started to close its output.
       await Promise.race([ended, sleep(300, undefined, { ref: false })]);
       child.kill();
-    }),
+    },
   );
   const name = nameOf(connection);
   if (stdout.status === 0) return output.stdout;
@@ -122,6 +137,7 @@ async function execute(link: Link, connection: Connection, program: Program, con
       `${program.what} on ${name} lost its connection, or was killed, before it ended. To restart a server, use ssh.reboot.`,
     );
   }
+  if (login.text.includes("Session open refused by peer")) throw new Crowded(`${name} allows no more sessions.`);
   if (exit === 255) throw new Disconnected(false, `${name} closed the connection at once. ${login.lines()}`);
   const fix = program.sudo ? "sudo must be installed, and must need no password" : "The user needs a working shell";
   throw new Error(`${program.what} could not start on ${name}. ${fix}.\n${login.lines()}`);

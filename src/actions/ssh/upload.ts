@@ -41,6 +41,14 @@ if [ -n "$kept" ] || [ -e "$real/.ssh" ]; then
   echo "$real is a home or a system folder, so { delete: true } is refused. Upload to a folder inside it." >&2; exit 1
 fi`;
 
+// Unlike rm -r, it does not enter another file system that is mounted inside.
+const empty = `(
+  cd "$dest"
+  others() { find . -xdev -depth -mindepth 1 ! -path "./\${stage##*/}*" "$@" {} +; }
+  others ! -type d -exec rm -f
+  others -type d -exec rmdir
+)`;
+
 // Moves what $1 holds into $2. A folder that is already there keeps its owner and mode.
 const merge = `
 merge() {
@@ -116,7 +124,7 @@ else
   near=\${dest%/*}/
 fi${unpack}
 [ -d "$dest" ] || { mv "$stage/files" "$dest"; exit; }
-${options?.delete ? `(cd "$dest"; find . -xdev -mindepth 1 ! -path "./\${stage##*/}*" -delete)` : ""}
+${options?.delete ? empty : ""}
 merge "$stage/files" "$dest"`;
 }
 
