@@ -1,0 +1,113 @@
+import * as pulumi from "@pulumi/pulumi";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { sh, ssh } from "../../src/actions";
+import { Frame } from "../../src/actions/ssh/frame";
+import { processesWith, sharedServer } from "../support/action-fixtures";
+
+const lab = sharedServer();
+const output = async (script, options, host = lab.host) => (await lab.gen.run(ssh.run(host, script, options))).stdout;
+const message = async (script, options, host = lab.host) =>
+  (await lab.gen.error(ssh.run(host, script, options))).message;
+
+test("a script runs in one shell, and stops at its first failure", async () => {
+  expect(await output("cd /etc\nA=1\ncat\necho $PWD $A")).toBe("/etc 1");
+  expect(await message("echo broken >&2\nfalse\ntouch /after")).toMatch(/code 1\.\nbroken\n.* line 2\.$/);
+  expect((await lab.server.exec("test -e /after")).code).toBe(1);
+  expect(await message("exit 255")).toMatch(/exited with code 255/);
+  expect(await message("\nno-such-program")).toMatch(/^The program "no-such-program" is missing on/);
+});
+
+test("scripts run as people save them", async () => {
+  expect(await output("\uFEFF#!/bin/bash -u\r\nif [[ é ]]; then\r\n  echo 'é \\n'\r\nfi\r\n")).toBe("é \\n");
+  expect(await output("\n#!/usr/bin/env perl\nprint 6 * 7")).toBe("42");
+  expect(await message("#!/bin/sh\nfalse\necho after")).toMatch(/code 1\.$/);
+  expect(await output(`${"# padding\n".repeat(20_000)}echo long`)).toBe("long");
+});
+
+test("env, cwd and sudo reach the script, and no process has a secret as an argument", async () => {
+  await lab.server.run(`useradd -m -p '*' deploy; cp -r /root/.ssh /home/deploy; chown -R deploy /home/deploy
+    mkdir "/srv/it's here"; echo 'echo Welcome' > /home/deploy/.bashrc; chsh -s /bin/bash deploy`);
+  const deploy = { ...lab.host, user: "deploy" };
+  expect(await output("id -un", {}, deploy)).toBe("deploy");
+  expect(await message("id", { sudo: true }, deploy)).toMatch(/must need no password/);
+  await lab.server.run("echo 'deploy ALL=(ALL) NOPASSWD: ALL' >> /etc/sudoers");
+  const script = sh`B=${"hush-two"}; touch /tmp/running; until [ -e /tmp/seen ]; do sleep 0.05; done; echo "$(id -un) $PWD $A $B"`;
+  const running = output(script, { sudo: true, cwd: "/srv/it's here", env: { A: "hush-one\n'$x" } }, deploy);
+  await expect.poll(async () => (await lab.server.exec("test -e /tmp/running")).code).toBe(0);
+  expect(processesWith("hush-")).toEqual([]);
+  await lab.server.run("touch /tmp/seen");
+  expect(await running).toBe("root /srv/it's here hush-one\n'$x hush-two");
+  expect(await output("id -un", { sudo: "nobody" }, deploy)).toBe("nobody");
+});
+
+test("all steps share one connection, until one asks to reconnect", async () => {
+  const clients = await Promise.all(Array.from({ length: 14 }, () => output("sleep 0.5; echo $SSH_CLIENT")));
+  expect(new Set(clients).size).toBe(1);
+  expect(await output("echo $SSH_CLIENT", { reconnect: true })).toBe(clients[0]);
+  expect(await output("echo $SSH_CLIENT")).not.toBe(clients[0]);
+  expect(processesWith(lab.host.host).join()).toContain("ServerAliveInterval=15");
+});
+
+test("a flood of output leaves a bounded result", async () => {
+  const result = await lab.gen.run(ssh.run(lab.host, "head -c 50000000 /dev/zero; echo; seq 100000"));
+  expect(result.truncated).toBe(true);
+  expect(result.stdout.length).toBeLessThanOrEqual(16 * 1024);
+  expect(result.stdout).toMatch(/^9\d{4}\n[\d\n]+\n100000$/);
+});
+
+test("a daemon that keeps the output open does not hold the step, and lives on", async () => {
+  expect(await output("sleep 173 &\necho started")).toBe("started");
+  await lab.gen.endPass();
+  expect(processesWith("sleep 173")).toHaveLength(1);
+});
+
+test("a timeout stops the script on the server, and the connection serves on", async () => {
+  const stop = new AbortController();
+  const failing = lab.gen.error(ssh.run(lab.host, "sleep 174; true"), stop.signal);
+  await expect.poll(() => processesWith("sleep 174")).toHaveLength(1);
+  stop.abort();
+  await failing;
+  expect(processesWith(`-- ${lab.host.host} sh -c`)).toEqual([]);
+  await expect.poll(() => processesWith("sleep 174")).toEqual([]);
+  expect(await output("echo next")).toBe("next");
+});
+
+test("a lost connection is never a success", async () => {
+  const { server, host } = await lab.another("lost");
+  const failing = message("echo began; sleep 60", {}, host);
+  await expect.poll(() => lab.gen.log).toContain("began");
+  await server.reboot();
+  expect(await failing).toMatch(/lost its connection|code 143/);
+});
+
+test("ssh.write puts exact content in place, private if it is a secret", async () => {
+  const content = "\uFEFFé\r\n\0$(x)'";
+  await lab.gen.run(ssh.write(lab.host, "/srv/new/-a b", content));
+  await lab.gen.run(ssh.write(lab.host, "~/token", pulumi.secret("hush\n")));
+  await lab.gen.run(ssh.write(lab.host, "/srv/new/empty", "", { mode: "640", owner: "www-data:www-data" }));
+  expect(await lab.server.readFile("/srv/new/-a b")).toBe(content);
+  expect(await lab.server.run("cd /srv/new; stat -c '%a %U %s' ./-* /root/token empty; ls -A | wc -l")).toBe(
+    "644 root 13\n600 root 5\n640 www-data 0\n2\n",
+  );
+  expect(lab.gen.masked).toContain("hush");
+  expect((await lab.gen.error(ssh.write(lab.host, "/srv/new", "x"))).message).toMatch(/is a folder/);
+});
+
+test("a program's output is found however the stream is split", () => {
+  const stream = Buffer.from("motd\x1e\x1eidout\x1ei\x1eid42\nlater");
+  fc.assert(
+    fc.property(fc.uniqueArray(fc.nat(stream.length), { maxLength: stream.length }), (cuts) => {
+      const seen = ["", ""];
+      const frame = new Frame(
+        Buffer.from("\x1eid"),
+        (chunk) => (seen[0] += chunk),
+        (chunk) => (seen[1] += chunk),
+      );
+      const ends = [...cuts.sort((a, b) => a - b), stream.length];
+      for (const [index, end] of ends.entries()) frame.add(stream.subarray(ends[index - 1] ?? 0, end));
+      expect([...seen, frame.status]).toEqual(["motd\x1e", "out\x1ei", 42]);
+    }),
+    { seed: 1 },
+  );
+});
