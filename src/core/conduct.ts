@@ -98,30 +98,36 @@ function canOpen(run: Run, { slots }: UnitOrder): boolean {
   );
 }
 
+/** A trial leaves the live generation as it is, unless an earlier run had already taken the readers off it. */
+function toActivate(run: Run, order: SlotOrder): number[] {
+  const before = own(run.ledger.slots, order.slot)?.switching?.shown;
+  const returns = before !== undefined && before.serve !== order.serve;
+  const arriving = order.trial === undefined || returns ? shown(order) : [order.trial];
+  return order.activate ? arriving.filter((number) => run.has(order.slot, number, "activate")) : [];
+}
+
 async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
   // An in-place update moves no reader, unless an earlier run left them on another generation.
   const moves = ({ switches, build, activate }: SlotOrder): boolean =>
     switches && (activate || build?.mode !== "update");
   const moving = units.flatMap(({ slots }) => slots.filter(moves));
-  const arriving = moving.flatMap((order) => {
-    const number = order.trial ?? order.serve;
-    return number === undefined ? [] : [{ ...order, number }];
+  const unfit = await inEach(moving, async (order) => {
+    const arriving = order.trial ?? order.serve;
+    return order.recheck && arriving !== undefined ? (await run.steps(order.slot, arriving, "verify")).failures : [];
   });
-  const rechecking = arriving.filter(({ recheck }) => recheck);
-  const unfit = await inEach(
-    rechecking,
-    async ({ slot, number }) => (await run.steps(slot, number, "verify")).failures,
-  );
   if (unfit.length > 0) return unfit;
 
   let ledger = run.ledger;
   for (const { slot, serve, trial } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve);
-  const activating = arriving.filter(({ slot, number, activate }) => activate && run.has(slot, number, "activate"));
-  if (activating.length > 0) await run.store(ledger);
-  const failures = await inEach(activating, async ({ slot, number }) => {
-    const { results, failures } = await run.steps(slot, number, "activate");
-    ledger = mark(ledger, slot, number, { results });
-    return failures;
+  const activations = moving.map((order) => ({ slot: order.slot, numbers: toActivate(run, order) }));
+  if (activations.some(({ numbers }) => numbers.length > 0)) await run.store(ledger);
+  const failures = await inEach(activations, async ({ slot, numbers }) => {
+    for (const number of numbers) {
+      const { results, failures } = await run.steps(slot, number, "activate");
+      if (failures.length > 0) return failures;
+      ledger = mark(ledger, slot, number, { results });
+    }
+    return [];
   });
   if (failures.length > 0) return failures;
   for (const { slots, percent } of units) {

@@ -3,12 +3,13 @@ import { own } from "./data";
 import { type Goal, type Move, type SlotGoal, slotsIn, type UnitGoal } from "./goal";
 import { allocate, mark } from "./ledger";
 import type { BuildOrder, Pass, SlotOrder, UnitOrder } from "./pass";
-import type { Progress } from "./progress";
+import { isStuck, type Progress } from "./progress";
 import type { Ledger } from "./records";
 import {
   find,
   type Generation,
   idOf,
+  isIntact,
   liveIn,
   marksOf,
   mayBeServing,
@@ -24,28 +25,34 @@ function movesLeft(unit: UnitGoal, progress: Progress): Move[] {
 }
 
 export function followed(unit: UnitGoal): string[] {
-  return unit.slots.flatMap(({ change }) => change?.follows ?? []);
+  return [...new Set(unit.slots.flatMap(({ change }) => change?.follows ?? []))];
 }
 
-/**
- * The move that each unit makes in the next pass. A fleet waits until the units that it reads have finished.
- * A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
- */
+/** The move that each unit makes in the next pass. */
 export function movesNow(goal: Goal, state: State, progress: Progress): Map<string, Move> {
-  const stuck = new Set(progress.stuck.map(({ subject }) => subject));
-  const busy = (name: string): boolean =>
-    goal.units.some((unit) => unit.name === name && movesLeft(unit, progress).length > 0);
+  const units = new Map(goal.units.map((unit) => [unit.name, unit]));
+  const decided = new Map<UnitGoal, Move | undefined>();
+  const moveOf = (unit: UnitGoal): Move | undefined => {
+    if (!decided.has(unit)) decided.set(unit, decide(unit));
+    return decided.get(unit);
+  };
+  const decide = (unit: UnitGoal): Move | undefined => {
+    const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
+    const [move] = movesLeft(unit, progress);
+    // A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
+    if (!unit.members) return upstream.some(moveOf) ? unit.moves[0] : move;
+    // A fleet moves once, after those that it reads. If it has nothing to lose, it may join their last move.
+    const slots = slotsOf(state, unit.name);
+    const serving = slots.some((slot) => liveIn(state, slot));
+    const isDone = (other: UnitGoal): boolean =>
+      movesLeft(other, progress).length <= (!serving && moveOf(other) ? 1 : 0);
+    const halted = serving && state.generations.some((other) => slots.includes(other.slot) && isStuck(progress, other));
+    return upstream.every(isDone) && !halted ? move : undefined;
+  };
   const moves = new Map<string, Move>();
   for (const unit of goal.units) {
-    const serving = slotsOf(state, unit.name).some((slot) => liveIn(state, slot));
-    const halted = state.generations.some(({ id, slot }) => stuck.has(id) && recordOf(state, slot)?.unit === unit.name);
-    const waits = unit.members !== undefined && serving && (halted || followed(unit).some(busy));
-    const move = movesLeft(unit, progress)[0];
-    if (move && !waits) moves.set(unit.name, move);
-  }
-  for (const unit of goal.units) {
-    const again = unit.members === undefined && followed(unit).some((name) => moves.has(name));
-    if (again && unit.moves[0]) moves.set(unit.name, unit.moves[0]);
+    const move = moveOf(unit);
+    if (move) moves.set(unit.name, move);
   }
   return moves;
 }
@@ -56,51 +63,46 @@ export function readyIn(state: State, progress: Progress, { slot, matches }: Slo
   return generation && stateOf(state, generation) === "verified" ? generation : undefined;
 }
 
-function slotOrder(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined): SlotOrder {
-  const { slot, unit, member, change } = goal;
-  const record = recordOf(state, slot);
-  const live = liveIn(state, slot);
-  const build = (mode: BuildOrder["mode"], number: number): BuildOrder => ({
-    mode,
-    number,
-    reason: change?.reason ?? "changed",
-    why: change?.why.join(", ") ?? "",
-  });
-  const still: SlotOrder = { slot, unit, member, switches: false, activate: false, commits: true };
-  const isOpen = record?.switching !== undefined;
-  const onTrial = move?.trial?.slots.includes(slot) ?? false;
+/** What a pass does with a slot. */
+type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate">;
 
-  if (move?.withdraw.includes(slot)) return { ...still, switches: true };
-  if (live && move?.update.includes(slot)) {
-    return { ...still, build: build("update", live.number), serve: live.number, switches: true, activate: isOpen };
+function buildOf({ change }: SlotGoal, mode: BuildOrder["mode"], number: number): BuildOrder {
+  return { mode, number, reason: change?.reason ?? "changed", why: change?.why.join(", ") ?? "" };
+}
+
+function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined): Work {
+  const { slot } = goal;
+  const { live, switching, last = 0 } = recordOf(state, slot) ?? {};
+  const isOpen = switching !== undefined;
+  const verified = own(progress.verified, slot);
+
+  if (move?.withdraw.includes(slot)) return { switches: true, activate: false };
+  if (live !== undefined && move?.update.includes(slot)) {
+    return { build: buildOf(goal, "update", live), serve: live, switches: true, activate: isOpen };
   }
+  const onTrial = move?.trial?.slots.includes(slot);
   if (onTrial || move?.replace.includes(slot)) {
     const ready = readyIn(state, progress, goal);
-    const number = ready?.number ?? (record?.last ?? 0) + 1;
-    const checked = ready !== undefined && own(progress.verified, slot) === number;
-    const adopting = goal.adopts === true && !live;
+    const number = ready?.number ?? last + 1;
+    const mode = ready ? "resume" : goal.adopts && live === undefined ? "adopt" : "create";
+    const checked = verified === number;
     return {
-      ...still,
-      build: checked ? undefined : build(ready ? "resume" : adopting ? "adopt" : "create", number),
-      serve: onTrial ? live?.number : number,
+      build: checked ? undefined : buildOf(goal, mode, number),
+      serve: onTrial ? live : number,
       trial: onTrial ? number : undefined,
       switches: true,
-      activate: !adopting && !(checked && record?.switching?.exposed.at(-1) === number),
-      commits: !onTrial,
+      activate: mode !== "adopt" && !(checked && switching?.exposed.at(-1) === number),
     };
   }
 
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
-  const switches = isOpen && (live === undefined || live.seal !== undefined);
-  const described = live !== undefined && goal.matches === live.number && own(progress.verified, slot) === undefined;
-  const mode = live?.seal ? (switches ? "resume" : "same") : "adopt";
-  return {
-    ...still,
-    build: described ? build(mode, live.number) : undefined,
-    serve: live?.seal || described ? live?.number : undefined,
-    switches,
-    activate: switches,
-  };
+  if (live === undefined) return { switches: isOpen, activate: isOpen };
+  const sealed = find(state, slot, live)?.seal !== undefined;
+  const switches = isOpen && sealed;
+  const described = goal.matches === live && verified === undefined;
+  const mode = sealed ? (switches ? "resume" : "same") : "adopt";
+  const build = described ? buildOf(goal, mode, live) : undefined;
+  return { build, serve: sealed || described ? live : undefined, switches, activate: switches };
 }
 
 function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<string, Move>, now: number): UnitOrder {
@@ -109,15 +111,14 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
   const extra = slotsOf(state, unit.name)
     .filter((slot) => !unit.slots.some((goal) => goal.slot === slot))
     .map((slot): SlotGoal => ({ slot, unit: unit.name, member: recordOf(state, slot)?.member }));
-  const slots = [...unit.slots, ...extra].map((goal) => {
-    const order = slotOrder(state, progress, goal, move);
-    const replaced = move?.replace.includes(goal.slot) && unit.keepPrevious > 0;
-    return {
-      ...order,
-      // A unit that carries a trial's traffic must be able to go back with it.
-      commits: order.commits && !upstream.some(({ trial }) => trial),
-      keepUntil: replaced ? now + unit.keepPrevious : undefined,
-    };
+  // A unit that carries a trial's traffic must be able to go back with it.
+  const carriesTrial = upstream.some(({ trial }) => trial);
+  const slots = [...unit.slots, ...extra].map((goal): SlotOrder => {
+    const { slot, member } = goal;
+    const { build, serve, trial, switches, activate } = workOn(state, progress, goal, move);
+    const commits = trial === undefined && !carriesTrial;
+    const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
+    return { slot, unit: unit.name, member, build, serve, trial, switches, activate, commits, keepUntil };
   });
   const leaving = slotsIn(move).filter((slot) => liveIn(state, slot));
   return {
@@ -133,7 +134,7 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
 /** Generations that stay though they do not serve: kept for a rollback, waiting for their turn, or kept for debugging. */
 export function isWanted(goal: Goal, state: State, progress: Progress, generation: Generation, now: number): boolean {
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
-  if (progress.stuck.some(({ subject }) => subject === generation.id)) return true;
+  if (isStuck(progress, generation)) return true;
   switch (stateOf(state, generation)) {
     case "kept":
       return slotGoal !== undefined && (marksOf(state, generation).keepUntil ?? 0) > now;
@@ -163,12 +164,10 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
     const { number } = generation;
     if (order?.serve === number || order?.trial === number) return true;
     if (order && mayBeServing(state, generation) && !(order.switches && order.commits)) return true;
-    const replaced =
-      order?.switches === true && order.commits && order.serve !== liveIn(state, generation.slot)?.number;
-    if (!replaced || progress.stuck.some(({ subject }) => subject === generation.id))
-      return isWanted(goal, state, progress, generation, now);
-    if (generation === liveIn(state, generation.slot))
-      return order.keepUntil !== undefined && generation.seal !== undefined;
+    const live = liveIn(state, generation.slot);
+    const replaced = order?.switches && order.commits && order.serve !== live?.number;
+    if (!replaced || isStuck(progress, generation)) return isWanted(goal, state, progress, generation, now);
+    if (generation === live) return order.keepUntil !== undefined && isIntact(state, live);
     return stateOf(state, generation) === "tainted" && goal.keepFailed;
   };
   const built = new Set([...orders.values()].flatMap(({ slot, build }) => (build ? [idOf(slot, build.number)] : [])));

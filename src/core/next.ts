@@ -4,7 +4,7 @@ import { followed, forwardPass, isWanted, movesNow } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
 import { mark } from "./ledger";
 import type { Pass } from "./pass";
-import type { Progress } from "./progress";
+import { isStuck, type Progress } from "./progress";
 import { type Switch, settlePass } from "./settle";
 import {
   find,
@@ -107,7 +107,7 @@ function unwind(goal: Goal, state: State, progress: Progress): Decision {
   }
   const unwanted = (generation: Generation): boolean => {
     const marks = marksOf(state, generation);
-    if (progress.stuck.some(({ subject }) => subject === generation.id)) return false;
+    if (isStuck(progress, generation)) return false;
     if (stateOf(state, generation) !== "tainted") return marks.retiring === true;
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
     return !goal.keepFailed && (marks.rejected === true || marks.served === true || marks.joined !== undefined);
@@ -134,17 +134,14 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   const failed = progress.failures.length > 0;
   const switches = new Map<string, Switch>();
   for (const [slot, number] of Object.entries(intent.slots)) {
-    const record = recordOf(state, slot);
-    if (!failed && (record?.live !== number || record.switching))
-      switches.set(slot, { serve: number, commits: true, recheck: true });
-    if (failed && record?.switching?.to === number && record.live !== number)
-      switches.set(slot, { serve: record.live, commits: true });
+    const { live, switching } = recordOf(state, slot) ?? {};
+    if (!failed && (live !== number || switching)) switches.set(slot, { serve: number, commits: true, recheck: true });
+    if (failed && live !== number && switching?.to === number) switches.set(slot, { serve: live, commits: true });
   }
-  const unwanted = ({ id, slot, number }: Generation): boolean =>
-    !failed &&
-    !intent.keepFailed &&
-    number > (own(intent.slots, slot) ?? number) &&
-    !progress.stuck.some(({ subject }) => subject === id);
+  const unwanted = (generation: Generation): boolean => {
+    const isLater = generation.number > (own(intent.slots, generation.slot) ?? generation.number);
+    return isLater && !failed && !intent.keepFailed && !isStuck(progress, generation);
+  };
   const purpose = switches.size === 0 ? "tidy" : failed ? "back" : "rollback";
   // Candidates are given up too, so that no later run resumes one.
   const waiting = state.generations.filter(

@@ -1,7 +1,7 @@
 // What a run remembers between passes. A crash loses it, and nothing that safety needs is only here.
 import { own } from "./data";
 import type { Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
-import { find, type GenerationId, idOf, recordOf, type State } from "./state";
+import { find, type Generation, type GenerationId, idOf, recordOf, type State } from "./state";
 
 export const switchTries = 3;
 
@@ -52,6 +52,10 @@ export function freshProgress(): Progress {
     replan: false,
     gaveUp: [],
   };
+}
+
+export function isStuck({ stuck }: Progress, { id }: Generation): boolean {
+  return stuck.some(({ subject }) => subject === id);
 }
 
 /** A new plan starts its moves afresh. What the run has learnt about the stack stays. */

@@ -6,7 +6,6 @@ const shortest = 4;
 /** Replaces known secrets in text. */
 export class Redactor {
   private readonly secrets = new Set<string>();
-  private pattern: RegExp | undefined;
 
   /** Returns false if it was already known. Each long line of a secret is masked too, as tools reprint them apart. */
   add(secret: string): boolean {
@@ -20,20 +19,23 @@ export class Redactor {
     ]) {
       if (form.length >= shortest) this.secrets.add(form);
     }
-    this.pattern = undefined;
     return true;
   }
 
   redact(text: string): string {
-    if (this.secrets.size === 0) return text;
-    this.pattern ??= new RegExp(
-      [...this.secrets]
-        .sort((a, b) => b.length - a.length)
-        .map((secret) => secret.slice(0, 4096).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"))
-        .join("|"),
-      "g",
-    );
-    return text.replace(this.pattern, placeholder);
+    const spans: [number, number][] = [];
+    for (const secret of this.secrets) {
+      for (let at = text.indexOf(secret); at !== -1; at = text.indexOf(secret, at + 1))
+        spans.push([at, at + secret.length]);
+    }
+    // Secrets that overlap become one placeholder, so that no part of either shows.
+    let masked = "";
+    let done = 0;
+    for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
+      if (start >= done) masked += text.slice(done, start) + placeholder;
+      done = Math.max(done, end);
+    }
+    return masked + text.slice(done);
   }
 
   /** Masks every string in a JSON value, except those under the keys in `verbatim`. */
