@@ -5,7 +5,7 @@ import { startDaemon, stopDaemon } from "../system.js";
 export interface S3 {
   /** On the gateway, so servers reach it too. */
   endpoint: string;
-  /** Each folder in it is a bucket, and each file an object. */
+  /** Each folder in it is a bucket, and each file an object. It sees a change made here within a second. */
   folder: string;
   accessKey: string;
   secretKey: string;
@@ -28,7 +28,8 @@ export async function startS3(parent: string, address: string, options: S3Option
   const folder = mkdtempSync(join(parent, "s3-"));
   for (const bucket of options.buckets ?? ["state"]) mkdirSync(join(folder, bucket));
   const [accessKey, secretKey] = ["lab-access-key", "lab-secret-key"];
-  const command = ["rclone", "serve", "s3", folder, "--addr", `${address}:0`, "--config", "", "--dir-cache-time", "0s"];
+  // With no cache at all, rclone spins on its expiry timer.
+  const command = ["rclone", "serve", "s3", folder, "--addr", `${address}:0`, "--config", "", "--dir-cache-time", "1s"];
   if (!options.anonymous) command.push("--auth-key", `${accessKey},${secretKey}`);
   const listening = /(http:\/\/[\d.]+:\d+)\//;
   const daemon = await startDaemon(command, listening);
