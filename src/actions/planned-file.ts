@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { changedSincePlan, type Entry, stampOf } from "../program/files";
+import { changedSincePlan, type Entry, isUnchanged } from "../program/files";
 
 /** Reads one file of a plan, and proves that its bytes are the planned ones. */
 export class PlannedFile {
@@ -32,7 +32,7 @@ export class PlannedFile {
   /** Call it after the last read. */
   verify(): void {
     const { content, stamp, source } = this.entry;
-    const same = this.hash ? this.hash.digest("hex") === content : stampOf(fstatSync(this.descriptor)) === stamp;
+    const same = this.hash ? this.hash.digest("hex") === content : isUnchanged(stamp, fstatSync(this.descriptor));
     if (!same) throw changedSincePlan(source);
   }
 

@@ -9,6 +9,8 @@ export interface ScanOptions {
   executable?: readonly string[] | undefined;
 }
 
+type Stamp = Pick<fs.Stats, "ino" | "size" | "mtimeMs" | "ctimeMs">;
+
 /** One file, link or folder. */
 export interface Entry {
   /** Relative, with forward slashes, in Unicode's composed form. */
@@ -19,23 +21,23 @@ export interface Entry {
   size: number;
   /** The hash of a file's bytes, or a link's target. */
   content: string;
-  /** While `stampOf` gives this, the file has the same bytes. Absent when it was written too lately to tell. */
-  stamp?: string | undefined;
+  /** While this is unchanged, the file has the same bytes. Absent when it was written too lately to tell. */
+  stamp?: Stamp | undefined;
 }
 
 const alwaysIgnored = [".git", ".DS_Store", "Thumbs.db"];
 // The coarsest clock of a file system in use: a second write within it would leave the same times.
 const clockTick = 2000;
-const hashed = new Map<string, { stamp: string; content: string }>();
+const hashed = new Map<string, { stamp: Stamp; content: string }>();
 let buffer: Buffer | undefined;
 
-export function stampOf(stats: fs.Stats): string {
-  return `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
+export function isUnchanged(stamp: Stamp | undefined, { ino, size, mtimeMs, ctimeMs }: fs.Stats): boolean {
+  return stamp?.ino === ino && stamp.size === size && stamp.mtimeMs === mtimeMs && stamp.ctimeMs === ctimeMs;
 }
 
 /** Lists and hashes a folder or a file. Each folder comes before what it holds, in an order that no machine changes. */
 export function scan(root: string, options: ScanOptions): Entry[] {
-  const ignored = matcher([...alwaysIgnored, ...(options.ignore ?? [])]);
+  const ignored = options.ignore?.length ? matcher([...alwaysIgnored, ...options.ignore]) : undefined;
   const executable = options.executable && matcher(options.executable);
   const entries: Entry[] = [];
 
@@ -48,7 +50,8 @@ export function scan(root: string, options: ScanOptions): Entry[] {
       entries.push({ name, source, type: "link", size: 0, content });
     } else if (stats.isFile()) {
       const runs = executable ? executable(name) : (stats.mode & 0o100) !== 0;
-      entries.push({ name, source, type: runs ? "executable" : "file", size: stats.size, ...hash(source, stats) });
+      const { content, stamp } = hash(source, stats);
+      entries.push({ name, source, type: runs ? "executable" : "file", size: stats.size, content, stamp });
     } else {
       throw new ChangeoverError(`${source} is a socket, a pipe or a device, which cannot be copied.`, {
         fix: `Leave it out with { ignore: [${JSON.stringify(name)}] }.`,
@@ -60,7 +63,9 @@ export function scan(root: string, options: ScanOptions): Entry[] {
     const children = fs
       .readdirSync(folder, { withFileTypes: true })
       .map((child) => ({ child, name: prefix + child.name.normalize("NFC") }))
-      .filter(({ child, name }) => !ignored(child.isDirectory() ? `${name}/` : name))
+      .filter(({ child, name }) =>
+        ignored ? !ignored(child.isDirectory() ? `${name}/` : name) : !alwaysIgnored.includes(child.name),
+      )
       .sort((a, b) => (a.name < b.name ? -1 : 1));
     for (const [index, { child, name }] of children.entries()) {
       const source = folder + path.sep + child.name;
@@ -89,9 +94,8 @@ export function scan(root: string, options: ScanOptions): Entry[] {
 
 /** Stored with generations: a change here rebuilds everyone's servers. */
 export function digestOf(entries: readonly Entry[]): string {
-  const digest = createHash("sha256");
-  for (const entry of entries) digest.update(`${entry.type}\0${entry.name}\0${entry.content}\0`);
-  return digest.digest("hex");
+  const listing = entries.map((entry) => `${entry.type}\0${entry.name}\0${entry.content}\0`);
+  return createHash("sha256").update(listing.join("")).digest("hex");
 }
 
 function matcher(patterns: readonly string[]): (name: string) => boolean {
@@ -101,9 +105,8 @@ function matcher(patterns: readonly string[]): (name: string) => boolean {
 }
 
 function hash(source: string, stats: fs.Stats): Pick<Entry, "content" | "stamp"> {
-  const stamp = stampOf(stats);
   const known = hashed.get(source);
-  if (known?.stamp === stamp) return known;
+  if (known && isUnchanged(known.stamp, stats)) return known;
   const settled = Date.now() - stats.ctimeMs > clockTick;
   const digest = createHash("sha256");
   const file = fs.openSync(source, "r");
@@ -117,6 +120,7 @@ function hash(source: string, stats: fs.Stats): Pick<Entry, "content" | "stamp">
   }
   const content = digest.digest("hex");
   if (!settled) return { content };
+  const stamp = { ino: stats.ino, size: stats.size, mtimeMs: stats.mtimeMs, ctimeMs: stats.ctimeMs };
   hashed.set(source, { stamp, content });
   return { stamp, content };
 }

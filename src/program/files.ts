@@ -4,7 +4,7 @@ import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import { digestOf, type Entry, scan } from "./files-scan";
 
-export { type Entry, stampOf } from "./files-scan";
+export { type Entry, isUnchanged } from "./files-scan";
 
 export interface FilesOptions {
   /** What to leave out, as lines of a .gitignore. `.git`, `.DS_Store` and `Thumbs.db` always are, unless negated. */

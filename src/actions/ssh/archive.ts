@@ -15,7 +15,7 @@ const kinds = {
 /**
  * A tar stream, in GNU's dialect, with the entries under `files/` and then an empty file `complete`, which is there
  * only if every file was as planned. All chunks share one buffer: send each before taking the next.
- * It is written here because the tar packages copy each file through streams, at several times the cost.
+ * Small files are read straight into it, many to a chunk, with no stream or copy for each.
  */
 export function* archive(entries: readonly Entry[]): Generator<{ data: Buffer; sent: number }> {
   const buffer = Buffer.allocUnsafe(chunkSize + headerRoom);
