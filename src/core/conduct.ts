@@ -4,8 +4,9 @@ import { checkHealth, joinNext } from "./cluster";
 import { type Json, own } from "./data";
 import { beginSwitch, commit, expose, mark } from "./ledger";
 import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
+import type { Ledger } from "./records";
 import { retire } from "./retire";
-import { idOf, type State } from "./state";
+import { idOf, liveIn, type State } from "./state";
 import { type BuildStatus, Run, type Served, type Venue } from "./venue";
 
 export async function conduct(pass: Pass, state: State, venue: Venue, committed: () => void): Promise<Outcome> {
@@ -15,14 +16,26 @@ export async function conduct(pass: Pass, state: State, venue: Venue, committed:
   if (failures.length > 0) return { committed: false, failures };
   if (!(await venue.readersMoved())) return { committed: false, failures: [], again: true };
 
-  let ledger = run.ledger;
-  for (const { slot, serve, switches, commits, keepUntil, build } of pass.units.flatMap(({ slots }) => slots)) {
-    if (switches && commits) ledger = commit(ledger, slot, serve, keepUntil);
-    if (build?.mode === "update" && commits) ledger = mark(ledger, slot, build.number, { updating: undefined });
-  }
+  const ledger = pass.units
+    .flatMap(({ slots }) => slots)
+    .reduce((before, order) => final(run, before, order), run.ledger);
   const stuck = await retire(run, ledger, committed);
   if (stuck.length > 0) return { committed: true, failures: stuck };
   return { committed: true, failures: await inEach(pass.units, (unit) => checkHealth(run, unit, "after")) };
+}
+
+/** Records that a slot's readers have moved for good. */
+function final(
+  run: Run,
+  before: Ledger,
+  { slot, serve, switches, commits, keepUntil, build, heals }: SlotOrder,
+): Ledger {
+  if (!switches || !commits) return before;
+  const old = liveIn(run.state, slot);
+  const ledger = commit(before, slot, serve, keepUntil);
+  if (build?.mode === "update") return mark(ledger, slot, build.number, { updating: undefined });
+  const dead = old !== undefined && old.number !== serve && (heals || run.down.has(old.id));
+  return dead ? mark(ledger, slot, old.number, { dead }) : ledger;
 }
 
 async function inEach<T>(items: T[], act: (item: T) => Promise<Failure[]>): Promise<Failure[]> {

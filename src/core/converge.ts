@@ -40,7 +40,7 @@ export async function recover(world: World): Promise<Start> {
   return { state: await world.read(), doubt };
 }
 
-/** Passes that neither finish a move nor fail. A run that needs more is going in circles. */
+/** Passes in a row that finish no move, not counting those that a resource failed in. A run that needs more is going in circles. */
 const idlePasses = 12;
 
 export async function converge(world: World, initial: Intent, start: Start): Promise<Ending> {
@@ -89,6 +89,6 @@ export async function converge(world: World, initial: Intent, start: Start): Pro
     state = await world.read();
     progress = advance(progress, decision, { ...result, committed }, state);
     if (committed && decision.units.some(({ confirm }) => confirm)) idle = 0;
-    else if (result.failures.length === 0) idle++;
+    else if (!progress.stale) idle++;
   }
 }

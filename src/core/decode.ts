@@ -54,6 +54,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           updating: flag,
           joined: z.optional(json),
           keepUntil: z.optional(z.number()),
+          dead: flag,
           retiring: flag,
           retired: flag,
           results: z.optional(table(json)),

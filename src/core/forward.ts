@@ -118,7 +118,8 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
     const { build, serve, trial, switches, activate } = workOn(state, progress, goal, move);
     const commits = trial === undefined && !carriesTrial;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
-    return { slot, unit: unit.name, member, build, serve, trial, switches, activate, commits, keepUntil };
+    const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
+    return { slot, unit: unit.name, member, build, serve, trial, switches, activate, commits, keepUntil, heals };
   });
   const leaving = slotsIn(move).filter((slot) => liveIn(state, slot));
   return {
@@ -171,8 +172,9 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
     return stateOf(state, generation) === "tainted" && goal.keepFailed;
   };
   const built = new Set([...orders.values()].flatMap(({ slot, build }) => (build ? [idOf(slot, build.number)] : [])));
+  // A generation that is built uses what the gates show, whatever it used before.
   const others = state.generations.filter(({ id }) => !built.has(id));
-  const held = withUsed(state, others.filter(stays));
+  const held = withUsed(others, others.filter(stays));
   return {
     kind: "forward",
     purpose: "apply",

@@ -66,7 +66,22 @@ function finish(state: State, { doubt }: Progress): Pass | undefined {
   return switches.size > 0 ? settlePass(state, { purpose: "finish", switches, skipRetire: [] }) : undefined;
 }
 
+/** Readers that an earlier run left on a rejected generation do not wait there for a build. */
+function retreat(goal: Goal, state: State): Pass | undefined {
+  const switches = waysBack(goal, state);
+  const isOnRejected = (slot: string): boolean => {
+    const { live, switching, marks } = recordOf(state, slot) ?? {};
+    const shown = switching?.shown?.trial ?? switching?.shown?.serve;
+    return shown !== undefined && shown !== live && marks?.[shown]?.rejected === true;
+  };
+  if (![...switches.keys()].some(isOnRejected)) return undefined;
+  for (const order of switches.values()) order.recheck = order.build === undefined;
+  return settlePass(state, { purpose: "back", switches, skipRetire: [] });
+}
+
 function proceed(goal: Goal, state: State, progress: Progress, now: number): Decision {
+  const back = progress.stayPut || progress.repeating ? undefined : retreat(goal, state);
+  if (back) return back;
   const forward = forwardPass(goal, state, progress, now);
   if (movesNow(goal, state, progress).size > 0) {
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
@@ -75,7 +90,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
     const unwanted = (generation: Generation): boolean => !isWanted(goal, state, progress, generation, now);
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
-    return going.some((generation) => stateOf(state, generation) !== "kept") ? tidy : forward;
+    return going.some((generation) => !marksOf(state, generation).keepUntil) ? tidy : forward;
   }
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
   return !progress.applied || refreshCandidates || forward.remove.length > 0 ? forward : { kind: "end" };
@@ -88,11 +103,11 @@ function canGoBack(state: State, unit: UnitGoal, slot: string): boolean {
   return unit.members !== undefined && slotsOf(state, unit.name).some((other) => liveIn(state, other));
 }
 
-/** After a failure: readers go back, and then what was blamed is removed. */
-function unwind(goal: Goal, state: State, progress: Progress): Decision {
+/** Every open switch that can be undone. */
+function waysBack(goal: Goal, state: State): Map<string, Switch> {
   const switches = new Map<string, Switch>();
   const returning = new Set<string>();
-  for (const unit of progress.gaveUp.includes("back") ? [] : goal.units) {
+  for (const unit of goal.units) {
     for (const slot of slotsOf(state, unit.name).filter((slot) => canGoBack(state, unit, slot))) {
       switches.set(slot, { serve: liveIn(state, slot)?.number, commits: true });
       returning.add(unit.name);
@@ -105,6 +120,12 @@ function unwind(goal: Goal, state: State, progress: Progress): Decision {
     const build = { number: live.number, mode: "update", reason: "changed", why: "going back" } as const;
     switches.set(unit.name, { serve: live.number, commits: true, build });
   }
+  return switches;
+}
+
+/** After a failure: readers go back, and then what was blamed is removed. */
+function unwind(goal: Goal, state: State, progress: Progress): Decision {
+  const switches = progress.gaveUp.includes("back") ? new Map() : waysBack(goal, state);
   const unwanted = (generation: Generation): boolean => {
     const marks = marksOf(state, generation);
     if (isStuck(progress, generation)) return false;

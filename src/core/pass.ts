@@ -32,6 +32,8 @@ export interface SlotOrder extends Place {
   /** The switch is final once it is confirmed. */
   commits: boolean;
   keepUntil?: number | undefined;
+  /** The live generation is being replaced because it is unhealthy. */
+  heals?: boolean | undefined;
 }
 
 export interface UnitOrder {

@@ -29,6 +29,8 @@ export interface Progress {
   recovered: boolean;
   /** The last forward pass stopped short of its commit, and is to be run again. */
   repeating: boolean;
+  /** Readers could not be taken off a rejected generation before the deployment. */
+  stayPut: boolean;
   /** A generation that the plan relied on failed its checks. */
   replan: boolean;
   /** Settle passes that failed, and are not tried again. */
@@ -49,6 +51,7 @@ export function freshProgress(): Progress {
     doubt: false,
     recovered: false,
     repeating: false,
+    stayPut: false,
     replan: false,
     gaveUp: [],
   };
@@ -128,8 +131,13 @@ function achieved(before: Progress, pass: Pass, outcome: Outcome, after: State):
 function afterFailedSettle(progress: Progress, pass: Pass, committed: boolean, failures: Failure[]): Progress {
   const giveUp = (purpose: Pass["purpose"]): Progress => ({ ...progress, gaveUp: [...progress.gaveUp, purpose] });
   // While a reader may be somewhere that the state does not show, no way back can be trusted.
-  if (pass.purpose === "finish") return progress.doubt ? failed(giveUp("back"), failures) : progress;
-  // Tidying up before a deployment is a courtesy: the forward pass removes the same things.
+  if (pass.purpose === "finish" && progress.doubt) return failed(giveUp("back"), failures);
+  if (pass.purpose === "finish") {
+    const unfit = among(failures, "verify").flatMap(({ subject }) => subject ?? []);
+    return { ...progress, replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
+  }
+  // Going back or tidying up before a deployment is a courtesy: the forward pass puts the same things right.
+  if (pass.purpose === "back" && progress.failures.length === 0) return { ...progress, stayPut: true };
   if (pass.purpose === "tidy" && progress.failures.length === 0) return giveUp("tidy");
   return failed(giveUp(committed ? "tidy" : pass.purpose), failures);
 }

@@ -62,6 +62,8 @@ export interface Marks {
   /** Its outputs, stored before it first tried to join a cluster. */
   joined?: Json | undefined;
   keepUntil?: number | undefined;
+  /** It was unhealthy when it stopped serving, so a failed retire step does not keep it. */
+  dead?: boolean | undefined;
   retiring?: boolean | undefined;
   retired?: boolean | undefined;
   /** The results of its activate steps. */

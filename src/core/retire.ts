@@ -4,8 +4,8 @@ import { own } from "./data";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
 import type { Ledger } from "./records";
-import type { Generation } from "./state";
-import type { Run } from "./venue";
+import { type Generation, marksOf, recordOf, stateOf } from "./state";
+import type { Run, Served } from "./venue";
 
 /** `switched` is the ledger with the pass's switches committed. */
 export async function retire(run: Run, switched: Ledger, committed: () => void): Promise<Failure[]> {
@@ -53,9 +53,17 @@ function drains(run: Run, generation: Generation): boolean {
   return isDue(run, generation) && run.marks(slot, number).served === true && run.has(slot, number, "retire");
 }
 
-function peersOf(run: Run, { slot }: Generation): ReturnType<typeof servingMembers> {
-  const unit = run.pass.units.find(({ name, cluster }) => cluster && name === own(run.ledger.slots, slot)?.unit);
-  return unit ? servingMembers(run, unit) : [];
+/** The cluster that a member leaves: those that serve, or before any does, those that are verified and wait to. */
+function peersOf(run: Run, { slot }: Generation): Served[] {
+  const { pass, state } = run;
+  const unit = pass.units.find(({ name, cluster }) => cluster && name === recordOf(state, slot)?.unit);
+  if (!unit) return [];
+  const serving = servingMembers(run, unit);
+  if (serving.length > 0) return serving;
+  return state.generations
+    .filter((other) => pass.hold.includes(other.id) && recordOf(state, other.slot)?.unit === unit.name)
+    .filter((other) => stateOf(state, other) === "verified" && marksOf(state, other).joined !== undefined)
+    .map((other) => run.served(other, other.number));
 }
 
 function leaves(run: Run, generation: Generation): boolean {
@@ -64,15 +72,10 @@ function leaves(run: Run, generation: Generation): boolean {
 }
 
 async function retireOne(run: Run, generation: Generation): Promise<Failure[]> {
-  const { id, slot, number } = generation;
+  const { slot, number } = generation;
   const drained = drains(run, generation) ? (await run.steps(slot, number, "retire")).failures : [];
   // A member that was found dead has nothing to drain, and must still leave.
-  const dead =
-    run.down.has(id) ||
-    run.pass.units.some(({ slots }) =>
-      slots.some((order) => order.slot === slot && order.build?.reason === "unhealthy"),
-    );
-  if (drained.length > 0 && !dead) return drained;
+  if (drained.length > 0 && !run.marks(slot, number).dead) return drained;
   return leaves(run, generation)
     ? run.venue.membership("leave", run.served({ slot }, number), peersOf(run, generation))
     : [];

@@ -32,7 +32,7 @@ export function settlePass(state: State, { purpose, switches = new Map(), unwant
   };
   const others = state.generations.filter(({ slot, number }) => switches.get(slot)?.build?.number !== number);
   const staying = others.filter((generation) => serving(generation) || !unwanted?.(generation));
-  const held = withUsed(state, staying);
+  const held = withUsed(others, staying);
   const ids = others.map(({ id }) => id);
   return {
     kind: "settle",

@@ -148,9 +148,9 @@ export function stateOf(state: State, generation: Generation): GenerationState {
   return generation.number > (live ?? 0) && marks.keepUntil === undefined ? "verified" : "kept";
 }
 
-/** The given generations, with all that they use. */
-export function withUsed(state: State, roots: Generation[]): Set<GenerationId> {
-  const byId = new Map(state.generations.map((generation) => [generation.id, generation]));
+/** The roots, with all that they use among the given generations. */
+export function withUsed(generations: Generation[], roots: Generation[]): Set<GenerationId> {
+  const byId = new Map(generations.map((generation) => [generation.id, generation]));
   const found = new Set(roots.map(({ id }) => id));
   for (const id of found) for (const used of byId.get(id)?.uses ?? []) found.add(used);
   return found;
