@@ -40,7 +40,7 @@ export async function recover(world: World): Promise<Start> {
   return { state: await world.read(), doubt };
 }
 
-/** Passes in a row that finish no move, not counting those that a resource failed in. A run that needs more is going in circles. */
+/** A run is going in circles after this many passes in a row in which no move finishes and no resource fails. */
 const idlePasses = 12;
 
 export async function converge(world: World, initial: Intent, start: Start): Promise<Ending> {
@@ -48,11 +48,8 @@ export async function converge(world: World, initial: Intent, start: Start): Pro
   let intent = initial;
   let progress: Progress = { ...freshProgress(), doubt: start.doubt };
   for (let idle = 0; ; ) {
-    if (intent.kind === "up")
-      state = withRenames(
-        state,
-        intent.goal.units.flatMap(({ slots }) => slots),
-      );
+    const slots = intent.kind === "up" ? intent.goal.units.flatMap((unit) => unit.slots) : [];
+    state = withRenames(state, slots);
     if (idle === idlePasses) {
       idle++;
       const failure: Failure = {

@@ -46,7 +46,9 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       ...place,
       last: count,
       live: z.optional(count),
-      switching: z.optional(z.object({ to: z.optional(count), exposed: z.array(count), shown: z.optional(showing) })),
+      switching: z.optional(
+        z.object({ to: z.optional(count), exposed: z.array(count), shown: z.optional(showing), opened: flag }),
+      ),
       marks: table(
         z.object({
           served: flag,

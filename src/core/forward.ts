@@ -46,7 +46,10 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     const serving = slots.some((slot) => liveIn(state, slot));
     const isDone = (other: UnitGoal): boolean =>
       movesLeft(other, progress).length <= (!serving && moveOf(other) ? 1 : 0);
-    const halted = serving && state.generations.some((other) => slots.includes(other.slot) && isStuck(progress, other));
+    // A failed retire step halts a roll, but not in the middle of a move.
+    const midway = progress.repeating && slots.some((slot) => recordOf(state, slot)?.switching);
+    const stuck = state.generations.some((other) => slots.includes(other.slot) && isStuck(progress, other));
+    const halted = serving && stuck && !midway;
     return upstream.every(isDone) && !halted ? move : undefined;
   };
   const moves = new Map<string, Move>();
@@ -98,8 +101,8 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
   if (live === undefined) return { switches: isOpen, activate: isOpen };
   const sealed = find(state, slot, live)?.seal !== undefined;
-  const switches = isOpen && sealed;
   const described = goal.matches === live && verified === undefined;
+  const switches = isOpen && (sealed || described);
   const mode = sealed ? (switches ? "resume" : "same") : "adopt";
   const build = described ? buildOf(goal, mode, live) : undefined;
   return { build, serve: sealed || described ? live : undefined, switches, activate: switches };

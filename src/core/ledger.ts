@@ -28,7 +28,7 @@ export function allocate(ledger: Ledger, { slot, unit, member }: Place, number: 
 
 /** Written before activate steps run: from here on, going back must activate the live generation again. */
 export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined): Ledger {
-  return change(ledger, slot, ({ switching }) => ({ switching: { exposed: [], ...switching, to } }));
+  return change(ledger, slot, ({ switching }) => ({ switching: { exposed: [], ...switching, to, opened: false } }));
 }
 
 /** Written before the gate opens: from here on, readers may be on what it shows. */
@@ -36,7 +36,7 @@ export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
   const to = shown.trial ?? shown.serve;
   const opened = change(ledger, slot, ({ switching }) => {
     const earlier = switching?.exposed.filter((number) => number !== to) ?? [];
-    return { switching: { to, shown, exposed: to === undefined ? earlier : [...earlier, to] } };
+    return { switching: { to, shown, opened: true, exposed: to === undefined ? earlier : [...earlier, to] } };
   });
   return to === undefined ? opened : mark(opened, slot, to, { served: true });
 }

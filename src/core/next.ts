@@ -32,7 +32,7 @@ export function next(intent: Intent, stored: State, progress: Progress, now: num
   if (progress.stale) return { kind: "refresh" };
   const state = withRejected(stored, progress.rejected);
   if (intent.kind === "destroy") return nextOfDestroy(intent, state, progress);
-  const halfMade = progress.recovered ? undefined : finish(state, progress);
+  const halfMade = progress.recovered ? undefined : finish(intent, state, progress);
   if (halfMade) return halfMade;
   if (intent.kind === "rollback") return nextOfRollback(intent, state, progress);
   if (progress.replan) return { kind: "replan" };
@@ -53,15 +53,15 @@ export function withRejected(state: State, rejected: GenerationId[]): State {
  * So a run first repeats any switch that an earlier one left half made, and then the state and the cloud agree.
  * Where a reader is suspected of having moved already, a failed check is no reason to leave that unrecorded.
  */
-function finish(state: State, { doubt }: Progress): Pass | undefined {
+function finish(intent: Intent, state: State, { doubt }: Progress): Pass | undefined {
   const switches = new Map<string, Switch>();
-  for (const [slot, { switching }] of Object.entries(state.ledger.slots)) {
-    if (!switching?.shown) continue;
+  for (const [slot, { unit, switching }] of Object.entries(state.ledger.slots)) {
+    const hasGate = intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
+    if (!switching?.opened || !switching.shown || !hasGate) continue;
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
     const usable = switching.to === undefined || (isIntact(state, arriving) && !marksOf(state, arriving).rejected);
-    if (usable && switching.to === (trial ?? serve))
-      switches.set(slot, { serve, trial, commits: false, recheck: !doubt });
+    if (usable) switches.set(slot, { serve, trial, commits: false, recheck: !doubt });
   }
   return switches.size > 0 ? settlePass(state, { purpose: "finish", switches, skipRetire: [] }) : undefined;
 }
@@ -86,7 +86,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (movesNow(goal, state, progress).size > 0) {
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
     const creates = forward.units.some(({ slots }) => slots.some(({ build }) => build?.mode === "create"));
-    if (!creates || progress.repeating || progress.gaveUp.includes("tidy")) return forward;
+    if (!creates || progress.gaveUp.includes("tidy")) return forward;
     const unwanted = (generation: Generation): boolean => !isWanted(goal, state, progress, generation, now);
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));

@@ -1,6 +1,6 @@
 // What a run remembers between passes. A crash loses it, and nothing that safety needs is only here.
 import { own } from "./data";
-import type { Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
+import type { BuildOrder, Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
 import { find, type Generation, type GenerationId, idOf, recordOf, type State } from "./state";
 
 export const switchTries = 3;
@@ -10,6 +10,8 @@ export interface Progress {
   moves: Record<string, number>;
   /** By slot: the generation that this run has verified. */
   verified: Record<string, number>;
+  /** The generations that this run has set out to create. */
+  created: GenerationId[];
   /** A forward pass has run to its end. */
   applied: boolean;
   /** The last forward pass showed `candidates` a generation that has since gone. */
@@ -41,6 +43,7 @@ export function freshProgress(): Progress {
   return {
     moves: {},
     verified: {},
+    created: [],
     applied: false,
     candidatesStale: false,
     failures: [],
@@ -62,8 +65,8 @@ export function isStuck({ stuck }: Progress, { id }: Generation): boolean {
 }
 
 /** A new plan starts its moves afresh. What the run has learnt about the stack stays. */
-export function replanned({ rejected, stuck, gaveUp }: Progress): Progress {
-  return { ...freshProgress(), rejected, stuck, gaveUp, recovered: true };
+export function replanned({ created, rejected, stuck, gaveUp }: Progress): Progress {
+  return { ...freshProgress(), created, rejected, stuck, gaveUp, recovered: true };
 }
 
 /** Folds a finished pass into the run's progress. `after` is the state that the pass left. */
@@ -75,8 +78,10 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
     stuck: [...before.stuck, ...stuck],
     // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
     stale: among(failures, "switch", "create", "resource").length > 0,
+    created: [...before.created, ...builtIn(pass, "create")],
     recovered: true,
-    tries: 0,
+    // Tidying up between two tries of a switch does not start the count again.
+    tries: pass.purpose === "tidy" ? before.tries : 0,
   };
   if (among(failures, "interrupted").length > 0) return failed(progress, failures);
   if (pass.kind === "forward") Object.assign(progress, achieved(before, pass, outcome, after));
@@ -89,9 +94,8 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
   if (failures.length === 0) return progress;
   if (pass.kind === "settle") return afterFailedSettle(progress, pass, outcome.committed, failures);
 
-  const resumed = slotsOf(pass).flatMap(({ slot, build }) =>
-    build?.mode === "resume" ? idOf(slot, build.number) : [],
-  );
+  // What an earlier run left may have gone bad since, and is built again. What this run built gets no second try.
+  const resumed = builtIn(pass, "resume").filter((id) => !before.created.includes(id));
   const unfit = among(failures, "verify").flatMap(({ subject }) => resumed.filter((id) => id === subject));
   if (unfit.length === failures.length) return { ...progress, replan: true, rejected: [...before.rejected, ...unfit] };
   const blamed = pass.units.flatMap((unit) => blame(unit, failures, after));
@@ -108,6 +112,10 @@ function failed(progress: Progress, failures: Failure[]): Progress {
 
 function slotsOf(pass: Pass): SlotOrder[] {
   return pass.units.flatMap(({ slots }) => slots);
+}
+
+function builtIn(pass: Pass, mode: BuildOrder["mode"]): GenerationId[] {
+  return slotsOf(pass).flatMap(({ slot, build }) => (build?.mode === mode ? idOf(slot, build.number) : []));
 }
 
 /** What a forward pass got done, whether or not it failed. */

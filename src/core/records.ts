@@ -84,6 +84,8 @@ export interface Switching {
   exposed: number[];
   /** What the gate showed when it last opened. */
   shown?: Showing | undefined;
+  /** The gate has opened since the switch last began, so activate steps have passed. */
+  opened?: boolean | undefined;
 }
 
 /** A slot is a unit, or one member of a fleet: the place that one generation at a time fills. */

@@ -177,7 +177,13 @@ export class Referee {
     return this.world.sim.program.every((spec) => {
       const isFine = (server: Server) =>
         this.isCurrent(server, spec) && !server.dead && !this.stack.marksOf(server).rejected;
-      return !spec.heal && this.hasMembers(spec) && this.stack.liveOf(spec).every(isFine);
+      // A candidate that is as good as the live generation is finished, and its readers are built for it.
+      const rivals = this.stack.servers.filter((other) => other.role === spec.role && !this.stack.isLive(other));
+      return (
+        this.hasMembers(spec) &&
+        this.stack.liveOf(spec).every(isFine) &&
+        !rivals.some((other) => this.isCurrent(other, spec))
+      );
     });
   }
 

@@ -98,7 +98,7 @@ export class Stack {
 
   /** A server from before the stack had units. */
   unowned(role: string) {
-    return this.servers.find((server) => server.role === role && !server.birth);
+    return this.servers.find((server) => server.role === role && server.exists && !server.birth);
   }
 
   marksOf(server: Server) {

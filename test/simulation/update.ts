@@ -106,7 +106,7 @@ export class Update implements Venue {
   async open(unit: UnitOrder, served: Served[]) {
     this.engine.begin(`open ${unit.name}`);
     const spec = this.specOf(unit.name);
-    if (!spec) return;
+    if (!spec || this.pass.purpose === "destroy") return;
     const percent = served.some(({ onTrial }) => onTrial) ? unit.percent : undefined;
     const target = { servers: served.map((member) => this.serverOf(member)), percent };
     this.gates.set(spec.role, target);
