@@ -1,5 +1,30 @@
+import { joinSession } from "./program/session";
+
 export * from "./actions";
+export type { Json } from "./core/data";
 export type { Duration } from "./core/duration";
 export { ChangeoverError, type ErrorDetails, type ExitCode } from "./core/errors";
+export type { Failure, Phase } from "./core/pass";
+export type { Reason } from "./core/records";
+export type { GenerationState } from "./core/state";
+export type { Batch, Rollout, Stage } from "./core/strategy";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./program/action";
 export { type Files, type FilesOptions, files } from "./program/files";
+export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";
+export type { Generation, MemberGeneration } from "./program/generation";
+export type { Lifecycle } from "./program/group";
+export type { StepReport } from "./program/protocol";
+export type { CheckOptions, RetireOptions, StepOptions } from "./program/step-options";
+export {
+  type CanaryOptions,
+  canary,
+  inPlace,
+  type RollingOptions,
+  rolling,
+  type Strategy,
+  type Trial,
+} from "./program/strategies";
+export { Unit, type UnitArgs } from "./program/unit";
+export * from "./run";
+
+joinSession();

@@ -38,13 +38,6 @@ export class Redactor {
     return masked + text.slice(done);
   }
 
-  /** Masks every string in a JSON value, except those under the keys in `verbatim`. */
-  redactAll<T>(value: T, verbatim: ReadonlySet<string>): T {
-    return JSON.parse(
-      JSON.stringify(value, (key, item) => (typeof item === "string" && !verbatim.has(key) ? this.redact(item) : item)),
-    );
-  }
-
   /** For text that arrives in pieces: whatever could be the start of a secret is kept back until more comes. */
   stream(): { write(chunk: string): string; end(): string } {
     let kept = "";

@@ -24,11 +24,6 @@ test.each([
   expect(knowing(...secrets).redact(text)).toBe(masked);
 });
 
-test("masks the strings in a value, except under verbatim keys", () => {
-  const event = { type: "step", lines: ["a step"], count: 1 };
-  expect(knowing("step").redactAll(event, new Set(["type"]))).toEqual({ ...event, lines: ["a [secret]"] });
-});
-
 test("a stream is masked the same however it is cut", () => {
   const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom("x", "y"), minLength, maxLength });
   const property = fc.property(fc.array(text(4, 7), { maxLength: 3 }), fc.array(text(0, 6)), (secrets, chunks) => {

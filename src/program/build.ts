@@ -1,0 +1,271 @@
+// One run of a unit's `build` function: its resources, its steps, and the seal that ends it.
+import * as pulumi from "@pulumi/pulumi";
+import { type Json, own, secretsIn, unknownValue } from "../core/data";
+import type { Failure } from "../core/pass";
+import { type Birth, encode, type Seal, type StoredStep, type Timing } from "../core/records";
+import { idOf, slotOf } from "../core/state";
+import type { BuildStatus } from "../core/venue";
+import { type Action, isFunctionCall } from "./action";
+import { fingerprintOf, isUnchanged, type Provision } from "./fingerprint";
+import { GenerationResource, type StepPhase } from "./generation";
+import { here, misuse } from "./location";
+import { encodeName, generationName } from "./names";
+import { type BuildDirective, type Draft, types } from "./protocol";
+import type { Session } from "./session";
+import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "./step-options";
+import { type Deferred, deferred, later, type Reading, toData } from "./values";
+
+export interface Blueprint {
+  unit: string;
+  member: string | undefined;
+  parent: pulumi.Resource;
+  inputs?: unknown;
+  build(gen: GenerationResource, inputs: never): unknown;
+  cluster: boolean;
+  /** Aliases that find the resources which this unit adopts. */
+  adopt: pulumi.Alias | undefined;
+  formerly: string | undefined;
+  where: () => string | undefined;
+}
+
+interface Step {
+  phase: StepPhase;
+  name: string;
+  kind: string;
+  args: Promise<Json>;
+  timing: Timing;
+  optional: boolean | undefined;
+  /** How many resources were declared before it. */
+  after: number;
+  result: Deferred<Json | undefined>;
+}
+
+export class Build {
+  readonly slot: string;
+  readonly id: string;
+  readonly generation: GenerationResource;
+  /** What `build` returned. */
+  readonly outputs: Promise<Json>;
+  readonly memory: Map<string, string>;
+  private readonly resources: { resource: pulumi.Resource; urn: Promise<string> }[] = [];
+  private readonly steps: Step[] = [];
+  private readonly names = new Set<string>();
+  private readonly sources: pulumi.Output<unknown>[] = [];
+  private readonly waiting = new Set<{ label: string }>();
+  private readonly results: Record<string, Json> = {};
+  private readonly joined = deferred();
+  private declaring = true;
+  private sealed = false;
+  private joining: Json | undefined;
+  private failure: Failure | undefined;
+  private draft: Seal | undefined;
+
+  constructor(
+    private readonly session: Session,
+    readonly blueprint: Blueprint,
+    readonly order: BuildDirective,
+  ) {
+    const { unit, member, parent, inputs, where } = blueprint;
+    const { number, reason, why, mode, stored } = order;
+    this.slot = slotOf(unit, member);
+    this.id = idOf(this.slot, number);
+    this.memory = new Map(Object.entries(stored?.seal?.memory ?? {}));
+    const birth: Birth = stored?.birth ?? {
+      ...{ unit, member, number, reason, why },
+      name: generationName(pulumi.getProject(), pulumi.getStack(), this.slot, number),
+      createdAt: session.link.directive.now,
+      adopted: mode === "adopt" || undefined,
+    };
+    this.generation = new GenerationResource(birth, (...step) => this.declare(...step), {
+      parent,
+      aliases: stored ? [stored.urn] : [],
+      dependsOn: order.waits ? session.released.promise : [],
+    });
+    const read = this.read(inputs, { what: `The inputs of ${unit}`, where, resources: "id" });
+    const returned = session.within(this, () => blueprint.build(this.generation, (inputs ?? {}) as never));
+    if (!(returned instanceof Promise)) this.declaring = false;
+    this.outputs = this.read(returned, { what: `What ${unit} returns from build`, where, resources: "properties" });
+    void this.live(read, returned);
+  }
+
+  get status(): BuildStatus {
+    if (this.failure) return { phase: "failed", failure: this.failure };
+    if (this.joining !== undefined) return { phase: "joining", outputs: this.joining };
+    const waitsFor = [...this.waiting][0]?.label;
+    return this.draft && waitsFor === undefined ? { phase: "ready" } : { phase: "waiting", waitsFor };
+  }
+
+  get record(): Seal {
+    if (!this.draft) throw new Error(`${this.id} is not ready.`);
+    return this.draft;
+  }
+
+  /** Called from the constructor of every resource under the generation. */
+  track(resource: pulumi.Resource, label: string): void {
+    if (this.sealed) {
+      throw misuse(
+        `${label} was declared under ${this.id} after that had been verified.`,
+        "If it waits for another unit's outputs, add those to this unit's inputs.",
+      );
+    }
+    const urn = Promise.resolve().then(() => toData(resource.urn, { what: label, resources: "id" }) as Promise<string>);
+    this.resources.push({ resource, urn: this.wait(label, urn) });
+  }
+
+  /** The build is not ready before `promise` resolves. */
+  wait<T>(label: string, promise: Promise<T>): Promise<T> {
+    const entry = { label };
+    this.waiting.add(entry);
+    return promise.finally(() => this.waiting.delete(entry));
+  }
+
+  hasJoined(): void {
+    this.joining = undefined;
+    this.joined.resolve();
+  }
+
+  /** Gives activate steps their results, once the gate opens. */
+  activated(results: Record<string, Json> | undefined): void {
+    for (const { phase, name, result } of this.steps) {
+      if (phase === "activate") result.resolve(results ? own(results, name) : unknownValue);
+    }
+  }
+
+  /** Stores the fact that the generation is verified, in the same checkpoint as its resources. */
+  async seal(): Promise<Draft> {
+    const { record: seal, generation, resources, blueprint } = this;
+    this.sealed = true;
+    const inputs = {
+      record: pulumi.secret(encode(seal)),
+      // Carries no data. It makes the seal depend on whatever the inputs and steps have read.
+      reads: pulumi.unsecret(pulumi.all(this.sources.map((source) => source.apply(() => true))).apply(() => true)),
+    };
+    const marker = new pulumi.ComponentResource(types.seal, encodeName(this.slot), inputs, {
+      parent: generation,
+      dependsOn: resources.map(({ resource }) => resource),
+    });
+    const [urn, sealUrn] = (await toData([generation.urn, marker.urn], { what: this.id, resources: "id" })) as [
+      string,
+      string,
+    ];
+    return { seal, urn, sealUrn, formerly: blueprint.formerly };
+  }
+
+  private read(value: unknown, reading: Reading): Promise<Json> {
+    return toData(value, { ...reading, sources: this.sources });
+  }
+
+  private declare<Result>(
+    phase: StepPhase,
+    name: string,
+    action: Action,
+    options: (CheckOptions & RetireOptions) | undefined,
+  ): pulumi.Output<Result> {
+    const { unit } = this.blueprint;
+    checkStep(unit, name, action, this.names);
+    if (!this.declaring) {
+      throw misuse(
+        `Step "${name}" of ${unit} was declared after build had returned.`,
+        "Declare it directly in build, and pass Outputs as its arguments.",
+      );
+    }
+    if (isFunctionCall(action) && (phase === "activate" || phase === "retire")) {
+      throw misuse(
+        `The ${phase} step "${name}" is a function, which cannot be stored for a later run.`,
+        "Make it with defineAction.",
+      );
+    }
+    const what = `step "${name}"`;
+    const timing = timingOf(what, phase === "verify" ? "check" : phase === "retire" ? "retire" : "step", options);
+    const args = this.wait(
+      `the arguments of ${what}`,
+      this.read(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" }),
+    );
+    const result = deferred<Json | undefined>();
+    if (phase === "retire") result.resolve(undefined);
+    this.steps.push({
+      phase,
+      name,
+      kind: action.kind,
+      args,
+      timing,
+      optional: options?.optional,
+      after: this.resources.length,
+      result,
+    });
+    return later(result.promise);
+  }
+
+  private async live(reading: Promise<Json>, returned: unknown): Promise<void> {
+    const inputs = await this.wait("its inputs", reading);
+    this.session.steps.mask(secretsIn(inputs));
+    await this.wait("its build function", Promise.resolve(returned instanceof Promise ? returned : undefined));
+    this.declaring = false;
+    await toData(this.generation.urn, { what: this.id, resources: "id" });
+    const provisions: Provision[] = [];
+    for (const step of this.steps.filter(({ phase }) => phase === "provision")) {
+      const provision = { name: step.name, kind: step.kind, args: await step.args };
+      provisions.push(provision);
+      if (!(await this.take(step, this.provisions(provision)))) return;
+    }
+    if (this.blueprint.cluster && this.order.mode === "create" && !this.session.isSurvey) {
+      this.joining = await this.wait("what build returns", this.outputs);
+      await this.joined.promise;
+    }
+    for (const step of this.steps.filter(({ phase }) => phase === "verify")) {
+      if (!(await this.take(step, this.order.mode !== "same"))) return;
+    }
+    const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
+    const steps = stored.map(async ({ phase, name, kind, args, timing, optional }) => ({
+      phase,
+      name,
+      kind,
+      args: await args,
+      timing,
+      optional,
+    }));
+    this.draft = {
+      fingerprint: fingerprintOf(inputs, provisions),
+      outputs: await this.wait("what build returns", this.outputs),
+      results: this.results,
+      steps: (await Promise.all(steps)) as StoredStep[],
+      memory: Object.fromEntries(this.memory),
+    };
+  }
+
+  private provisions(step: Provision): boolean {
+    const { mode, stored, dirty } = this.order;
+    if (mode !== "update") return mode === "create";
+    return dirty === true || !stored?.seal || !isUnchanged(step, stored.seal.fingerprint);
+  }
+
+  /** Runs a step if it is `due`, or else repeats its stored result. Returns false if it failed. */
+  private async take(step: Step, due: boolean): Promise<boolean> {
+    const { phase, name, kind, timing } = step;
+    const { mode, stored } = this.order;
+    const args = await step.args;
+    await Promise.all(this.resources.slice(0, step.after).map(({ urn }) => urn));
+    let result = own(stored?.seal?.results, name);
+    if (this.session.isSurvey) {
+      if (!stored) result = unknownValue;
+    } else if (due) {
+      const outcome = await this.session.steps.run({
+        subject: this.id,
+        phase,
+        name,
+        kind,
+        args,
+        timing,
+        memory: this.memory,
+        scope: this.session.scope,
+      });
+      this.failure = outcome.failure;
+      if (outcome.failure) return false;
+      // Resources may have been made from the first result, so a second check does not replace it.
+      if (mode !== "resume") result = outcome.result;
+    }
+    if (result !== undefined) this.results[name] = result;
+    step.result.resolve(result);
+    return true;
+  }
+}

@@ -1,0 +1,134 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Duration } from "../core/duration";
+import { faultIn, weightsFor } from "../core/strategy";
+import type { Action } from "./action";
+import type { MemberGeneration } from "./generation";
+import { Group, type GroupArgs, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
+import { checkKeys, misuse } from "./location";
+import { types } from "./protocol";
+import { sessionFor } from "./session";
+import { type CheckOptions, type StepOptions, timingOf } from "./step-options";
+import { rolling, type Strategy } from "./strategies";
+
+/** How members enter and leave clustered software. `self` and `peers` are what `build` returned. */
+export interface Cluster<Member> extends StepOptions {
+  /** Runs on all the first members at once. `peers` includes `self`. */
+  bootstrap(self: Member, peers: Member[]): Action | Action[];
+  /** Runs on each later member in turn, after it is provisioned and before it is verified. */
+  join(self: Member, peers: Member[]): Action | Action[];
+  /** Runs before a member that tried to join is deleted. It may be dead or never have joined, so work through `peers`. */
+  leave(self: Member, peers: Member[]): Action | Action[];
+}
+
+export interface FleetArgs<Inputs, Outputs> extends Lifecycle {
+  /** A number of members, or their keys. */
+  size: number | readonly string[];
+  /** A change to any of these changes every member. */
+  inputs?: Inputs;
+  /** Declares one generation of one member. */
+  build(gen: MemberGeneration, inputs: Inputs): Outputs;
+  /** Defaults to `rolling({ batch: 1 })`. */
+  update?: Strategy<NoInfer<pulumi.Unwrap<Outputs>>>;
+  /** Tells whether a member is healthy. Defaults to its verify steps. */
+  health?(member: NoInfer<pulumi.Unwrap<Outputs>>): Action | Action[];
+  /** How long the members have to be healthy after a change. Defaults to "2m". */
+  healthTimeout?: Duration;
+  /** No healthy member is taken out unless this many others are healthy. Defaults to "majority" in a cluster. */
+  minHealthy?: number | "majority";
+  cluster?: Cluster<NoInfer<pulumi.Unwrap<Outputs>>>;
+}
+
+const mostMembers = 1000;
+
+/** A set of members that are created together and changed in turn. Each has generations of its own. */
+export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.ComponentResource {
+  readonly #group: Group;
+
+  constructor(name: string, args: FleetArgs<Inputs, Outputs>, opts: pulumi.ComponentResourceOptions = {}) {
+    const session = sessionFor(name);
+    const groupArgs = checked(name, args as FleetArgs<unknown, unknown>);
+    super(types.fleet, name, {}, withoutAliases(opts));
+    this.#group = new Group(session, this, name, groupArgs, opts);
+  }
+
+  /** What `build` returned, for each serving member. A canary comes right after the member that it will replace. */
+  get members(): pulumi.Output<pulumi.Unwrap<Outputs>[]> {
+    return this.#group.gated((served) => served.map(({ outputs }) => outputs));
+  }
+
+  /** Each member's share of the traffic, in the order of `members`: whole numbers that add up to about 100. */
+  get weights(): pulumi.Output<number[]> {
+    return this.#group.gated((served, percent) =>
+      weightsFor(
+        served.map(({ onTrial }) => onTrial),
+        percent,
+      ),
+    );
+  }
+
+  /** What `build` returned for every generation, the unverified ones included. For allow-lists that a new server needs. */
+  get candidates(): pulumi.Output<pulumi.Unwrap<Outputs>[]> {
+    return this.#group.candidates();
+  }
+
+  /** Polls after each batch's switch until it passes. If it fails, that batch goes back. */
+  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
+    return this.#group.addConfirm(name, action, options);
+  }
+}
+
+function keysOf(name: string, size: unknown): string[] {
+  if (typeof size === "number" && Number.isInteger(size) && size >= 0 && size <= mostMembers)
+    return Array.from({ length: size }, (_, index) => String(index));
+  if (
+    Array.isArray(size) &&
+    size.every((key) => typeof key === "string" && key !== "") &&
+    new Set(size).size === size.length
+  )
+    return [...size];
+  const shown = pulumi.Output.isInstance(size) ? "an Output" : JSON.stringify(size);
+  throw misuse(
+    `The size of ${name} is ${shown}, which makes no sense.`,
+    `Give a whole number from 0 to ${mostMembers}, or a list of different keys such as ["a", "b"].`,
+  );
+}
+
+function checked(name: string, args: FleetArgs<unknown, unknown>): GroupArgs {
+  checkKeys(`Fleet "${name}"`, args, [...lifecycleKeys, "size", "health", "healthTimeout", "minHealthy", "cluster"]);
+  const members = keysOf(name, args.size);
+  const strategy = args.update ?? rolling();
+  const wanted = args.minHealthy ?? (args.cluster ? "majority" : undefined);
+  const minHealthy = wanted === "majority" ? Math.floor(members.length / 2) + 1 : wanted;
+  if (minHealthy !== undefined && !(Number.isInteger(minHealthy) && minHealthy >= 0)) {
+    throw misuse(`The minHealthy of ${name} is ${JSON.stringify(wanted)}.`, 'Give a whole number, or "majority".');
+  }
+  if (members.length > 0 && typeof strategy.stages === "function") {
+    const stages = strategy.stages({ outdated: members, size: members.length });
+    const fault = faultIn(stages, members);
+    if (fault)
+      throw misuse(`The strategy of ${name} gave a plan that cannot run: ${fault}.`, "Correct its stages function.");
+    const batch = Math.max(...stages.map((stage) => stage.members.length));
+    if (members.length - batch < (minHealthy ?? 0)) {
+      throw misuse(
+        `No roll of ${name} could keep ${minHealthy} healthy: it has ${members.length} members and changes ${batch} at a time.`,
+        "Lower minHealthy or the batch, or add members. A member counts as down while it is changed.",
+      );
+    }
+  }
+  const healthTiming = timingOf(`the health check of ${name}`, "check", { timeout: args.healthTimeout ?? "2m" });
+  if (!args.cluster) return { ...args, members, strategy, minHealthy, healthTiming };
+  const { bootstrap, join, leave, ...options } = args.cluster;
+  if (![bootstrap, join, leave].every((step) => typeof step === "function")) {
+    throw misuse(`The cluster of ${name} needs bootstrap, join and leave.`, "Give each as (self, peers) => action.");
+  }
+  if (args.keepPrevious !== undefined)
+    throw misuse(`${name} is a cluster, so it cannot keep previous members.`, "Remove keepPrevious.");
+  return {
+    ...args,
+    members,
+    strategy,
+    minHealthy,
+    healthTiming,
+    clusterTiming: timingOf(`the cluster of ${name}`, "step", options),
+  };
+}

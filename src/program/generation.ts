@@ -1,0 +1,73 @@
+import * as pulumi from "@pulumi/pulumi";
+import { type Birth, encode, type Reason } from "../core/records";
+import { slotOf } from "../core/state";
+import type { Action } from "./action";
+import { encodeName, generationType } from "./names";
+import type { CheckOptions, RetireOptions, StepOptions } from "./step-options";
+
+/** One built instance of a unit. Give it as the `parent` of every resource that `build` creates. */
+export interface Generation extends pulumi.ComponentResource {
+  /** A DNS-safe name of at most 32 characters, unique to the stack, the unit and this generation. */
+  readonly name: string;
+  readonly number: number;
+  /** Why this generation was built. It stays the same for the generation's whole life. */
+  readonly reason: Reason;
+  /** Runs once, after the resources and provision steps that are declared before it. */
+  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result>;
+  /** Polls after provisioning until it passes. Only then can anything outside see the generation. */
+  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result>;
+  /** Runs before every switch to this generation, a rollback included. */
+  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result>;
+  /** Runs before this generation is deleted, if it ever served. That is in a later run, so the Output is always undefined. */
+  retire<Result>(name: string, action: Action<Result>, options?: RetireOptions): pulumi.Output<Result | undefined>;
+}
+
+/** A generation of one member of a fleet. */
+export interface MemberGeneration extends Generation {
+  /** The member's key. With a numeric size, "0", "1" and so on. */
+  readonly member: string;
+}
+
+export type StepPhase = "provision" | "verify" | "activate" | "retire";
+
+type Declare = <Result>(
+  phase: StepPhase,
+  name: string,
+  action: Action,
+  options: (CheckOptions & RetireOptions) | undefined,
+) => pulumi.Output<Result>;
+
+export class GenerationResource extends pulumi.ComponentResource implements MemberGeneration {
+  readonly name: string;
+  readonly number: number;
+  readonly reason: Reason;
+  readonly member: string;
+  readonly #declare: Declare;
+
+  constructor(birth: Birth, declare: Declare, opts: pulumi.ComponentResourceOptions) {
+    // The slot that it was born in, so that renaming the unit changes no URN.
+    const slot = slotOf(birth.unit, birth.member);
+    super(generationType(slot, birth.number), encodeName(slot), { record: encode(birth) }, opts);
+    this.name = birth.name;
+    this.number = birth.number;
+    this.reason = birth.reason;
+    this.member = birth.member as string;
+    this.#declare = declare;
+  }
+
+  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
+    return this.#declare("provision", name, action, options);
+  }
+
+  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
+    return this.#declare("verify", name, action, options);
+  }
+
+  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
+    return this.#declare("activate", name, action, options);
+  }
+
+  retire<Result>(name: string, action: Action<Result>, options?: RetireOptions): pulumi.Output<Result | undefined> {
+    return this.#declare("retire", name, action, options);
+  }
+}

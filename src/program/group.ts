@@ -1,0 +1,251 @@
+// What a unit and a fleet have in common: their builds, their gate and their confirm steps.
+import * as pulumi from "@pulumi/pulumi";
+import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
+import type { Duration } from "../core/duration";
+import type { Declaration } from "../core/goal";
+import type { Timing } from "../core/records";
+import { slotOf } from "../core/state";
+import type { Served, StepsOutcome } from "../core/venue";
+import type { Action } from "./action";
+import { type Blueprint, Build } from "./build";
+import { here, misuse } from "./location";
+import type { BuildDirective, Declared, Opening } from "./protocol";
+import type { Session } from "./session";
+import { type CheckOptions, checkStep, durationOf, timingOf } from "./step-options";
+import type { Strategy } from "./strategies";
+import { type Deferred, deferred, later, toData, toOutput } from "./values";
+
+/** The options that units and fleets share. */
+export interface Lifecycle {
+  /** Keeps the previous generation for this long after a switch, so that `changeover rollback` needs no build. */
+  keepPrevious?: Duration;
+  /** With "stop", a failed switch or confirm step leaves everything as it is. Defaults to "rollback". */
+  onFailure?: "rollback" | "stop";
+  /** Rebuilds a generation that is older than this. */
+  maxAge?: Duration;
+  /** Lets `changeover watch` replace a live generation that keeps failing its verify steps. */
+  heal?: boolean;
+}
+
+export const lifecycleKeys: string[] = ["inputs", "build", "update", "keepPrevious", "onFailure", "maxAge", "heal"];
+
+/** A fleet's own steps, as actions for given members. */
+export interface Hooks {
+  health?: ((member: never) => Action | Action[]) | undefined;
+  healthTiming?: Timing | undefined;
+  cluster?:
+    | Partial<Record<"bootstrap" | "join" | "leave", (self: never, peers: never[]) => Action | Action[]>>
+    | undefined;
+  clusterTiming?: Timing | undefined;
+}
+
+export interface GroupArgs extends Lifecycle, Pick<Blueprint, "inputs" | "build">, Hooks {
+  members?: string[] | undefined;
+  minHealthy?: number | undefined;
+  strategy: Strategy<never>;
+  adopt?: boolean | undefined;
+}
+
+/** Takes the names that a unit had before out of its aliases. Its generations keep their URNs, so Pulumi needs none. */
+export function withoutAliases(opts: pulumi.ComponentResourceOptions): pulumi.ComponentResourceOptions {
+  const { aliases: _, ...rest } = opts;
+  return rest;
+}
+
+function formerNames({ aliases = [] }: pulumi.ComponentResourceOptions): string[] {
+  const names = aliases.map((alias) =>
+    typeof alias === "string" ? alias.split("::").slice(3).join("::") : (alias as pulumi.Alias).name,
+  );
+  return names.filter((name) => typeof name === "string");
+}
+
+export class Group {
+  readonly builds: Build[] = [];
+  /** Resolves when the gate opens. It stays pending, and is never rejected, if that never happens. */
+  readonly seals: Promise<pulumi.Resource[]>;
+  readonly formerNames: string[];
+  private readonly gate = deferred<Opening>();
+  private readonly declaration: Declaration;
+  private readonly where = here();
+  private readonly confirms: {
+    name: string;
+    action: Action;
+    args: { data?: Json };
+    timing: Timing;
+    result: Deferred<Json | undefined>;
+  }[] = [];
+  private readonly confirmNames = new Set<string>();
+
+  constructor(
+    private readonly session: Session,
+    readonly resource: pulumi.Resource,
+    readonly name: string,
+    readonly args: GroupArgs,
+    opts: pulumi.ComponentResourceOptions,
+  ) {
+    const { members, minHealthy, onFailure = "rollback" } = args;
+    if (typeof args.build !== "function")
+      throw misuse(`${name} has no build function.`, "Add build(gen, inputs) { … }.");
+    if (onFailure !== "rollback" && onFailure !== "stop")
+      throw misuse(`The onFailure of ${name} is ${JSON.stringify(onFailure)}.`, 'Use "rollback" or "stop".');
+    if (typeof args.strategy?.stages !== "function")
+      throw misuse(`The update of ${name} is not a strategy.`, "Use rolling(), inPlace() or canary({ … }).");
+    const maxAge = args.maxAge === undefined ? undefined : durationOf(args.maxAge, `The maxAge of ${name}`);
+    if (maxAge === 0)
+      throw misuse(`The maxAge of ${name} is zero, so every run would rebuild it.`, 'Give a time such as "7d".');
+    this.declaration = {
+      ...{ name, members, onFailure, minHealthy, maxAge },
+      keepPrevious: durationOf(args.keepPrevious ?? "0s", `The keepPrevious of ${name}`),
+      cluster: args.cluster !== undefined,
+      heal: args.heal === true,
+      readsCandidates: false,
+    };
+    this.formerNames = formerNames(opts).filter((former) => former !== name);
+    this.seals = this.gate.promise.then(({ seals }) => seals.map((urn) => new pulumi.DependencyResource(urn)));
+    session.add(this);
+    for (const member of members ?? [undefined]) {
+      const { order, formerly } = this.orderFor(member);
+      if (!order) continue;
+      const adopt = args.adopt ? { parent: opts.parent ?? pulumi.rootStackResource } : undefined;
+      const { inputs, build } = args;
+      const blueprint = {
+        unit: name,
+        member,
+        parent: resource,
+        inputs,
+        build,
+        cluster: this.declaration.cluster,
+        adopt,
+        formerly,
+        where: this.where,
+      };
+      this.builds.push(new Build(session, blueprint, order));
+    }
+  }
+
+  get declared(): Declared {
+    return { ...this.declaration, where: this.where() };
+  }
+
+  get slots(): string[] {
+    return (this.args.members ?? [undefined]).map((member) => slotOf(this.name, member));
+  }
+
+  open(opening: Opening): void {
+    const { members = [] } = this.args;
+    const rank = ({ member }: Served): number =>
+      members.includes(member ?? "") ? members.indexOf(member ?? "") : members.length;
+    this.gate.resolve({ ...opening, served: opening.served?.toSorted((a, b) => rank(a) - rank(b)) });
+    for (const build of this.builds) build.activated(opening.served?.find(({ id }) => id === build.id)?.results);
+    for (const { name, result } of this.confirms) {
+      if (opening.confirmed) result.resolve(own(opening.confirmed, name));
+      else if (this.session.isSurvey) result.resolve(unknownValue);
+    }
+  }
+
+  /** An Output that waits for the gate, and depends on the seals of the generations that serve. */
+  gated<T>(pick: (served: Served[], percent: number) => Json | undefined): pulumi.Output<T> {
+    this.noteReader();
+    const opened = Promise.all([this.gate.promise, this.seals]).then(([{ served, percent }, seals]) =>
+      pulumi.all(seals.map(({ urn }) => urn)).apply(() => toOutput(served ? pick(served, percent) : unknownValue)),
+    );
+    return pulumi.output(opened) as pulumi.Output<T>;
+  }
+
+  /** A unit's outputs. Each field is an Output of its own, so that one secret field does not make the others secret. */
+  outputs<T>(): pulumi.Output<T> {
+    const whole = this.gated<T>(([served]) => served?.outputs ?? undefined);
+    return new Proxy(whole, {
+      get: (target, key) => {
+        const lifted = Reflect.get(target, key);
+        if (typeof key !== "string" || key in target || !pulumi.Output.isInstance(lifted)) return lifted;
+        return this.gated(([served]) => fieldOf(served?.outputs, key));
+      },
+    });
+  }
+
+  /** A build that reads this unit is not complete before the gate opens: an `apply` may still add resources to it. */
+  noteReader(): void {
+    const reader = this.session.current;
+    if (reader && !this.builds.includes(reader)) void reader.wait(`the outputs of ${this.name}`, this.gate.promise);
+  }
+
+  candidates<T>(): pulumi.Output<T[]> {
+    this.declaration.readsCandidates = true;
+    const existing = own(this.session.link.directive.existing, this.name) ?? [];
+    return later(Promise.all(this.builds.map(({ outputs }) => outputs)).then((built) => [...existing, ...built]));
+  }
+
+  addConfirm<Result>(name: string, action: Action<Result>, options: CheckOptions | undefined): pulumi.Output<Result> {
+    checkStep(this.name, name, action, this.confirmNames);
+    const what = `step "${name}"`;
+    const step = {
+      name,
+      action,
+      args: {} as { data?: Json },
+      timing: timingOf(what, "check", options),
+      result: deferred<Json | undefined>(),
+    };
+    this.confirms.push(step);
+    if (this.session.hasIdled)
+      throw misuse(
+        `The confirm step "${name}" is declared too late.`,
+        "Declare it outside any apply, and pass Outputs as its arguments.",
+      );
+    void toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" }).then(
+      (data) => {
+        step.args.data = data;
+      },
+    );
+    return later(step.result.promise);
+  }
+
+  async confirm(): Promise<StepsOutcome> {
+    const results: Record<string, Json> = {};
+    for (const { name, action, args, timing, result } of this.confirms) {
+      if (args.data === undefined) {
+        const message = "Its arguments wait for something that never finishes.";
+        return { results, failures: [{ phase: "confirm", subject: this.name, step: name, message }] };
+      }
+      const outcome = await this.session.runStep({
+        subject: this.name,
+        phase: "confirm",
+        name,
+        kind: action.kind,
+        args: args.data,
+        timing,
+      });
+      if (outcome.failure) return { results, failures: [outcome.failure] };
+      results[name] = outcome.result;
+      result.resolve(outcome.result);
+      // The next step may take this result as an argument.
+      await new Promise(setImmediate);
+    }
+    return { results, failures: [] };
+  }
+
+  private orderFor(member: string | undefined): { order: BuildDirective | undefined; formerly?: string | undefined } {
+    const { kind, builds, counters, planned } = this.session.link.directive;
+    const slot = slotOf(this.name, member);
+    if (kind === "forward" && !planned.includes(slot)) {
+      throw misuse(
+        `${slot} was not in the plan.`,
+        "Declare units outside any apply, so that a preview sees them, and run again.",
+      );
+    }
+    const order = own(builds, slot);
+    if (order || kind !== "survey") return { order };
+    const formerly = this.formerNames.map((name) => slotOf(name, member)).find((former) => own(builds, former));
+    if (formerly) return { order: own(builds, formerly), formerly };
+    return { order: { mode: "create", number: (own(counters, slot) ?? 0) + 1, reason: "first", why: "" } };
+  }
+}
+
+function fieldOf(data: Json | undefined, key: string): Json | undefined {
+  if (data === unknownValue) return data;
+  if (isRecord(data) && secretKey in data) {
+    const field = fieldOf(data[secretKey], key);
+    return field === undefined ? undefined : { [secretKey]: field };
+  }
+  return data === null || data === undefined ? undefined : own(Object(data), key);
+}

@@ -1,0 +1,39 @@
+import * as path from "node:path";
+import { fileURLToPath } from "node:url";
+import { ChangeoverError } from "../core/errors";
+
+const library = path.resolve(__dirname, "..") + path.sep;
+
+/** The first frame of a stack trace that is in the user's own code, as "index.ts:12". */
+export function locationIn(stack: string | undefined): string | undefined {
+  for (const [, file = "", line] of (stack ?? "").matchAll(
+    /^\s*(?:at (?:async )?(?:.*? \()?)?((?:file:\/\/|\/|[A-Z]:\\).*?):(\d+)(?::\d+)?(?:\)|: ERROR.*)?$/gm,
+  )) {
+    const absolute = file.startsWith("file:") ? fileURLToPath(file.replace(/\?.*/, "")) : file;
+    if (absolute.startsWith(library) || absolute.includes(`${path.sep}node_modules${path.sep}`)) continue;
+    return `${path.relative(".", absolute)}:${line}`;
+  }
+  return undefined;
+}
+
+/** Remembers the caller. Reading a stack trace is slow, so that waits until someone asks. */
+export function here(): () => string | undefined {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 40;
+  const trace = new Error();
+  Error.stackTraceLimit = limit;
+  return () => locationIn(trace.stack);
+}
+
+/** An error in the user's program, at the place that called the library. */
+export function misuse(message: string, fix: string): ChangeoverError {
+  return new ChangeoverError(message, { fix, where: here()() });
+}
+
+/** Refuses what a type checker would have, since programs run without one. */
+export function checkKeys(what: string, given: unknown, allowed: readonly string[]): void {
+  if (typeof given !== "object" || given === null)
+    throw misuse(`${what} must be an object.`, `It takes ${allowed.join(", ")}.`);
+  const stranger = Object.keys(given).find((key) => !allowed.includes(key));
+  if (stranger !== undefined) throw misuse(`${what} has no option "${stranger}".`, `It takes ${allowed.join(", ")}.`);
+}

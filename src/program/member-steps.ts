@@ -1,0 +1,127 @@
+// Steps that the command asks for on generations that exist: stored steps, and a fleet's own.
+import { type Json, reveal, secretsIn } from "../core/data";
+import { messageOf } from "../core/errors";
+import type { Failure, Phase } from "../core/pass";
+import type { StoredStep, Timing } from "../core/records";
+import type { Served, StepsOutcome } from "../core/venue";
+import { type Action, definitionOf } from "./action";
+import type { Session } from "./session";
+import { timingOf } from "./step-options";
+import { toData } from "./values";
+
+/** Enough to ride out a dropped packet, and short enough not to wait on a dead server. */
+const briefly: Timing = { timeout: 10_000, retries: 1, interval: 500, stableFor: 0 };
+
+export async function runStored(
+  session: Session,
+  generation: Served,
+  phase: StoredStep["phase"],
+  health?: Timing,
+): Promise<StepsOutcome> {
+  const results: Record<string, Json> = {};
+  const memory = new Map(Object.entries(generation.memory));
+  for (const step of generation.steps.filter((step) => step.phase === phase)) {
+    const asHealth = health && { phase: "health" as const, timing: health, quiet: health === briefly };
+    const outcome = await session.runStep({ ...step, subject: generation.id, memory, ...asHealth });
+    if (!outcome.failure) results[step.name] = outcome.result;
+    else if (step.optional)
+      session.link.channel.tell("warn", `The optional step "${step.name}" of ${generation.id} failed.`);
+    else return { results, failures: [outcome.failure] };
+  }
+  return { results, failures: [] };
+}
+
+interface Task {
+  subject: string;
+  phase: Phase;
+  name: string;
+  timing: Timing;
+  memory?: Map<string, string> | undefined;
+  quiet?: boolean;
+}
+
+async function runActions(session: Session, task: Task, make: () => Action | Action[]): Promise<Failure[]> {
+  const { subject, phase, name } = task;
+  let actions: Action[];
+  try {
+    actions = [make()].flat();
+    if (!actions.every((action) => definitionOf(action?.kind)))
+      throw new Error("It must return an action, or a list of them.");
+  } catch (error) {
+    return [{ subject, phase, step: name, message: session.steps.redactor.redact(messageOf(error)) }];
+  }
+  for (const [index, { kind, args }] of actions.entries()) {
+    const data = await toData(args, { what: `An argument of ${name}`, resources: "properties" });
+    const { failure } = await session.runStep({
+      ...task,
+      name: actions.length > 1 ? `${name} ${index + 1}` : name,
+      kind,
+      args: data,
+    });
+    if (failure) return [failure];
+  }
+  return [];
+}
+
+function outputsOf(session: Session, { outputs }: Served): never {
+  session.steps.mask(secretsIn(outputs));
+  return reveal(outputs) as never;
+}
+
+export async function isHealthy(session: Session, member: Served, patient: boolean): Promise<boolean> {
+  const { health, healthTiming } = session.group(member.unit)?.args ?? {};
+  const timing = patient && healthTiming ? healthTiming : briefly;
+  if (!health) return (await runStored(session, member, "verify", timing)).failures.length === 0;
+  const task: Task = {
+    subject: member.id,
+    phase: "health",
+    name: "health",
+    timing,
+    quiet: !patient,
+    memory: new Map(Object.entries(member.memory)),
+  };
+  return (await runActions(session, task, () => health(outputsOf(session, member)))).length === 0;
+}
+
+export async function changeMembership(
+  session: Session,
+  phase: "bootstrap" | "join" | "leave",
+  member: Served,
+  peers: Served[],
+): Promise<Failure[]> {
+  const group = session.group(member.unit);
+  const { cluster, clusterTiming: timing } = group?.args ?? {};
+  const step = cluster?.[phase];
+  if (!step || !timing) return [];
+  const build = group?.builds.find(({ id }) => id === member.id);
+  const task: Task = {
+    subject: member.id,
+    phase,
+    name: phase,
+    timing,
+    memory: build?.memory ?? new Map(Object.entries(member.memory)),
+  };
+  const failures = await runActions(session, task, () =>
+    step(
+      outputsOf(session, member),
+      peers.map((peer) => outputsOf(session, peer)),
+    ),
+  );
+  if (failures.length === 0) build?.hasJoined();
+  return failures;
+}
+
+export function judge(session: Session, unit: string, onTrial: Served[], percent: number): Promise<Failure[]> {
+  const strategy = session.group(unit)?.args.strategy;
+  const task: Task = {
+    subject: unit,
+    phase: "trial",
+    name: `${percent}%`,
+    timing: timingOf("a trial", "step", { timeout: "24h" }),
+  };
+  return runActions(
+    session,
+    task,
+    () => strategy?.judge?.({ members: onTrial.map((member) => outputsOf(session, member)), percent }) ?? [],
+  );
+}

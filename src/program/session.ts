@@ -1,0 +1,162 @@
+// The library's side of one pass: what the program has declared, and the answers to the command.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { writeSync } from "node:fs";
+import * as pulumi from "@pulumi/pulumi";
+import { ChangeoverError } from "../core/errors";
+import { faultIn } from "../core/strategy";
+import { watchResources } from "./ancestry";
+import type { Build } from "./build";
+import type { Group } from "./group";
+import { misuse } from "./location";
+import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
+import { type Link, linkKey, type ProgramApi, version } from "./protocol";
+import { type StepResult, type StepRun, StepRunner } from "./step-runner";
+import { type Deferred, deferred } from "./values";
+
+export class Session {
+  readonly groups: Group[] = [];
+  readonly steps: StepRunner;
+  /** Builds that wait for a health check depend on this. */
+  readonly released: Deferred<pulumi.Resource[]> = deferred();
+  readonly scope: string = `${pulumi.getProject()}/${pulumi.getStack()}`;
+  hasIdled = false;
+  private readonly building = new AsyncLocalStorage<Build>();
+  private readonly generations = new WeakMap<pulumi.Resource, Build>();
+
+  constructor(readonly link: Link) {
+    this.steps = new StepRunner(link);
+    watchResources(this);
+    Object.assign(link.channel.handlers, this.handlers());
+    link.snapshot = () => {
+      this.hasIdled = true;
+      return {
+        units: this.groups.map(({ declared }) => declared),
+        builds: Object.fromEntries(this.builds.map(({ slot, status }) => [slot, status])),
+      };
+    };
+  }
+
+  get isSurvey(): boolean {
+    return this.link.directive.kind === "survey";
+  }
+
+  /** The build whose function, or one of whose callbacks, is running. */
+  get current(): Build | undefined {
+    return this.building.getStore();
+  }
+
+  within<T>(build: Build, act: () => T): T {
+    this.generations.set(build.generation, build);
+    return this.building.run(build, act);
+  }
+
+  buildOf(generation: pulumi.Resource): Build | undefined {
+    return this.generations.get(generation);
+  }
+
+  group(name: string): Group | undefined {
+    return this.groups.find((group) => group.name === name);
+  }
+
+  add(group: Group): void {
+    const names = (each: Group): string[] => [each.name, ...each.slots, ...each.formerNames];
+    const mine = new Set(names(group));
+    const twice = this.groups.flatMap(names).find((name) => mine.has(name));
+    if (twice !== undefined)
+      throw misuse(
+        `Two units claim the name "${twice}".`,
+        "Give each a name of its own, and remove an alias once its rename is deployed.",
+      );
+    this.groups.push(group);
+  }
+
+  runStep(step: Omit<StepRun, "scope" | "memory"> & { memory?: Map<string, string> | undefined }): Promise<StepResult> {
+    return this.steps.run({ ...step, memory: step.memory ?? new Map(), scope: this.scope });
+  }
+
+  private get builds(): Build[] {
+    return this.groups.flatMap(({ builds }) => builds);
+  }
+
+  private buildIn(slot: string): Build {
+    const build = this.builds.find((each) => each.slot === slot);
+    if (!build) throw new Error(`Nothing builds ${slot}.`);
+    return build;
+  }
+
+  private handlers(): Omit<ProgramApi, "start" | "idle" | "leave"> {
+    return {
+      release: () => this.released.resolve([]),
+      draft: (slot) => this.buildIn(slot).record,
+      seal: (slot) => this.buildIn(slot).seal(),
+      open: (opening) => this.group(opening.unit)?.open(opening),
+      stages: (unit, outdated) => {
+        const group = this.group(unit);
+        const stages = group?.args.strategy.stages({ outdated, size: group.slots.length }) ?? [];
+        const single =
+          group?.args.members === undefined &&
+          stages.some(({ method }) => method === "trial" || method === "deleteFirst");
+        const fault = single ? "a unit can only be replaced, or updated in place" : faultIn(stages, outdated);
+        if (!fault) return stages;
+        throw new ChangeoverError(`The strategy of ${unit} gave a plan that cannot run: ${fault}.`, {
+          where: group?.declared.where,
+        });
+      },
+      steps: (generation, phase) => runStored(this, generation, phase),
+      confirm: async (unit) => this.group(unit)?.confirm() ?? { results: {}, failures: [] },
+      judge: (...args) => judge(this, ...args),
+      membership: (...args) => changeMembership(this, ...args),
+      healthy: (...args) => isHealthy(this, ...args),
+      mask: (secrets) => {
+        for (const secret of secrets) this.steps.redactor.add(secret);
+      },
+      stop: () => this.steps.stop(),
+    };
+  }
+}
+
+const sessionKey: unique symbol = Symbol.for("changeover.session");
+const shared = globalThis as { [linkKey]?: Link; [sessionKey]?: Session };
+
+const refusal = "This program uses changeover, and plain Pulumi would run it without its gates. Nothing was changed.";
+const instead =
+  "Run `changeover up` or `changeover preview`. Other Pulumi commands, such as `config` and `stack output`, work as always.";
+
+/** Joins the pass that runs this process, if one does. Importing the library calls this, before the program declares anything. */
+export function joinSession(): Session | undefined {
+  const link = shared[linkKey];
+  if (!pulumi.runtime.getStackResource()) return undefined;
+  if (!link) {
+    if (!process.env.PULUMI_NODEJS_MONITOR) return undefined;
+    // Throwing would not do: resources that are already declared would still be sent.
+    writeSync(2, `error: ${refusal}\n${instead}\n`);
+    process.exit(2);
+  }
+  if (!shared[sessionKey] && link.version !== version) {
+    throw new ChangeoverError(`The command is changeover ${link.version}, and the program uses ${version}.`, {
+      fix: "Run the project's own copy: npx changeover",
+    });
+  }
+  shared[sessionKey] ??= new Session(link);
+  return shared[sessionKey];
+}
+
+/** The session, for something that the program declares under this name. */
+export function sessionFor(name: string): Session {
+  const session = joinSession();
+  if (!session) throw new ChangeoverError(refusal, { fix: instead });
+  if (typeof name !== "string" || name.trim() === "" || name in Object.prototype) {
+    throw misuse(`${JSON.stringify(name)} cannot be a name.`, 'Give the name first, as in new Unit("web", { … }).');
+  }
+  if (session.current)
+    throw misuse(
+      `${name} is declared inside the build of ${session.current.blueprint.unit}.`,
+      "Declare it beside that unit, and read its outputs.",
+    );
+  if (session.hasIdled)
+    throw misuse(
+      `${name} is declared in an apply that waits for a unit.`,
+      "Declare it outside the apply, and pass the Output in its inputs.",
+    );
+  return session;
+}
