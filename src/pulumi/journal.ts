@@ -1,0 +1,114 @@
+// The run's lock and journal: an update held open on the companion stack, and the components registered in it.
+import * as z from "zod/mini";
+import { decode } from "../core/decode";
+import { ChangeoverError } from "../core/errors";
+import { encode } from "../core/records";
+import { exportStack } from "./checkpoint";
+import { errorFrom, PulumiError } from "./cli";
+import { secretOnWire } from "./secrets";
+import { isMissing, type Stack } from "./stack";
+import { recordIn } from "./stored";
+import { Update } from "./update";
+import { nameOf } from "./urn";
+
+const pageType = "changeover:index:Journal";
+
+/** `whole`: this page replaces all before it. */
+const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });
+
+export interface Pages {
+  entries: unknown[];
+  last: number;
+}
+
+/** A wrong passphrase here, where the stack itself opens, means that the stack's secrets provider was changed. */
+async function explained(stack: Stack, error: unknown): Promise<unknown> {
+  if (!(error instanceof PulumiError && error.kind === "passphrase")) return error;
+  await stack.export();
+  return new ChangeoverError(
+    `The journal in stack ${stack.companionName} is encrypted with another passphrase than the stack.`,
+    {
+      fix: `Run \`pulumi stack change-secrets-provider\` on it too, or drop the history: pulumi stack rm --force ${stack.companionName}`,
+    },
+  );
+}
+
+export async function readJournal(stack: Stack): Promise<Pages> {
+  try {
+    const { resources } = await exportStack(stack.companion, stack.companionName);
+    const pages = resources
+      .filter(({ type }) => type === pageType)
+      .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))
+      .sort((a, b) => a.number - b.number);
+    const first = Math.max(
+      0,
+      pages.findLastIndex(({ whole }) => whole),
+    );
+    return { entries: pages.slice(first).flatMap(({ entries }) => entries), last: pages.at(-1)?.number ?? 0 };
+  } catch (error) {
+    if (isMissing(error)) return { entries: [], last: 0 };
+    throw await explained(stack, error);
+  }
+}
+
+export class Journal {
+  private writing: Promise<void> = Promise.resolve();
+  private queued: unknown[] = [];
+  private last = 0;
+
+  private constructor(private readonly update: Update) {}
+
+  /** Takes the lock, or throws a PulumiError of kind "locked". */
+  static async lock(stack: Stack): Promise<Journal> {
+    const args = ["up", "--stack", stack.companionName, "--yes", "--skip-preview"];
+    const start = (): Promise<Update> => Update.start(stack.companion, { args, onEvent: () => {} });
+    const update = await start().catch(async (error) => {
+      if (!isMissing(error)) throw await explained(stack, error);
+      await stack.ensure();
+      await stack.createCompanion();
+      return start();
+    });
+    return new Journal(update);
+  }
+
+  /** The Pulumi process that holds the lock. */
+  get pid(): number {
+    return this.update.command.pid ?? 0;
+  }
+
+  continueAfter({ last }: Pages): void {
+    this.last = last;
+  }
+
+  /** Resolves once the entry is stored. Entries that come while a write is under way share the next one. */
+  append(entry: unknown): Promise<void> {
+    if (this.queued.push(entry) === 1) this.writing = this.writing.then(() => this.write(false, this.queued.splice(0)));
+    return this.writing;
+  }
+
+  /** Releases the lock. With `entries`, they replace all that the journal held. */
+  async release(entries?: unknown[]): Promise<void> {
+    const folding = this.writing.then(() => entries && this.write(true, entries));
+    await this.update.finish(
+      await folding.then(
+        () => entries !== undefined,
+        () => false,
+      ),
+    );
+  }
+
+  private async write(whole: boolean, entries: unknown[]): Promise<void> {
+    try {
+      await this.update.monitor.record(pageType, String(++this.last), secretOnWire(encode({ whole, entries })));
+    } catch {
+      const { stderr } = await this.update.finish(false);
+      throw new ChangeoverError(
+        `The run's journal cannot be written, so the run has stopped. ${errorFrom(stderr).message}`,
+        {
+          fix: "Check that the backend can be reached and written, then run the same command again.",
+          exitCode: 1,
+        },
+      );
+    }
+  }
+}

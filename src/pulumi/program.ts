@@ -1,0 +1,93 @@
+// The process that runs the user's program for one pass.
+import type { ChildProcess } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import * as path from "node:path";
+import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
+import { ChangeoverError } from "../core/errors";
+import { Channel, type Message } from "../program/channel";
+import type { CommandApi, ProgramApi } from "../program/protocol";
+import { spawnOwned } from "./child";
+import type { Project } from "./project";
+
+function isModule(folder: string): boolean {
+  const manifest = path.join(folder, "package.json");
+  if (existsSync(manifest)) return /"type"\s*:\s*"module"/.test(readFileSync(manifest, "utf8"));
+  return path.dirname(folder) !== folder && isModule(path.dirname(folder));
+}
+
+/** tsx loads TypeScript without checking types. Its CommonJS hook alone needs no loader thread, and starts sooner. */
+function loaderArgs({ typescript, programFolder, entry, nodeArgs }: Project): string[] {
+  if (!typescript || nodeArgs.some((arg) => /^--(import|loader|require)/.test(arg))) return [];
+  const esm = isModule(programFolder) || /\.m[jt]s$/.test(entry);
+  return esm ? ["--import", pathToFileURL(require.resolve("tsx")).href] : ["--require", require.resolve("tsx/cjs")];
+}
+
+export function checkInstalled(project: Project): void {
+  try {
+    createRequire(path.join(project.programFolder, "index.js")).resolve("@pulumi/pulumi/cmd/run");
+  } catch {
+    throw new ChangeoverError(`The project in ${project.programFolder} has no @pulumi/pulumi.`, {
+      fix: "Run `npm install` there.",
+    });
+  }
+}
+
+export class Program {
+  readonly channel: Channel<CommandApi, ProgramApi>;
+  /** Resolves to the exit code, or to the signal that ended the process. */
+  readonly exit: Promise<number | string>;
+  private readonly child: ChildProcess;
+
+  constructor(project: Project, env: NodeJS.ProcessEnv, onOutput: (line: string) => void) {
+    const tsconfig = project.tsconfig && { TSX_TSCONFIG_PATH: path.resolve(project.programFolder, project.tsconfig) };
+    const child = spawnOwned(
+      process.execPath,
+      [...project.nodeArgs, ...loaderArgs(project), path.join(__dirname, "runner.js")],
+      {
+        cwd: project.programFolder,
+        env: {
+          ...env,
+          ...tsconfig,
+          PULUMI_NODEJS_SKIP_COMPONENT_INPUTS: undefined,
+          PULUMI_NODEJS_TYPESCRIPT: undefined,
+        },
+        stdio: ["ignore", "pipe", "pipe", "ipc"],
+      },
+    );
+    this.child = child;
+    this.channel = new Channel((message) => child.connected && child.send(message, () => {}));
+    child.on("message", (message) => void this.channel.receive(message as Message));
+    for (const input of [child.stdout, child.stderr]) if (input) createInterface({ input }).on("line", onOutput);
+    this.exit = new Promise((resolve) => {
+      child.once("error", (error) => resolve(error.message));
+      child.once("exit", (code, signal) => resolve(code ?? signal ?? 1));
+    });
+    void this.exit.then((code) => {
+      this.channel.close(
+        new ChangeoverError(`The program ended early (${typeof code === "number" ? `exit code ${code}` : code}).`),
+      );
+      // Something that it started may hold the pipes open.
+      setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe?.destroy()), 1000).unref();
+    });
+  }
+
+  /** Ends running steps, and what they share. */
+  async stop(): Promise<void> {
+    const timer = setTimeout(() => this.child.kill("SIGKILL"), 10_000);
+    await this.channel.call("stop").catch(() => {});
+    clearTimeout(timer);
+  }
+
+  /** Lets it end as it would under Pulumi. The SDK then checks that no resource was left waiting. */
+  leave(): Promise<number | string> {
+    this.channel.tell("leave");
+    return this.exit;
+  }
+
+  async kill(): Promise<void> {
+    this.child.kill("SIGKILL");
+    await this.exit;
+  }
+}

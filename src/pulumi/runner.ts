@@ -1,0 +1,68 @@
+// The first file of the program's process. It waits for the command's word, then hands over to the SDK's own runner.
+import { createRequire } from "node:module";
+import * as path from "node:path";
+import { Channel, type Message, type SentError, sendable } from "../program/channel";
+import { locationIn } from "../program/location";
+import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../program/protocol";
+
+let onIdle: (() => void) | undefined;
+let leaving = false;
+let error: SentError | undefined;
+
+const channel: Channel<ProgramApi, CommandApi> = new Channel(
+  (message) => process.connected && process.send?.(message, () => {}),
+  holdOpen,
+);
+
+/** Node says `beforeExit` only when nothing keeps it alive, so the channel must not while the command waits for that. */
+function holdOpen(): void {
+  if ((onIdle || leaving) && !channel.isWaiting) process.channel?.unref();
+  else process.channel?.ref();
+}
+
+function reportIdle(): void {
+  const waiting = onIdle;
+  onIdle = undefined;
+  holdOpen();
+  waiting?.();
+}
+
+function noteError(thrown: unknown): void {
+  const sent = sendable(thrown);
+  error ??= { ...sent, where: sent.where ?? locationIn(sent.stack) };
+}
+
+channel.handlers.start = (args, env, directive) => {
+  const link: Link = { version, directive, channel, forceIdle: reportIdle };
+  Object.assign(globalThis, { [linkKey]: link });
+  channel.handlers.idle = async (): Promise<Snapshot> => {
+    await new Promise<void>((resolve) => {
+      onIdle = resolve;
+      holdOpen();
+    });
+    if (process.exitCode) noteError(new Error(`The program set the exit code ${process.exitCode}.`));
+    // Stored steps need the built-in actions, even if the program no longer imports them.
+    if (!link.snapshot && !error && directive.needsLibrary) require(path.join(__dirname, ".."));
+    return { units: [], builds: {}, ...link.snapshot?.(), error };
+  };
+  Object.assign(process.env, env);
+  const runner = createRequire(path.resolve("index.js")).resolve("@pulumi/pulumi/cmd/run");
+  process.argv = [process.execPath, runner, ...args];
+  require(runner);
+};
+
+channel.handlers.leave = () => {
+  leaving = true;
+  holdOpen();
+};
+
+process.on("message", (message) => void channel.receive(message as Message));
+process.on("beforeExit", reportIdle);
+process.on("uncaughtException", noteError);
+process.on("unhandledRejection", noteError);
+// The command has died. Steps get a moment to end what they started.
+process.on(
+  "disconnect",
+  () => void Promise.resolve(channel.handlers.stop?.()).finally(() => process.kill(process.pid, "SIGKILL")),
+);
+process.on("SIGINT", () => {});

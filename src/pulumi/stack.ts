@@ -1,0 +1,177 @@
+// A stack, and the companion stack that holds its run lock and journal.
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import * as path from "node:path";
+import { ChangeoverError } from "../core/errors";
+import { type Checkpoint, exportStack } from "./checkpoint";
+import { PulumiError, pulumi, type Workspace } from "./cli";
+import { findProject, type Project, readYaml } from "./project";
+
+const suffix = ".changeover";
+
+export function pulumiHome(env: NodeJS.ProcessEnv): string {
+  return env.PULUMI_HOME || path.join(env.HOME || homedir(), ".pulumi");
+}
+
+/** The backend that Pulumi will use, if it has one. */
+export function backendOf(env: NodeJS.ProcessEnv, project?: Project): string | undefined {
+  const credentials = path.join(env.PULUMI_CREDENTIALS_PATH || pulumiHome(env), "credentials.json");
+  return (
+    env.PULUMI_BACKEND_URL ||
+    project?.backendUrl ||
+    (existsSync(credentials) && String(readYaml(credentials).current ?? "")) ||
+    undefined
+  );
+}
+
+export function isMissing(error: unknown): boolean {
+  return error instanceof PulumiError && error.kind === "no stack";
+}
+
+export class Stack {
+  readonly workspace: Workspace;
+  private companionFolder: string | undefined;
+
+  private constructor(
+    readonly project: Project,
+    readonly name: string,
+    env: NodeJS.ProcessEnv,
+    readonly configFile: string,
+  ) {
+    this.workspace = { cwd: project.root, env };
+  }
+
+  static async find(
+    cwd: string,
+    name: string | undefined,
+    env: NodeJS.ProcessEnv,
+    configFile?: string,
+  ): Promise<Stack> {
+    const project = findProject(cwd);
+    const chosen = name || env.PULUMI_STACK || (await selected({ cwd: project.root, env }));
+    if (!/^\w[\w./-]*$/.test(chosen) || chosen.endsWith(suffix)) {
+      throw new ChangeoverError(`${JSON.stringify(chosen)} cannot be the stack's name.`, {
+        fix: `Use letters, digits, hyphens, underscores and periods. Names that end in "${suffix}" hold other stacks' journals.`,
+      });
+    }
+    const files = ["yaml", "yml", "json"].map((end) =>
+      path.join(project.configFolder, `Pulumi.${path.posix.basename(chosen)}.${end}`),
+    );
+    return new Stack(
+      project,
+      chosen,
+      env,
+      configFile ? path.resolve(cwd, configFile) : (files.find(existsSync) ?? files[0] ?? ""),
+    );
+  }
+
+  get companionName(): string {
+    return this.name + suffix;
+  }
+
+  /** A project folder of its own, so that the user's configuration neither applies to it nor gains a file. */
+  get companion(): Workspace {
+    const { env } = this.workspace;
+    if (!this.companionFolder) {
+      this.companionFolder = mkdtempSync(path.join(tmpdir(), "changeover-"));
+      writeFileSync(
+        path.join(this.companionFolder, "Pulumi.yaml"),
+        JSON.stringify({ name: this.project.name, runtime: "nodejs" }),
+      );
+      this.copyEncryption();
+    }
+    const absolute = (_: string, folder: string): string => `file://${path.resolve(this.project.root, folder)}`;
+    const passphraseFile =
+      env.PULUMI_CONFIG_PASSPHRASE_FILE && path.resolve(this.project.root, env.PULUMI_CONFIG_PASSPHRASE_FILE);
+    return {
+      cwd: this.companionFolder,
+      env: {
+        ...env,
+        PULUMI_BACKEND_URL: backendOf(env, this.project)?.replace(/^file:\/\/(?![/~])([^?]*)/, absolute),
+        PULUMI_CONFIG_PASSPHRASE_FILE: passphraseFile,
+      },
+    };
+  }
+
+  async export(): Promise<Checkpoint> {
+    try {
+      return await exportStack(this.workspace, this.name);
+    } catch (error) {
+      throw isMissing(error) ? await this.missing() : error;
+    }
+  }
+
+  /** Creates the stack only if it is plainly the project's first: else a wrong name or backend would deploy everything twice. */
+  async ensure(): Promise<Checkpoint> {
+    try {
+      return await exportStack(this.workspace, this.name);
+    } catch (error) {
+      if (!isMissing(error)) throw error;
+      if (Object.keys(this.encryption).length > 0 || (await this.siblings()).length > 0) throw await this.missing();
+      await pulumi(this.workspace, ["stack", "init", "--stack", this.name]);
+      return this.export();
+    }
+  }
+
+  async createCompanion(): Promise<void> {
+    const { secretsprovider } = this.encryption;
+    const workspace = this.companion;
+    this.copyEncryption();
+    await pulumi(workspace, [
+      "stack",
+      "init",
+      "--stack",
+      this.companionName,
+      "--no-select",
+      ...(secretsprovider ? ["--secrets-provider", String(secretsprovider)] : []),
+    ]).catch((error) => {
+      if (!(error instanceof PulumiError && error.stderr.includes("already exists"))) throw error;
+    });
+  }
+
+  close(): void {
+    if (this.companionFolder) rmSync(this.companionFolder, { recursive: true, force: true });
+    this.companionFolder = undefined;
+  }
+
+  private get encryption(): Record<string, unknown> {
+    const settings = existsSync(this.configFile) ? readYaml(this.configFile) : {};
+    return Object.fromEntries(
+      Object.entries(settings).filter(([key]) => ["secretsprovider", "encryptedkey", "encryptionsalt"].includes(key)),
+    );
+  }
+
+  private copyEncryption(): void {
+    writeFileSync(
+      path.join(this.companionFolder ?? "", `Pulumi.${path.posix.basename(this.companionName)}.yaml`),
+      JSON.stringify(this.encryption),
+    );
+  }
+
+  private async siblings(): Promise<string[]> {
+    const stacks: { name: string }[] = JSON.parse(await pulumi(this.workspace, ["stack", "ls", "--json"]));
+    return stacks.map(({ name }) => name).filter((name) => !name.endsWith(suffix));
+  }
+
+  private async missing(): Promise<ChangeoverError> {
+    const others = await this.siblings();
+    return new ChangeoverError(
+      `The project ${this.project.name} has no stack "${this.name}" in this backend${others.length > 0 ? `, only ${others.join(", ")}` : ""}.`,
+      {
+        fix: `Check the name and \`pulumi whoami -v\`. To make a new stack: pulumi stack init ${this.name}`,
+      },
+    );
+  }
+}
+
+async function selected(workspace: Workspace): Promise<string> {
+  try {
+    return (await pulumi(workspace, ["stack", "--show-name"])).trim();
+  } catch (error) {
+    if (!(error instanceof PulumiError && /no stack selected|no stack named|stack select/.test(error.stderr)))
+      throw error;
+    throw new ChangeoverError("No stack is selected.", {
+      fix: "Name one, as in `--stack dev`, or run `pulumi stack select`.",
+    });
+  }
+}

@@ -1,0 +1,100 @@
+import { randomBytes } from "node:crypto";
+import * as path from "node:path";
+import type { Json } from "../core/data";
+import { Redactor } from "../core/redact";
+import { pulumiHome, Stack } from "../pulumi/stack";
+import type { Event, EventBody } from "./events";
+import type { RunOptions } from "./options";
+
+/** The fields that can hold what a program, a server or a provider said. */
+const freeText = new Set(["text", "message", "output", "fix"]);
+
+/** What all parts of one command share. */
+export class Context {
+  readonly redactor = new Redactor();
+  readonly secrets = new Set<string>();
+  readonly startedAt: number = Date.now();
+  /** Sorts by time. */
+  readonly runId: string =
+    `${new Date(this.startedAt).toISOString().replace(/\D/g, "").slice(0, 14)}-${randomBytes(2).toString("hex")}`;
+  readonly listeners: ((event: Event) => void)[] = [];
+  /** The watched values that this run has read, so that it reads each once. */
+  watched: Record<string, Json> = {};
+  /** Runs an operation on the stack. A run that holds the lock makes it take over what a dead run left locked. */
+  unlocked: <T>(operation: () => Promise<T>) => Promise<T> = (operation) => operation();
+  private readonly said = new Set<string>();
+
+  private constructor(
+    readonly stack: Stack,
+    readonly options: RunOptions,
+  ) {
+    if (options.onEvent) this.listeners.push(options.onEvent);
+    this.mask([stack.workspace.env.PULUMI_CONFIG_PASSPHRASE ?? ""].filter((phrase) => phrase.length >= 12));
+  }
+
+  static async use<T>(options: RunOptions, act: (context: Context) => Promise<T>): Promise<T> {
+    const stack = await Stack.find(
+      options.cwd ?? ".",
+      options.stack,
+      { ...process.env, ...options.env },
+      options.configFile,
+    );
+    try {
+      return await act(new Context(stack, options));
+    } finally {
+      stack.close();
+    }
+  }
+
+  /** Outside the project, where `files(".")` would see them change. */
+  get logRoot(): string {
+    return path.join(
+      pulumiHome(this.stack.workspace.env),
+      "changeover",
+      "logs",
+      this.stack.project.name,
+      this.stack.name,
+    );
+  }
+
+  /** The flags that every operation on the stack gets. */
+  get flags(): string[] {
+    const { configFile, parallel } = this.options;
+    return [
+      "--stack",
+      this.stack.name,
+      ...(configFile ? ["--config-file", this.stack.configFile] : []),
+      ...(parallel ? ["--parallel", String(parallel)] : []),
+    ];
+  }
+
+  /** Returns those that are new. */
+  mask(secrets: string[]): string[] {
+    const fresh = secrets.filter((secret) => this.redactor.add(secret));
+    for (const secret of fresh) this.secrets.add(secret);
+    return fresh;
+  }
+
+  redact<T>(value: T): T {
+    return JSON.parse(
+      JSON.stringify(value, (key, item) =>
+        freeText.has(key) && typeof item === "string" ? this.redactor.redact(item) : item,
+      ),
+    );
+  }
+
+  emit(body: EventBody): void {
+    const event: Event = { version: 1, time: new Date().toISOString(), ...this.redact(body) };
+    for (const listener of this.listeners) listener(event);
+  }
+
+  /** A program runs once in each pass, and would repeat itself. `seen` counts what this pass has said. */
+  say(type: "output" | "warning", text: string, seen?: Map<string, number>): void {
+    const count = (seen?.get(text) ?? 0) + 1;
+    seen?.set(text, count);
+    const key = `${count} ${text}`;
+    if (this.said.has(key)) return;
+    if (this.said.size < 10_000) this.said.add(key);
+    this.emit({ type, text });
+  }
+}

@@ -1,0 +1,89 @@
+import { converge } from "../core/converge";
+import { mapValues } from "../core/data";
+import { ChangeoverError } from "../core/errors";
+import { liveIn, recordOf, stateOf } from "../core/state";
+import { pulumi } from "../pulumi/cli";
+import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
+import { Context } from "./context";
+import type { Plan, Result } from "./events";
+import { Interrupted } from "./execution";
+import { leaksIn, leakWarning } from "./leaks";
+import { locked } from "./locked";
+import { operate } from "./operate";
+import type { RunOptions } from "./options";
+import { failureFrom, failureOf, reportResource, subjectsIn } from "./perform";
+import { resourceChange } from "./plan";
+import { refuseProtected } from "./refusals";
+import { approved } from "./up";
+import type { StackWorld } from "./world";
+
+export interface DestroyOptions extends RunOptions {
+  /** Afterwards, removes the stack itself, its configuration file and its history. */
+  remove?: boolean | undefined;
+}
+
+function planFor({ context, stored }: StackWorld): Plan {
+  const { state, checkpoint } = stored;
+  const plain = checkpoint.resources.filter(
+    ({ urn, custom, external }) => custom && !external && !isBookkeeping(urn) && !generationTypeOf(urn),
+  );
+  refuseProtected(stored, state.generations);
+  const guarded = plain.find(({ protect }) => protect);
+  if (guarded)
+    throw new ChangeoverError(`${labelOf(guarded.urn)} is protected, so nothing was destroyed.`, {
+      fix: `To release it: pulumi state unprotect '${guarded.urn}'`,
+    });
+  const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);
+  return {
+    stack: context.stack.name,
+    units: live.map(({ slot, number }) => ({
+      unit: recordOf(state, slot)?.unit ?? slot,
+      member: recordOf(state, slot)?.member,
+      action: "remove",
+      from: number,
+      why: [],
+    })),
+    resources: plain.map(({ urn }) => resourceChange(urn, "delete")),
+    cleanup: state.generations
+      .filter((generation) => !live.includes(generation))
+      .map((generation) => ({ generation: generation.id, state: stateOf(state, generation) })),
+    warnings: leaksIn(checkpoint).map(leakWarning),
+    hasChanges: plain.length + state.generations.length > 0,
+  };
+}
+
+export async function destroy(options: DestroyOptions): Promise<Result> {
+  const result = await locked(options, "destroy", async (world) => {
+    const { context } = world;
+    if (options.refresh) await world.refreshOnly(undefined);
+    const state = await world.read();
+    const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+    if (!(await approved(world, planFor(world)))) return undefined;
+    await world.record({
+      kind: "counters",
+      slots: mapValues(state.ledger.slots, ({ unit, member, last }) => ({ unit, member, last, marks: {} })),
+    });
+    const retired = await converge(world, { kind: "destroy", skipRetire }, { state, doubt: false });
+    if (retired.failures.length > 0) return retired;
+
+    await world.record({ kind: "pass", run: context.runId, purpose: "destroy" });
+    const subjectOf = subjectsIn(state);
+    const faults = await operate(context, "destroy", undefined, (event) =>
+      reportResource(context, event, subjectOf),
+    ).catch((error) => {
+      if (!options.signal?.aborted) throw error;
+      return undefined;
+    });
+    const failures = faults?.map((fault) => failureOf(fault, subjectOf, false, true)) ?? [
+      failureFrom(new Interrupted()),
+    ];
+    return { state: await world.read(), failures, stranded: false };
+  });
+  if (options.remove && result.outcome === "done") {
+    await Context.use(options, async ({ stack }) => {
+      await pulumi(stack.companion, ["stack", "rm", "--stack", stack.companionName, "--yes", "--force"]);
+      await pulumi(stack.workspace, ["stack", "rm", "--stack", stack.name, "--yes"]);
+    });
+  }
+  return result;
+}

@@ -1,0 +1,146 @@
+// The journal's entries, and the history that they tell. Part of the stored format.
+import * as z from "zod/mini";
+import { ChangeoverError } from "../core/errors";
+import type { Ledger } from "../core/records";
+import { fateOf, type Owner } from "../pulumi/owner";
+import type { Event, Result, UnitChange } from "./events";
+
+export interface Started {
+  kind: "started";
+  run: string;
+  at: number;
+  command: string;
+  message?: string | undefined;
+  owner: Owner;
+  /** The Pulumi process that holds the run's lock. */
+  lockPid: number;
+}
+
+export interface StepRecord {
+  subject: string;
+  phase: string;
+  step: string;
+  status: "passed" | "failed";
+  milliseconds?: number | undefined;
+  /** Why it failed. */
+  text?: string | undefined;
+  /** The end of its output. */
+  output?: string | undefined;
+  /** All of its output, on the machine that ran it. */
+  logFile?: string | undefined;
+}
+
+export type Entry =
+  | Started
+  /** `replacing`: the generations that `replace` named, so that the next run finishes the job after a kill. */
+  | { kind: "planned"; run: string; units: UnitChange[]; resources: number; replacing: string[] }
+  | { kind: "pass"; run: string; purpose: string }
+  | ({ kind: "step"; run: string } & StepRecord)
+  | { kind: "ended"; run: string; at: number; outcome: RunRecord["outcome"]; errors: string[] }
+  /** Outlives the stack's own ledger, so that a number is not used again after `destroy`. */
+  | { kind: "counters"; slots: Ledger["slots"] };
+
+export interface RunRecord {
+  id: string;
+  command: string;
+  by: string;
+  message?: string | undefined;
+  startedAt: string;
+  milliseconds?: number | undefined;
+  /** `refused`: it ended with an error before it changed anything. `killed`: it never recorded an end. */
+  outcome: Result["outcome"] | "refused" | "killed" | "running";
+  units: UnitChange[];
+  /** How many plain resources the plan changed. */
+  resources: number;
+  steps: StepRecord[];
+  errors: string[];
+}
+
+export const keptRuns = 20;
+const keptSteps = 100;
+
+const entrySchema = z.looseObject({ kind: z.string() });
+
+export function entriesFrom(raw: unknown[]): Entry[] {
+  if (raw.every((entry) => entrySchema.safeParse(entry).success)) return raw as Entry[];
+  throw new ChangeoverError("The stack's journal is damaged. Nothing was changed.", {
+    fix: "Remove the stack whose name ends in .changeover with `pulumi stack rm --force`. Only the history is lost.",
+    exitCode: 4,
+  });
+}
+
+export function ofKind<Kind extends Entry["kind"]>(entries: Entry[], kind: Kind): (Entry & { kind: Kind })[] {
+  return entries.filter((entry): entry is Entry & { kind: Kind } => entry.kind === kind);
+}
+
+/** The last run, if it has not recorded its end. */
+export function unfinishedIn(entries: Entry[]): Started | undefined {
+  const last = ofKind(entries, "started").at(-1);
+  return last && !ofKind(entries, "ended").some(({ run }) => run === last.run) ? last : undefined;
+}
+
+export function countersIn(entries: Entry[]): Ledger["slots"] {
+  return ofKind(entries, "counters").at(-1)?.slots ?? {};
+}
+
+export function entryFor(run: string, event: Event): Entry | undefined {
+  if (event.type !== "step" || event.status === "started" || event.status === "progress") return undefined;
+  const { subject, phase, step, status, milliseconds, text, logFile } = event;
+  return {
+    kind: "step",
+    run,
+    subject,
+    phase,
+    step,
+    status,
+    milliseconds,
+    text,
+    logFile,
+    output: event.output?.slice(status === "failed" ? -4000 : -1000),
+  };
+}
+
+/** Newest first. */
+export function runsIn(entries: Entry[]): RunRecord[] {
+  const unfinished = unfinishedIn(entries);
+  return ofKind(entries, "started")
+    .reverse()
+    .map((started) => {
+      const own = entries.filter((entry) => "run" in entry && entry.run === started.run);
+      const [ended] = ofKind(own, "ended");
+      const plans = ofKind(own, "planned");
+      return {
+        id: started.run,
+        command: started.command,
+        by: `${started.owner.user}@${started.owner.host}`,
+        message: started.message,
+        startedAt: new Date(started.at).toISOString(),
+        milliseconds: ended && ended.at - started.at,
+        outcome: ended?.outcome ?? (started === unfinished && fateOf(started.owner) !== "dead" ? "running" : "killed"),
+        units: plans.flatMap(({ units }) => units),
+        resources: plans.reduce((sum, { resources }) => sum + resources, 0),
+        steps: ofKind(own, "step").map(({ kind: _, run: __, ...step }) => step),
+        errors: ended?.errors ?? [],
+      };
+    });
+}
+
+/** What stays when a run ends: the last run, the last few that did something, and what belongs to no run. */
+export function folded(entries: Entry[]): Entry[] {
+  const eventful = ({ outcome, units, resources }: RunRecord): boolean =>
+    outcome !== "declined" && (outcome !== "done" || units.length + resources > 0);
+  const kept = runsIn(entries)
+    .filter((run, index) => index === 0 || eventful(run))
+    .slice(0, keptRuns);
+  const room = new Map(kept.map(({ id }) => [id, keptSteps]));
+  const counters = ofKind(entries, "counters").at(-1);
+  return entries.filter((entry) => {
+    if (entry.kind === "counters") return entry === counters;
+    if (!("run" in entry)) return true;
+    const left = room.get(entry.run);
+    if (left === undefined || entry.kind === "pass") return false;
+    if (entry.kind !== "step" || entry.status === "failed") return true;
+    room.set(entry.run, left - 1);
+    return left > 0;
+  });
+}

@@ -1,0 +1,69 @@
+// The operations, as library functions. Each loads its code when it is called, so that a program does not pay for it.
+import type { DestroyOptions } from "./destroy";
+import type { Plan, Result, Status } from "./events";
+import type { RunRecord } from "./history";
+import type { InitOptions, InitResult } from "./init";
+import type { UnlockOptions } from "./inspect";
+import type { PreviewOptions, RunOptions, StackOptions } from "./options";
+
+export type { DestroyOptions } from "./destroy";
+export type {
+  Event,
+  EventBody,
+  GenerationStatus,
+  Leak,
+  Plan,
+  ResourceChange,
+  Result,
+  Status,
+  UnitChange,
+  UnitStatus,
+} from "./events";
+export type { RunRecord, StepRecord } from "./history";
+export type { InitOptions, InitResult } from "./init";
+export type { UnlockOptions } from "./inspect";
+export type { PreviewOptions, RunOptions, StackOptions } from "./options";
+
+/** Plans, and changes nothing. */
+export async function preview(options: PreviewOptions = {}): Promise<Plan> {
+  return (await import("./up.js")).preview(options);
+}
+
+/** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */
+export async function up(options: RunOptions = {}): Promise<Result> {
+  return (await import("./up.js")).up(options);
+}
+
+/** Like `up`, with a new generation for these units or members even if nothing changed. */
+export function replace(units: string | string[], options: RunOptions = {}): Promise<Result> {
+  return up({ ...options, replace: [units].flat() });
+}
+
+/** Returns the readers of these units or members to the generation that `keepPrevious` kept. */
+export async function rollback(units: string | string[], options: RunOptions = {}): Promise<Result> {
+  return (await import("./rollback.js")).rollback([units].flat(), options);
+}
+
+/** Retires every generation, then deletes all that the stack has. */
+export async function destroy(options: DestroyOptions = {}): Promise<Result> {
+  return (await import("./destroy.js")).destroy(options);
+}
+
+export async function status(options: StackOptions = {}): Promise<Status> {
+  return (await import("./inspect.js")).status(options);
+}
+
+/** The recent runs, newest first. */
+export async function history(options: StackOptions = {}): Promise<RunRecord[]> {
+  return (await import("./inspect.js")).history(options);
+}
+
+/** Removes the locks of a run that died on another machine. Returns false if that was declined. */
+export async function unlock(options: UnlockOptions = {}): Promise<boolean> {
+  return (await import("./inspect.js")).unlock(options);
+}
+
+/** Writes a working project into a folder. */
+export async function init(options: InitOptions = {}): Promise<InitResult> {
+  return (await import("./init.js")).init(options);
+}

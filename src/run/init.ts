@@ -1,0 +1,135 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import * as path from "node:path";
+import { ChangeoverError } from "../core/errors";
+import { version } from "../program/protocol";
+import { projectFileIn } from "../pulumi/project";
+import { backendOf } from "../pulumi/stack";
+
+export interface InitOptions {
+  /** Made if it is missing. Defaults to the current folder. */
+  cwd?: string | undefined;
+  /** The project's name. Defaults to the folder's. */
+  name?: string | undefined;
+  /** "local" (the default) needs no cloud. */
+  template?: "local" | "digitalocean" | undefined;
+  env?: Record<string, string | undefined> | undefined;
+}
+
+export interface InitResult {
+  folder: string;
+  /** What was written, relative to the folder. */
+  files: string[];
+  /** Pulumi has no login, so the project keeps its state in a folder of its own. */
+  localBackend: boolean;
+  /** The commands to type next. */
+  next: string[];
+}
+
+const templates = path.join(__dirname, "..", "..", "templates");
+const stateFolder = ".pulumi-state";
+
+const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
+
+function readIfPresent(file: string): string {
+  return existsSync(file) ? readFileSync(file, "utf8").replace(/^\uFEFF/, "") : "";
+}
+
+export async function init({
+  cwd = ".",
+  name: given,
+  template = "local",
+  env: extra,
+}: InitOptions): Promise<InitResult> {
+  const folder = path.resolve(cwd);
+  const env = { ...process.env, ...extra };
+  const name = given ?? (path.basename(folder).replace(/[^\w.-]+/g, "-") || "app");
+  const known = readdirSync(templates);
+  if (!known.includes(template))
+    throw new ChangeoverError(`There is no template "${template}".`, { fix: `Use ${known.join(" or ")}.` });
+  if (!/^[\w.-]{1,100}$/.test(name))
+    throw new ChangeoverError(`"${name}" cannot be a project's name.`, {
+      fix: "Use letters, digits, hyphens, underscores and periods.",
+    });
+  if (projectFileIn(folder)) {
+    throw new ChangeoverError(`${folder} is a Pulumi project already.`, {
+      fix: "Run `npm install changeover` there, and put a server in a Unit. Nothing else is needed.",
+    });
+  }
+
+  const source = path.join(templates, template);
+  const sources = readdirSync(source, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const files = Object.fromEntries(
+    sources.map(({ parentPath, name }) => [
+      path.relative(source, path.join(parentPath, name)),
+      readFileSync(path.join(parentPath, name), "utf8"),
+    ]),
+  );
+  const clash = Object.keys(files).find((file) => existsSync(path.join(folder, file)));
+  if (clash)
+    throw new ChangeoverError(`${path.join(folder, clash)} exists, and init overwrites nothing.`, {
+      fix: "Name an empty folder: changeover init my-site",
+    });
+
+  const backend = backendOf(env);
+  const localBackend = !backend && !env.PULUMI_ACCESS_TOKEN;
+  files["Pulumi.yaml"] =
+    `name: ${JSON.stringify(name)}\nruntime: nodejs\nmain: index.ts\n${localBackend ? `backend:\n  url: file://./${stateFolder}\n` : ""}`;
+  const manifest = manifestIn(folder);
+  const wanted = {
+    changeover: `^${version}`,
+    "@pulumi/pulumi": Number.parseInt(process.versions.node, 10) < 22 ? "3.248.0" : "^3.248.0",
+    ...(template === "digitalocean" && { "@pulumi/digitalocean": "^4.80.1" }),
+  };
+  const missing = Object.entries(wanted).filter(([dependency]) => !Object(manifest.devDependencies)[dependency]);
+  files["package.json"] = json({
+    name: name.toLowerCase(),
+    private: true,
+    ...manifest,
+    dependencies: { ...Object.fromEntries(missing), ...Object(manifest.dependencies) },
+    devDependencies: { "@types/node": "^20", ...Object(manifest.devDependencies) },
+  });
+  if (!existsSync(path.join(folder, "tsconfig.json")))
+    files["tsconfig.json"] = json({
+      compilerOptions: {
+        strict: true,
+        target: "es2022",
+        module: "nodenext",
+        types: ["node"],
+        noEmit: true,
+        skipLibCheck: true,
+      },
+    });
+  const ignored = readIfPresent(path.join(folder, ".gitignore"));
+  const lines = ["node_modules/", `${stateFolder}/`, ...(template === "local" ? ["releases/"] : [])].filter(
+    (line) => !ignored.split(/\r?\n/).includes(line),
+  );
+  files[".gitignore"] = `${ignored}${/^$|\n$/.test(ignored) ? "" : "\n"}${lines.map((line) => `${line}\n`).join("")}`;
+
+  for (const [file, text] of Object.entries(files)) {
+    mkdirSync(path.dirname(path.join(folder, file)), { recursive: true });
+    writeFileSync(path.join(folder, file), text);
+  }
+  if (localBackend) mkdirSync(path.join(folder, stateFolder), { recursive: true });
+  const selfManaged = localBackend || (backend !== undefined && !/^https?:/.test(backend));
+  const needsPassphrase =
+    selfManaged && env.PULUMI_CONFIG_PASSPHRASE === undefined && !env.PULUMI_CONFIG_PASSPHRASE_FILE;
+  const next = [
+    ...(folder === process.cwd()
+      ? []
+      : [`cd ${JSON.stringify(path.relative(".", folder)).replace(/^"([\w./-]+)"$/, "$1")}`]),
+    "npm install",
+    ...(needsPassphrase ? ["export PULUMI_CONFIG_PASSPHRASE='a long phrase that you keep'"] : []),
+    ...(template === "digitalocean" ? ["export DIGITALOCEAN_TOKEN='your API token'"] : []),
+    "npx changeover up --stack dev",
+  ];
+  return { folder, files: Object.keys(files).sort(), localBackend, next };
+}
+
+function manifestIn(folder: string): Record<string, unknown> {
+  const file = path.join(folder, "package.json");
+  try {
+    return Object(JSON.parse(readIfPresent(file) || "{}"));
+  } catch {
+    throw new ChangeoverError(`${file} is not valid JSON.`, { fix: "Correct it, or name an empty folder." });
+  }
+}

@@ -1,0 +1,65 @@
+// Commands that take no lock.
+import { ChangeoverError } from "../core/errors";
+import { PulumiError } from "../pulumi/cli";
+import { readJournal } from "../pulumi/journal";
+import { fateOf } from "../pulumi/owner";
+import { isMissing } from "../pulumi/stack";
+import { Stored } from "../pulumi/stored";
+import { Context } from "./context";
+import type { Status } from "./events";
+import { type Entry, entriesFrom, type RunRecord, runsIn, unfinishedIn } from "./history";
+import { cancel } from "./lock";
+import type { StackOptions } from "./options";
+import { statusOf } from "./status";
+
+/** Reads the stack and its journal side by side. An error of the stack itself comes first. */
+async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
+  const [checkpoint, journal] = [stack.export(), readJournal(stack)];
+  await Promise.allSettled([checkpoint, journal]);
+  return [new Stored(await checkpoint, {}), entriesFrom((await journal).entries)];
+}
+
+export function status(options: StackOptions): Promise<Status> {
+  return Context.use(options, async (context) => {
+    const [stored, entries] = await readBoth(context);
+    return statusOf(context.stack.name, stored, unfinishedIn(entries));
+  });
+}
+
+export function history(options: StackOptions): Promise<RunRecord[]> {
+  return Context.use(options, async (context) => runsIn((await readBoth(context))[1]));
+}
+
+export interface UnlockOptions extends StackOptions {
+  /** Asked first, with the run that holds the stack if one is known. Without it, the locks are removed. */
+  approve?: ((holder: Status["unfinished"]) => boolean | Promise<boolean>) | undefined;
+}
+
+export function unlock({ approve, ...options }: UnlockOptions): Promise<boolean> {
+  return Context.use(options, async (context) => {
+    const { stack } = context;
+    const [stored, entries] = await readBoth(context);
+    const run = unfinishedIn(entries);
+    if (run && fateOf(run.owner) === "alive") {
+      throw new ChangeoverError(
+        `The run that holds stack ${stack.name} is alive on this machine (pid ${run.owner.pid}), and unlocking would not stop it.`,
+        {
+          fix: `Wait for it, or stop it with: kill ${run.owner.pid}`,
+          exitCode: 3,
+        },
+      );
+    }
+    if (approve && !(await approve(statusOf(stack.name, stored, run).unfinished))) return false;
+    const ignoreIdle = (error: unknown): void => {
+      // Pulumi Cloud refuses to cancel when nothing is running.
+      if (
+        !isMissing(error) &&
+        !(error instanceof PulumiError && /already completed|has never been updated/.test(error.stderr))
+      )
+        throw error;
+    };
+    await cancel(stack.workspace, stack.name).catch(ignoreIdle);
+    await cancel(stack.companion, stack.companionName).catch(ignoreIdle);
+    return true;
+  });
+}

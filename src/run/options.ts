@@ -1,0 +1,35 @@
+import type { Event, Plan } from "./events";
+
+export interface StackOptions {
+  /** A folder in the Pulumi project. Defaults to the current one. */
+  cwd?: string | undefined;
+  /** Defaults to the selected stack. */
+  stack?: string | undefined;
+  /** Added to this process's environment, for Pulumi and the program. */
+  env?: Record<string, string | undefined> | undefined;
+  onEvent?: ((event: Event) => void) | undefined;
+}
+
+export interface PreviewOptions extends StackOptions {
+  /** Replaces Pulumi.STACK.yaml. */
+  configFile?: string | undefined;
+  /** The most resource operations at once. */
+  parallel?: number | undefined;
+  /** Units or members, such as "web" or "web[a]", that get a new generation even if nothing changed. */
+  replace?: string[] | undefined;
+  /** Leaves failed generations running. */
+  keepFailed?: boolean | undefined;
+  /** Stops the run at the next safe point. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface RunOptions extends PreviewOptions {
+  /** Asked once, if the plan has changes. Without it, the plan is applied. */
+  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** Units, members or generations ("web 3") that are deleted without their retire and leave steps. */
+  skipRetire?: string[] | undefined;
+  /** Reads every resource from the cloud before planning. */
+  refresh?: boolean | undefined;
+  /** Shown in the history, and to another run that finds the stack held. */
+  message?: string | undefined;
+}

@@ -1,0 +1,120 @@
+// Turns a survey into the plan that people read.
+import { isWanted } from "../core/forward";
+import type { Goal, SlotGoal, UnitGoal } from "../core/goal";
+import { freshProgress } from "../core/progress";
+import { liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
+import type { Checkpoint } from "../pulumi/checkpoint";
+import type { EngineStep } from "../pulumi/engine-events";
+import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../pulumi/urn";
+import type { Plan, ResourceChange, UnitChange } from "./events";
+import { leaksIn, leakWarning } from "./leaks";
+import { deletesFirst } from "./refusals";
+import type { Survey } from "./survey";
+import { propertiesOf } from "./verdict";
+
+const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
+const lasting =
+  /:(Volume|Disk|Bucket(V2)?|SpacesBucket|ObjectStorageBucket|Database(Cluster|Mysql|Postgresql)?(V2)?|ReservedIp(v6)?|FloatingIp|Eip|FileSystem)$|^aws:rds\/(instance|cluster):/i;
+
+const actions: Record<string, ResourceChange["action"]> = {
+  create: "create",
+  update: "update",
+  replace: "replace",
+  delete: "delete",
+  import: "import",
+  "delete-replaced": "delete",
+};
+
+export function resourceChange(
+  urn: string,
+  action: ResourceChange["action"],
+  properties: string[] = [],
+): ResourceChange {
+  return { urn, type: typeOf(urn), name: nameOf(urn), action, properties };
+}
+
+function plainChange(urn: string, steps: EngineStep[]): ResourceChange[] {
+  const step = steps.find(({ op }) => op === "replace") ?? steps.find(({ op }) => op in actions);
+  const managed = (step?.new ?? step?.old)?.custom;
+  return step && managed && !isBookkeeping(urn) && !generationTypeOf(urn)
+    ? [resourceChange(urn, actions[step.op] ?? "update", propertiesOf(step))]
+    : [];
+}
+
+function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
+  const { slot, member, matches, change, formerly } = goal;
+  const record = recordOf(state, slot);
+  const from = liveIn(state, slot)?.number;
+  const base = {
+    unit: unit.name,
+    member,
+    from,
+    reason: change?.reason,
+    why: [...(formerly ? [`renamed from ${formerly}`] : []), ...(change?.why ?? [])],
+  };
+  if (unit.moves.some(({ update }) => update.includes(slot))) return { ...base, action: "update", to: from };
+  if (change)
+    return {
+      ...base,
+      action: goal.adopts ? "adopt" : from === undefined ? "create" : "replace",
+      to: (record?.last ?? 0) + 1,
+    };
+  if (matches !== from) return { ...base, action: "resume", to: matches };
+  if (record?.switching) return { ...base, action: "return", from: record.switching.exposed.at(-1), to: from };
+  return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
+}
+
+function warningsFor({ steps, registrations }: Survey): string[] {
+  const warnings = [...registrations.values()].flatMap(({ urn, managed, where, needs }) => {
+    const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
+    if (!managed) return [];
+    if (!generationTypeOf(urn)) {
+      const gap = needs.some(generationTypeOf) && deletesFirst(steps.get(urn) ?? []);
+      return gap
+        ? [`${what} is deleted before its replacement is made, so traffic that it carries stops in between.`]
+        : [];
+    }
+    if (assignment.test(typeOf(urn))) {
+      return [
+        `${what} is inside a unit. Deleting the old generation's assignment can detach the address from the new server: declare one, outside the unit.`,
+      ];
+    }
+    return lasting.test(typeOf(urn))
+      ? [
+          `${what} is inside a unit, so each generation gets a new one and the old one is deleted. Declare it outside to keep it.`,
+        ]
+      : [];
+  });
+  return [...new Set(warnings)];
+}
+
+export function planOf(stack: string, survey: Survey, goal: Goal, checkpoint: Checkpoint): Plan {
+  const { state } = survey;
+  const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
+  const isLive = (generation: State["generations"][number]): boolean => liveIn(state, generation.slot) === generation;
+  const units = [
+    ...goal.units.flatMap((unit) => unit.slots.map((slot) => unitChange(state, unit, slot))),
+    ...state.generations
+      .filter((generation) => isLive(generation) && !declared.has(generation.slot))
+      .map(({ slot, number }): UnitChange => {
+        const { unit = slot, member } = recordOf(state, slot) ?? {};
+        return { unit, member, action: "remove", from: number, why: ["no longer in the program"] };
+      }),
+  ];
+  const resources = [...survey.steps].flatMap(([urn, steps]) => plainChange(urn, steps));
+  const wanted = state.generations.filter((generation) =>
+    isWanted(goal, state, freshProgress(), generation, Date.now()),
+  );
+  const used = withUsed(state.generations, wanted);
+  const cleanup = state.generations
+    .filter((generation) => !isLive(generation) && !used.has(generation.id))
+    .map((generation) => ({ generation: generation.id, state: stateOf(state, generation) }));
+  return {
+    stack,
+    units,
+    resources,
+    cleanup,
+    warnings: [...warningsFor(survey), ...leaksIn(checkpoint).map(leakWarning)],
+    hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,
+  };
+}

@@ -1,0 +1,80 @@
+// Plans that could not keep the promises. They are refused before anything changes.
+import { ChangeoverError } from "../core/errors";
+import { type Generation, liveIn } from "../core/state";
+import type { EngineStep } from "../pulumi/engine-events";
+import type { Stored } from "../pulumi/stored";
+import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
+import type { Survey } from "./survey";
+import type { Verdict } from "./verdict";
+
+export function deletesFirst(steps: EngineStep[]): boolean {
+  return steps[0]?.op === "delete-replaced" && steps.some(({ op }) => op === "create-replacement");
+}
+
+export function refuseProtected(
+  stored: Stored,
+  going: Generation[],
+  whereOf: (urn: string) => string | undefined = () => undefined,
+): void {
+  for (const generation of going) {
+    const guarded = stored.placementOf(generation).resources.filter(({ protect }) => protect);
+    const first = guarded.find(({ urn }) => !isBookkeeping(urn)) ?? guarded[0];
+    if (!first) continue;
+    throw new ChangeoverError(`${labelOf(first.urn)} is protected, and this would delete it with ${generation.id}.`, {
+      fix: generation.seal
+        ? "Remove `protect` and run `up` with no other change first. If it must outlive the servers, move it out of the unit."
+        : `It never served, so release it: pulumi state unprotect '${first.urn}'`,
+      where: whereOf(first.urn),
+    });
+  }
+}
+
+export function refuseUnsafe(
+  { units, state, steps, registrations }: Survey,
+  stored: Stored,
+  verdicts: Map<string, Verdict>,
+): void {
+  const whereOf = (urn: string): string | undefined => registrations.get(urn)?.where;
+  const updated = units.flatMap(({ moves }) => moves).flatMap(({ update }) => update);
+  for (const slot of updated) {
+    const urn = verdicts.get(slot)?.replaced;
+    if (!urn) continue;
+    throw new ChangeoverError(
+      `${slot} is updated in place, but its provider can only change ${labelOf(urn)} by replacing it.`,
+      {
+        fix: `Undo that change, or build a new server with \`changeover replace '${slot}'\`.`,
+        where: whereOf(urn),
+      },
+    );
+  }
+
+  const staying = units
+    .flatMap(({ slots }) => slots)
+    .flatMap(
+      ({ slot, matches }) =>
+        (updated.includes(slot)
+          ? liveIn(state, slot)
+          : state.generations.find((g) => g.slot === slot && g.number === matches)) ?? [],
+    );
+  refuseProtected(
+    stored,
+    state.generations.filter((generation) => !staying.includes(generation)),
+    whereOf,
+  );
+
+  for (const [urn, list] of steps) {
+    if (generationTypeOf(urn) !== undefined || !deletesFirst(list)) continue;
+    const dependents = stored.checkpoint.withDependents([list[0]?.old?.urn ?? urn]);
+    const user = state.generations.find(
+      (generation) => generation.seal && stored.urnsOf([generation]).some((own) => dependents.has(own)),
+    );
+    if (!user) continue;
+    throw new ChangeoverError(
+      `${labelOf(urn)} would be deleted before its replacement exists, and ${user.id} depends on it.`,
+      {
+        fix: "Set deleteBeforeReplace: false and give it a new name, or declare its replacement beside it under another name.",
+        where: whereOf(urn),
+      },
+    );
+  }
+}

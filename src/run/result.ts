@@ -1,0 +1,50 @@
+import type { Ending } from "../core/converge";
+import type { Failure } from "../core/pass";
+import { slotOf } from "../core/state";
+import type { Result } from "./events";
+import { statusOf } from "./status";
+import type { StackWorld } from "./world";
+
+function quoted(word: string): string {
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export function resultOf({ context, stored }: StackWorld, command: string, ending: Ending | undefined): Result {
+  const status = statusOf(context.stack.name, stored);
+  const failures = ending?.failures ?? [];
+  const among = (...phases: Failure["phase"][]): Failure[] => failures.filter(({ phase }) => phases.includes(phase));
+  const open = status.units.filter(
+    ({ switching, generations }) => switching && generations.filter(({ serving }) => serving).length > 1,
+  );
+  const stuck = ending?.stranded === true || open.length > 0;
+  const outcome = !ending
+    ? "declined"
+    : failures.length === 0
+      ? "done"
+      : among("interrupted").length > 0
+        ? "interrupted"
+        : stuck
+          ? "stuck"
+          : "failed";
+
+  const line = (words: string): string => `changeover ${words} --stack ${context.stack.name}`;
+  const again = command === "destroy" || command.startsWith("rollback") ? command : "up";
+  const next: Result["next"] = [];
+  if (outcome === "interrupted") next.push({ command: line(again), why: "goes on from here" });
+  else if (failures.length > 0) next.push({ command: line(again), why: "once the cause is fixed" });
+  if (failures.length > 0 && again === "up") {
+    for (const { unit, member } of open)
+      next.push({
+        command: line(`rollback ${quoted(slotOf(unit, member))}`),
+        why: "returns to the generation that was live",
+      });
+  }
+  for (const { subject = "" } of among("retire", "leave")) {
+    next.push({
+      command: line(`${command === "destroy" ? command : "up"} --skip-retire ${quoted(subject)}`),
+      why: `deletes ${subject} without retiring it`,
+    });
+  }
+  const exitCode = outcome === "stuck" ? 4 : failures.length > 0 ? 1 : 0;
+  return { outcome, exitCode, failures, status, next, milliseconds: Date.now() - context.startedAt };
+}

@@ -1,0 +1,64 @@
+import type { Json } from "../core/data";
+import { type Generation, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
+import type { Checkpoint } from "../pulumi/checkpoint";
+import { fateOf } from "../pulumi/owner";
+import { blinded } from "../pulumi/secrets";
+import type { Stored } from "../pulumi/stored";
+import { isBookkeeping, isProvider, nameOf, rootType } from "../pulumi/urn";
+import type { GenerationStatus, Status, UnitStatus } from "./events";
+import type { Started } from "./history";
+import { leaksIn } from "./leaks";
+
+export function outputsIn({ resources }: Checkpoint): Record<string, Json> {
+  return resources.find(({ type }) => type === rootType)?.outputs ?? {};
+}
+
+export function statusOf(stack: string, stored: Stored, unfinished?: Started): Status {
+  const { state, checkpoint } = stored;
+  const owner = unfinished && fateOf(unfinished.owner);
+  const describe = (generation: Generation): GenerationStatus => {
+    const { number, name, createdAt, reason, why } = generation.birth;
+    const { keepUntil } = marksOf(state, generation);
+    const building =
+      unfinished &&
+      owner !== "dead" &&
+      !generation.seal &&
+      createdAt >= unfinished.at &&
+      stateOf(state, generation) === "tainted";
+    const managed = stored
+      .placementOf(generation)
+      .resources.filter(({ urn, custom, external }) => custom && !external && !isProvider(urn) && !isBookkeeping(urn));
+    return {
+      ...{ number, name, reason, why },
+      state: building ? "building" : stateOf(state, generation),
+      serving: mayBeServing(state, generation),
+      createdAt: new Date(createdAt).toISOString(),
+      keptUntil: keepUntil ? new Date(keepUntil).toISOString() : undefined,
+      resources: managed.map(({ urn, type, id = "" }) => ({ type, name: nameOf(urn), id })),
+    };
+  };
+  const slots = [...new Set(state.generations.map(({ slot }) => slot))].sort((a, b) =>
+    a.localeCompare(b, "en", { numeric: true }),
+  );
+  const units = slots.map((slot): UnitStatus => {
+    const { unit = slot, member, switching } = recordOf(state, slot) ?? {};
+    const generations = state.generations
+      .filter((generation) => generation.slot === slot)
+      .sort((a, b) => b.number - a.number);
+    return { unit, member, switching: switching !== undefined, generations: generations.map(describe) };
+  });
+  return {
+    stack,
+    units,
+    // While a run is going, its creates are pending and not lost.
+    leaks: owner === "alive" ? [] : leaksIn(checkpoint),
+    outputs: blinded(outputsIn(checkpoint)) as Record<string, Json>,
+    unfinished: unfinished &&
+      owner && {
+        command: unfinished.command,
+        by: `${unfinished.owner.user}@${unfinished.owner.host}`,
+        since: new Date(unfinished.at).toISOString(),
+        owner,
+      },
+  };
+}

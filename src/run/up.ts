@@ -1,0 +1,86 @@
+import { converge, type Ending, recover, type Start } from "../core/converge";
+import type { State } from "../core/state";
+import { checkVersion } from "../pulumi/cli";
+import { readJournal } from "../pulumi/journal";
+import { checkInstalled } from "../pulumi/program";
+import { Context } from "./context";
+import type { Plan, Result } from "./events";
+import { entriesFrom, ofKind } from "./history";
+import { locked, masked } from "./locked";
+import type { PreviewOptions, RunOptions } from "./options";
+import type { Inquiry } from "./survey";
+import type { Demand } from "./verdict";
+import { type Proposal, StackWorld } from "./world";
+
+const requested: Demand = { reason: "replace", why: "replacement requested" };
+
+export function inquiryFor(world: StackWorld, state: State, probes: boolean): Inquiry {
+  const { entries, context } = world;
+  // A `replace` that was killed or interrupted is finished by the next run.
+  const last = ofKind(entries, "planned").at(-1);
+  const ended = ofKind(entries, "ended").find(({ run }) => run === last?.run);
+  const carried = !ended || ended.outcome === "interrupted" ? (last?.replacing ?? []) : [];
+  const named = world.named(context.options.replace, "replace", state).map(({ id }) => id);
+  return { params: state.ledger.params, demands: new Map([...carried, ...named].map((id) => [id, requested])), probes };
+}
+
+/** Shows a plan, asks for approval if it has changes, and records it. */
+export async function approved(
+  { context, record }: StackWorld,
+  plan: Plan,
+  replacing: string[] = [],
+): Promise<boolean> {
+  context.emit({ type: "plan", plan });
+  if (plan.hasChanges && context.options.approve && !(await context.options.approve(plan))) return false;
+  const units = plan.units.filter(({ action }) => action !== "same");
+  await record({
+    kind: "planned",
+    run: context.runId,
+    units,
+    resources: plan.resources.length + plan.cleanup.length,
+    replacing,
+  });
+  return true;
+}
+
+/** The state that a plan can trust. */
+export async function startOf(world: StackWorld): Promise<Start> {
+  const start = await recover(world);
+  if (!world.context.options.refresh) return start;
+  await world.refreshOnly(undefined);
+  return { ...start, state: await world.read() };
+}
+
+export async function apply(world: StackWorld, proposal: Proposal, { doubt }: Start): Promise<Ending | undefined> {
+  const replacing = [...proposal.inquiry.demands].filter(([, demand]) => demand === requested).map(([id]) => id);
+  if (!(await approved(world, proposal.plan, replacing))) return undefined;
+  world.proposal = proposal;
+  return converge(world, { kind: "up", goal: proposal.goal }, { state: proposal.survey.state, doubt });
+}
+
+export function up(options: RunOptions): Promise<Result> {
+  return locked(options, options.replace?.length ? `replace ${options.replace.join(" ")}` : "up", async (world) => {
+    checkInstalled(world.context.stack.project);
+    const start = await startOf(world);
+    return apply(world, await world.propose(start.state, inquiryFor(world, start.state, true)), start);
+  });
+}
+
+export function preview(options: PreviewOptions): Promise<Plan> {
+  return Context.use(options, async (context) => {
+    const { stack } = context;
+    checkInstalled(stack.project);
+    const [first, journal] = [stack.ensure(), readJournal(stack)];
+    await Promise.allSettled([first, journal]);
+    await Promise.all([checkVersion(stack.workspace), first]);
+    const world = new StackWorld(context, entriesFrom((await journal).entries), async () => {}, first);
+    try {
+      const state = await world.read();
+      const { plan } = await world.propose(state, inquiryFor(world, state, false));
+      context.emit({ type: "plan", plan });
+      return plan;
+    } catch (error) {
+      throw masked(context, error);
+    }
+  });
+}
