@@ -1,0 +1,47 @@
+import { slotOf } from "../core/state";
+import type { Plan, ResourceChange, UnitChange } from "../run";
+import type { Colors } from "./draw";
+
+/** "web 3 → 4: site/index.html changed" */
+export function describeChange({ unit, member, action, from, to, why }: UnitChange): string {
+  const numbers = from !== undefined && to !== undefined && from !== to ? `${from} → ${to}` : (to ?? from);
+  const notes: Partial<Record<UnitChange["action"], string>> = {
+    create: "new",
+    resume: "already built; check it again and switch",
+    update: "in place",
+    adopt: "adopt the existing resources",
+    return: "go back",
+    remove: "retire and delete",
+  };
+  const text = [notes[action], why.join(", ")].filter(Boolean).join("; ");
+  return `${slotOf(unit, member)} ${numbers}${text ? `: ${text}` : ""}`;
+}
+
+export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors): string[] {
+  const signs: Partial<Record<UnitChange["action"] | ResourceChange["action"], string>> = {
+    create: green("+"),
+    replace: yellow("±"),
+    remove: red("-"),
+    delete: red("-"),
+    adopt: green("="),
+    import: green("="),
+  };
+  const sign = (action: keyof typeof signs): string => signs[action] ?? yellow("~");
+  const unchanged = plan.units.filter(({ action }) => action === "same").length;
+  const warnings = plan.warnings.map((text) => `${yellow("warning:")} ${text}`);
+  if (!plan.hasChanges) return [`Stack ${plan.stack} has no changes.`, ...warnings];
+  return [
+    bold(`Plan for stack ${plan.stack}`),
+    ...plan.units
+      .filter(({ action }) => action !== "same")
+      .map((change) => `  ${sign(change.action)} ${describeChange(change)}`),
+    ...plan.cleanup.map(({ generation, state }) => `  ${sign("delete")} ${generation}: ${state}, delete`),
+    ...plan.resources.map(
+      ({ action, type, name, properties }) =>
+        `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}`,
+    ),
+    ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
+    ...warnings,
+    "",
+  ];
+}

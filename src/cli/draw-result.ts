@@ -1,0 +1,73 @@
+import { formatDuration } from "../core/duration";
+import type { Failure } from "../core/pass";
+import type { GenerationStatus, Result } from "../run";
+import { leakWarning } from "../run/leaks";
+import { type Colors, indent, outputLines, printable, table } from "./draw";
+import { drawOutputs, labelOf, resourcesOf, stateWord } from "./draw-status";
+
+function drawFailure(
+  { phase, subject, step, message, output, logFile, where, fix }: Failure,
+  colors: Colors,
+): string[] {
+  const { bold, red, dim } = colors;
+  const what =
+    step && step !== phase
+      ? `${phase} "${step}"`
+      : phase === "resource"
+        ? "a resource"
+        : phase === "program"
+          ? "the run"
+          : phase;
+  // An action's error may end with its last output, which is shown below it anyway.
+  const [first = "", ...rest] = message.split("\n");
+  const said = [first, ...rest.filter((line) => !output?.includes(line.trim()))].join("\n");
+  return [
+    bold(red(`${subject ? `${subject}: ` : ""}${what} failed`)),
+    ...indent(printable(said)),
+    ...outputLines(output, 15, colors, "  "),
+    ...[where && dim(`at ${where}`), logFile && dim(`log: ${logFile}`), fix].flatMap((text) =>
+      text ? indent(text) : [],
+    ),
+    "",
+  ];
+}
+
+export function drawResult(result: Result, colors: Colors): string[] {
+  const { bold, green, red, yellow, dim } = colors;
+  const { outcome, status, failures, next } = result;
+  if (outcome === "declined") return ["Nothing was changed."];
+  const section = (title: string, pick: (generation: GenerationStatus) => boolean): string[] => {
+    const rows = status.units.flatMap((unit) =>
+      unit.generations
+        .filter(pick)
+        .map((generation) => [
+          labelOf(unit, generation),
+          stateWord(generation, colors),
+          resourcesOf(generation) +
+            (generation.keptUntil ? dim(` until ${generation.keptUntil.replace(/\.\d+/, "")}`) : ""),
+        ]),
+    );
+    return rows.length > 0 ? [title, ...table(rows)] : [];
+  };
+  const time = formatDuration(result.milliseconds);
+  const serving = section("Serving now", (generation) => generation.serving);
+  const endings = {
+    done: green(`Done in ${time}.`),
+    failed: red(`Failed after ${time}.`),
+    interrupted: yellow(`Interrupted after ${time}.`),
+    stuck: red(`Failed after ${time}, and the traffic has not gone back. This needs you.`),
+  };
+  return [
+    "",
+    ...failures.filter(({ phase }) => phase !== "interrupted").flatMap((failure) => drawFailure(failure, colors)),
+    ...(serving.length > 0 || outcome === "done" ? serving : ["Serving now", "  nothing"]),
+    ...section(
+      "Left running, and costing money",
+      (generation) => !generation.serving && generation.resources.length > 0,
+    ),
+    ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
+    ...(outcome === "done" ? drawOutputs(status) : []),
+    ...(next.length > 0 ? ["Next", ...table(next.map(({ command, why }) => [command, dim(`# ${why}`)]))] : []),
+    bold(endings[outcome]),
+  ];
+}

@@ -1,0 +1,65 @@
+import { slotOf } from "../core/state";
+import type { GenerationStatus, Status, UnitStatus } from "../run";
+import { leakWarning } from "../run/leaks";
+import { ago, type Colors, resourceName, table } from "./draw";
+
+export function resourcesOf({ resources }: GenerationStatus): string {
+  const shown = resources
+    .slice(0, 3)
+    .map(({ type, name, id }) => `${resourceName(type, name)} (${id.length > 24 ? `${id.slice(0, 23)}…` : id})`);
+  return [...shown, ...(resources.length > 3 ? [`${resources.length - 3} more`] : [])].join(", ");
+}
+
+export function labelOf({ unit, member }: UnitStatus, { number }: GenerationStatus): string {
+  return `${slotOf(unit, member)} ${number}`;
+}
+
+export function stateWord({ state, serving }: GenerationStatus, { green, red, yellow }: Colors): string {
+  const word = serving && state !== "live" && state !== "updating" ? `${state}, may be serving` : state;
+  return (state === "live" ? green : state === "tainted" ? red : yellow)(word);
+}
+
+export function drawOutputs({ outputs }: Status): string[] {
+  const rows = Object.entries(outputs).map(([name, value]) => [
+    `${name}:`,
+    typeof value === "string" ? value : JSON.stringify(value),
+  ]);
+  return rows.length > 0 ? ["Outputs", ...table(rows)] : [];
+}
+
+function headline({ stack, units, unfinished }: Status, { green, yellow }: Colors): string {
+  const states = units.flatMap(({ generations }) => generations.map(({ state }) => state));
+  if (unfinished?.owner === "dead")
+    return `${yellow("interrupted")}: \`${unfinished.command}\` by ${unfinished.by} was killed. Run \`changeover up --stack ${stack}\`.`;
+  if (unfinished)
+    return `${yellow("held")}: ${unfinished.by} has been running \`${unfinished.command}\` since ${unfinished.since} (${ago(unfinished.since)})`;
+  if (units.some(({ switching }) => switching))
+    return `${yellow("switching")}: a switch is not settled. Run \`changeover up --stack ${stack}\`.`;
+  if (states.some((state) => state !== "live" && state !== "kept"))
+    return `${yellow("unfinished")}: the last run did not get to its end. See \`changeover history last\`.`;
+  return units.length > 0 ? green("steady") : "no units";
+}
+
+export function drawStatus(status: Status, colors: Colors): string[] {
+  const { bold, dim, yellow } = colors;
+  const rows = status.units.flatMap((unit) =>
+    unit.generations.map((generation) => {
+      const { createdAt, keptUntil, why, name } = generation;
+      const notes = [why, keptUntil && `kept until ${keptUntil.replace(/\.\d+/, "")}`].filter(Boolean).join("; ");
+      return [
+        labelOf(unit, generation),
+        stateWord(generation, colors),
+        name,
+        dim(ago(createdAt)),
+        resourcesOf(generation),
+        dim(notes),
+      ];
+    }),
+  );
+  return [
+    `${bold(`Stack ${status.stack}`)}: ${headline(status, colors)}`,
+    ...table(rows),
+    ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
+    ...drawOutputs(status),
+  ];
+}

@@ -1,0 +1,162 @@
+#!/usr/bin/env node
+// Parses arguments, calls the library, and draws what it reports.
+import { resolve } from "node:path";
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import { ChangeoverError } from "../core/errors";
+import { version } from "../program/protocol";
+import * as library from "../run";
+import { drawHistory, drawRun } from "./draw-history";
+import { drawStatus } from "./draw-status";
+import { type Flags, Terminal } from "./terminal";
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function positive(value: string): number {
+  if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError("Give a whole number from 1 up.");
+  return Number(value);
+}
+
+const program = new Command("changeover")
+  .description("Replace servers with Pulumi, only once their successors work.")
+  .version(version)
+  .showHelpAfterError("See changeover --help.")
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride()
+  .option("-C, --cwd <folder>", "run as if started in this folder")
+  .option("-j, --json", "print JSON, one object to a line")
+  .addOption(new Option("--color <when>", "colour the output").choices(["auto", "always", "never"]).default("auto"))
+  .option("--non-interactive", "never ask, and print plain lines");
+
+/** Adds a command whose action gets the terminal and its own arguments, and returns the exit code. */
+function command<Args extends unknown[]>(
+  usage: string,
+  description: string,
+  act: (terminal: Terminal, ...args: Args) => Promise<number>,
+): Command {
+  const added = program.command(usage).description(description);
+  return added.action(async () => {
+    const terminal = await Terminal.open(added.optsWithGlobals<Flags>());
+    process.exitCode = await act(terminal, ...(added.processedArgs as Args)).catch((error) => terminal.fail(error));
+    terminal.close();
+  });
+}
+
+function onStack(added: Command): Command {
+  return added.option("-s, --stack <name>", "the stack; by default the selected one");
+}
+
+function planning(added: Command): Command {
+  return onStack(added)
+    .option("--config-file <file>", "use this instead of Pulumi.STACK.yaml")
+    .option("-p, --parallel <n>", "the most resource operations at once", positive)
+    .option("--keep-failed", "leave failed generations running, for debugging");
+}
+
+function changing(added: Command): Command {
+  return planning(added)
+    .option("-y, --yes", "do not ask")
+    .option("-m, --message <text>", "a note for the history")
+    .option("-r, --refresh", "read every resource from the cloud first")
+    .option("--skip-retire <name>", 'delete this unit or generation ("web 3") without its retire steps', collect);
+}
+
+command("init [folder]", "write a working project", async (terminal, folder?: string) => {
+  const { cwd = ".", name, template } = terminal.flags;
+  const result = await library.init({ cwd: resolve(cwd, folder ?? "."), name, template });
+  terminal.show("init", result, () => [
+    `Wrote ${result.files.join(", ")}.`,
+    ...(result.localBackend
+      ? ["Pulumi has no login, so the state is kept in .pulumi-state/. Back that folder up."]
+      : []),
+    "",
+    "Next:",
+    ...result.next.map((line) => `  ${line}`),
+  ]);
+  return 0;
+})
+  .option("-n, --name <name>", "the project's name; by default the folder's")
+  .addOption(
+    new Option("--template <name>", "what the project deploys").choices(["local", "digitalocean"]).default("local"),
+  );
+
+planning(
+  command("preview", "show what up would do", async (terminal) => {
+    const plan = await library.preview(terminal.options);
+    return terminal.flags.expectNoChanges && plan.hasChanges ? 1 : 0;
+  }),
+)
+  .option("--replace <unit>", "plan a new generation for this unit or member", collect)
+  .option("--expect-no-changes", "exit 1 if the plan has changes");
+
+changing(command("up", "plan, ask, and apply", async (terminal) => (await library.up(terminal.asking())).exitCode));
+
+changing(
+  command(
+    "replace <unit...>",
+    "like up, with a new generation even if nothing changed",
+    async (terminal, units: string[]) => (await library.replace(units, terminal.asking())).exitCode,
+  ),
+);
+
+changing(
+  command(
+    "rollback <unit...>",
+    "go back to the generation that keepPrevious kept",
+    async (terminal, units: string[]) => (await library.rollback(units, terminal.asking())).exitCode,
+  ),
+);
+
+changing(
+  command(
+    "destroy",
+    "retire and delete everything",
+    async (terminal) => (await library.destroy(terminal.asking())).exitCode,
+  ),
+).option("--remove", "then remove the stack, its configuration and its history");
+
+onStack(
+  command("status", "show what is serving, and what else is running", async (terminal) => {
+    const status = await library.status(terminal.options);
+    terminal.show("status", status, () => drawStatus(status, terminal.colors));
+    return 0;
+  }),
+);
+
+onStack(
+  command(
+    "history [run]",
+    'list recent runs, or show the logs of one ("last" for the newest)',
+    async (terminal, id?: string) => {
+      const runs = await library.history(terminal.options);
+      const run = id === "last" ? runs[0] : runs.find((each) => id !== undefined && each.id.endsWith(id));
+      if (id !== undefined && !run)
+        throw new ChangeoverError(`The history has no run "${id}".`, { fix: "`changeover history` lists them." });
+      terminal.show("history", run ? [run] : runs, () =>
+        run ? drawRun(run, terminal.colors) : drawHistory(runs, terminal.colors),
+      );
+      return 0;
+    },
+  ),
+);
+
+onStack(
+  command("unlock", "remove the lock of a run that died on another machine", async (terminal) => {
+    const ask = terminal.question();
+    const unlocked = await library.unlock({
+      ...terminal.options,
+      approve: (holder) =>
+        ask(
+          `${holder ? `${holder.by} has held the stack since ${holder.since}. ` : ""}Unlocking stops nobody. Is that run dead?`,
+        ),
+    });
+    terminal.show("unlocked", unlocked, () => [
+      unlocked ? "Unlocked. Run `changeover up` to go on." : "Left as it is.",
+    ]);
+    return 0;
+  }),
+).option("-y, --yes", "do not ask");
+
+program.parseAsync().catch((error) => {
+  if (!(error instanceof CommanderError)) throw error;
+  process.exitCode = error.exitCode === 0 ? 0 : 2;
+});

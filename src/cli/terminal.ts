@@ -1,0 +1,155 @@
+// Where a command's events go: JSON, plain lines, or lines with a live area under them.
+import { createInterface } from "node:readline/promises";
+import { createColors, isColorSupported } from "picocolors";
+import { ChangeoverError, messageOf } from "../core/errors";
+import type { DestroyOptions, Event, InitOptions } from "../run";
+import { type Colors, indent, printable } from "./draw";
+import { drawPlan } from "./draw-plan";
+import { drawResult } from "./draw-result";
+import { Progress } from "./progress";
+
+export interface Flags extends Omit<DestroyOptions, "approve">, Pick<InitOptions, "name" | "template"> {
+  json?: boolean;
+  color?: "auto" | "always" | "never";
+  nonInteractive?: boolean;
+  yes?: boolean;
+  expectNoChanges?: boolean;
+}
+
+interface LiveArea {
+  (text: string): void;
+  clear(): void;
+  done(): void;
+}
+
+export class Terminal {
+  readonly colors: Colors;
+  private readonly progress: Progress;
+  private readonly stopping = new AbortController();
+  private readonly timer: NodeJS.Timeout | undefined;
+  private asks = false;
+
+  private constructor(
+    readonly flags: Flags,
+    private readonly live: LiveArea | undefined,
+  ) {
+    this.colors = createColors(
+      flags.color === "always" || (flags.color !== "never" && isColorSupported && process.stdout.isTTY === true),
+    );
+    this.progress = new Progress(this.colors, live !== undefined);
+    this.timer = live && setInterval(() => this.redraw(), 100);
+    // A closed pipe or terminal must not end a run halfway.
+    for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  }
+
+  static async open(flags: Flags): Promise<Terminal> {
+    const { CI, TERM } = process.env;
+    const isLive = process.stdout.isTTY && !flags.json && !flags.nonInteractive && !CI && TERM !== "dumb";
+    return new Terminal(
+      flags,
+      isLive ? (await import("log-update")).createLogUpdate(process.stdout, { showCursor: true }) : undefined,
+    );
+  }
+
+  /** The options of an operation that the first Ctrl-C stops at a safe point. */
+  get options(): DestroyOptions {
+    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => this.interrupt());
+    return { ...this.flags, signal: this.stopping.signal, onEvent: (event) => this.hear(event) };
+  }
+
+  asking(): DestroyOptions {
+    const ask = this.question();
+    return { ...this.options, approve: () => ask("Apply this plan?") };
+  }
+
+  /** Throws at once, before any work, if there will be nobody to ask. */
+  question(): (text: string) => Promise<boolean> {
+    const { yes, nonInteractive, json } = this.flags;
+    if (yes || /^(1|true)$/i.test(process.env.PULUMI_SKIP_CONFIRMATIONS ?? "")) return async () => true;
+    if (nonInteractive || json || !process.stdin.isTTY) {
+      throw new ChangeoverError("There is no terminal to ask in.", {
+        fix: "Add --yes to go ahead, or look first with `changeover preview`.",
+      });
+    }
+    return async (text) => {
+      this.asks = true;
+      this.live?.clear();
+      const reader = createInterface({ input: process.stdin, output: process.stderr });
+      const closed = new Promise<string>((resolve) => reader.once("close", () => resolve("")));
+      const answer = await Promise.race([
+        reader.question(`${text} [y/N] `, { signal: this.stopping.signal }).catch(() => ""),
+        closed,
+      ]);
+      reader.close();
+      this.asks = false;
+      return /^y(es)?$/i.test(answer.trim());
+    };
+  }
+
+  /** Prints a command's answer: as one JSON object under `type`, or as `draw` has it. */
+  show(type: string, value: unknown, draw: () => string[]): void {
+    this.print(
+      this.flags.json ? [JSON.stringify({ version: 1, time: new Date().toISOString(), type, [type]: value })] : draw(),
+    );
+  }
+
+  /** Returns the exit code. */
+  fail(error: unknown): number {
+    const { red, bold, dim } = this.colors;
+    const known = ChangeoverError.is(error) ? error : undefined;
+    const { fix, where, exitCode = 1 } = known ?? {};
+    this.progress.clear();
+    this.live?.clear();
+    if (this.flags.json) this.show("error", { message: messageOf(error), where, fix, exitCode }, () => []);
+    const details = known
+      ? [where && dim(`at ${where}`), fix]
+      : [(error as Error).stack, "This is a bug in changeover. `changeover status` shows where things stand."];
+    const lines = [
+      `${bold(red("error:"))} ${printable(messageOf(error))}`,
+      ...details.flatMap((text) => (text ? indent(text) : [])),
+    ];
+    process.stderr.write(`${lines.join("\n")}\n`);
+    return exitCode;
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+    this.live?.clear();
+  }
+
+  private interrupt(): void {
+    if (this.stopping.signal.aborted) {
+      this.close();
+      process.stderr.write("Stopped at once. The next `changeover up` recovers.\n");
+      process.exit(1);
+    }
+    this.hear({
+      version: 1,
+      time: new Date().toISOString(),
+      type: "warning",
+      text: "Stopping at the next safe point. Ctrl-C again stops at once.",
+    });
+    this.stopping.abort();
+  }
+
+  private hear(event: Event): void {
+    const lines = this.progress.hear(event);
+    if (this.flags.json) this.print([JSON.stringify(event)]);
+    else if (event.type === "plan") this.print(drawPlan(event.plan, this.colors));
+    else if (event.type === "result") this.print(drawResult(event.result, this.colors));
+    else this.print(lines);
+  }
+
+  private print(lines: string[]): void {
+    if (lines.length === 0) return;
+    this.live?.clear();
+    process.stdout.write(`${lines.join("\n")}\n`);
+    this.redraw();
+  }
+
+  private redraw(): void {
+    const lines = this.asks ? [] : this.progress.running(process.stdout.columns || 80, process.stdout.rows || 24);
+    if (lines.length > 0) this.live?.(lines.join("\n"));
+    else if (!this.asks) this.live?.clear();
+  }
+}
