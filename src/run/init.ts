@@ -1,9 +1,10 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import { version } from "../program/protocol";
 import { projectFileIn } from "../pulumi/project";
 import { backendOf } from "../pulumi/stack";
+import { quoted } from "./result";
 
 export interface InitOptions {
   /** Made if it is missing. Defaults to the current folder. */
@@ -25,7 +26,15 @@ export interface InitResult {
   next: string[];
 }
 
-const templates = path.join(__dirname, "..", "..", "templates");
+/** Each is the example of the same name, which the package carries. */
+const templates = {
+  local: { dependencies: {}, ignored: ["releases/"], next: [] },
+  digitalocean: {
+    dependencies: { "@pulumi/digitalocean": "^4.80.1" },
+    ignored: ["deploy-key"],
+    next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", "export DIGITALOCEAN_TOKEN='your API token'"],
+  },
+};
 const stateFolder = ".pulumi-state";
 
 const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -43,7 +52,7 @@ export async function init({
   const folder = path.resolve(cwd);
   const env = { ...process.env, ...extra };
   const name = given ?? (path.basename(folder).replace(/[^\w.-]+/g, "-") || "app");
-  const known = readdirSync(templates);
+  const known = Object.keys(templates);
   if (!known.includes(template))
     throw new ChangeoverError(`There is no template "${template}".`, { fix: `Use ${known.join(" or ")}.` });
   if (!/^[\w.-]{1,100}$/.test(name))
@@ -56,13 +65,9 @@ export async function init({
     });
   }
 
-  const source = path.join(templates, template);
-  const sources = readdirSync(source, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const source = path.join(__dirname, "..", "..", "examples", template);
   const files = Object.fromEntries(
-    sources.map(({ parentPath, name }) => [
-      path.relative(source, path.join(parentPath, name)),
-      readFileSync(path.join(parentPath, name), "utf8"),
-    ]),
+    ["index.ts", "site/index.html"].map((file) => [file, readFileSync(path.join(source, file), "utf8")]),
   );
   const clash = Object.keys(files).find((file) => existsSync(path.join(folder, file)));
   if (clash)
@@ -78,7 +83,7 @@ export async function init({
   const wanted = {
     changeover: `^${version}`,
     "@pulumi/pulumi": Number.parseInt(process.versions.node, 10) < 22 ? "3.248.0" : "^3.248.0",
-    ...(template === "digitalocean" && { "@pulumi/digitalocean": "^4.80.1" }),
+    ...templates[template].dependencies,
   };
   const missing = Object.entries(wanted).filter(([dependency]) => !Object(manifest.devDependencies)[dependency]);
   files["package.json"] = json({
@@ -100,7 +105,7 @@ export async function init({
       },
     });
   const ignored = readIfPresent(path.join(folder, ".gitignore"));
-  const lines = ["node_modules/", `${stateFolder}/`, ...(template === "local" ? ["releases/"] : [])].filter(
+  const lines = ["node_modules/", `${stateFolder}/`, ...templates[template].ignored].filter(
     (line) => !ignored.split(/\r?\n/).includes(line),
   );
   files[".gitignore"] = `${ignored}${/^$|\n$/.test(ignored) ? "" : "\n"}${lines.map((line) => `${line}\n`).join("")}`;
@@ -114,12 +119,10 @@ export async function init({
   const needsPassphrase =
     selfManaged && env.PULUMI_CONFIG_PASSPHRASE === undefined && !env.PULUMI_CONFIG_PASSPHRASE_FILE;
   const next = [
-    ...(folder === process.cwd()
-      ? []
-      : [`cd ${JSON.stringify(path.relative(".", folder)).replace(/^"([\w./-]+)"$/, "$1")}`]),
+    ...(folder === process.cwd() ? [] : [`cd ${quoted(path.relative(".", folder))}`]),
     "npm install",
     ...(needsPassphrase ? ["export PULUMI_CONFIG_PASSPHRASE='a long phrase that you keep'"] : []),
-    ...(template === "digitalocean" ? ["export DIGITALOCEAN_TOKEN='your API token'"] : []),
+    ...templates[template].next,
     "npx changeover up --stack dev",
   ];
   return { folder, files: Object.keys(files).sort(), localBackend, next };

@@ -5,7 +5,7 @@ import type { Result } from "./events";
 import { statusOf } from "./status";
 import type { StackWorld } from "./world";
 
-function quoted(word: string): string {
+export function quoted(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 

@@ -1,38 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { killTree, treeOf } from "../../lab/client/processes.js";
 
 export const cli = join(import.meta.dirname, "../../dist/cli/main.js");
 
-/** The IDs of a process and all its descendants. */
-export function treeOf(pid: number): number[] {
-  const parents = readdirSync("/proc")
-    .filter((name) => /^\d+$/.test(name))
-    .flatMap((name) => {
-      try {
-        const [, parent] = readFileSync(`/proc/${name}/stat`, "utf8")
-          .replace(/^.*\) /s, "")
-          .split(" ");
-        return [[Number(name), Number(parent)]];
-      } catch {
-        return [];
-      }
-    });
-  const tree = [pid];
-  for (const member of tree) tree.push(...parents.filter(([, parent]) => parent === member).map(([child]) => child));
-  return tree;
-}
-
-function signal(pids: number[], name: NodeJS.Signals) {
-  for (const pid of pids) {
-    try {
-      process.kill(pid, name);
-    } catch {
-      // It has ended already.
-    }
-  }
-}
+export { treeOf };
 
 /** Starts a program and collects what it prints. */
 export function launch(command: string, args: string[], cwd: string, env) {
@@ -49,14 +22,8 @@ export function launch(command: string, args: string[], cwd: string, env) {
       console.log(`$ ${args.filter((arg) => arg !== cli).join(" ")}\n${seen.text}exit ${code}`);
     return { code, ...seen };
   });
-  /** `kill -9` of the whole tree at one instant: all of it is frozen first, so that no part sees another die. */
   const kill = async () => {
-    let frozen: number[] = [];
-    for (let tree = treeOf(child.pid); tree.some((pid) => !frozen.includes(pid)); tree = treeOf(child.pid)) {
-      signal(tree, "SIGSTOP");
-      frozen = [...frozen, ...tree];
-    }
-    signal(frozen, "SIGKILL");
+    killTree(child.pid);
     await done;
   };
   return { child, seen, done, kill };

@@ -1,15 +1,17 @@
 // A web server behind a reserved IP. Change the site or the server, and the address moves once the new one works.
+// Make its key first: ssh-keygen -t ed25519 -N '' -f deploy-key
 import { readFileSync } from "node:fs";
-import { homedir } from "node:os";
 import * as digitalocean from "@pulumi/digitalocean";
 import * as pulumi from "@pulumi/pulumi";
 import { files, http, sh, ssh, Unit } from "changeover";
 
 const config = new pulumi.Config();
 const region = config.get("region") ?? "fra1";
-const keyFile = config.get("sshKeyFile") ?? `${homedir()}/.ssh/id_ed25519`;
-const privateKey = pulumi.secret(readFileSync(keyFile, "utf8"));
-const key = new digitalocean.SshKey("deploy", { publicKey: readFileSync(`${keyFile}.pub`, "utf8") });
+const privateKey = pulumi.secret(readFileSync("deploy-key", "utf8"));
+const key = new digitalocean.SshKey("deploy", { publicKey: readFileSync("deploy-key.pub", "utf8") });
+
+const homePage = (address: pulumi.Input<string>) => http.get(pulumi.interpolate`http://${address}/`, { body: "<h1>" });
+const drain = 'while [ -n "$(ss -Htn state established sport = :80)" ]; do sleep 1; done';
 
 const web = new Unit("web", {
   inputs: { server: config.get("server") ?? "nginx", site: files("./site") },
@@ -22,12 +24,13 @@ const web = new Unit("web", {
     const host = { host: vm.ipv4Address, user: "root", privateKey };
     gen.provision("install", ssh.run(host, sh`apt-get update && apt-get install -y ${inputs.server}`));
     gen.provision("site", ssh.upload(host, inputs.site, "/var/www/html"));
-    gen.verify("home page", http.get(pulumi.interpolate`http://${vm.ipv4Address}/`), { timeout: "2m" });
+    gen.verify("home page", homePage(vm.ipv4Address), { retries: 3 });
+    gen.retire("drain", ssh.run(host, drain), { timeout: "90s", optional: true });
     return { id: vm.id.apply(Number) };
   },
 });
 
 const ip = new digitalocean.ReservedIp("ip", { region, dropletId: web.outputs.id });
-web.confirm("public address", http.get(pulumi.interpolate`http://${ip.ipAddress}/`));
+web.confirm("public address", homePage(ip.ipAddress), { timeout: "1m" });
 
 export const address = ip.ipAddress;

@@ -1,0 +1,3 @@
+name: digitalocean-site
+runtime: nodejs
+main: index.ts

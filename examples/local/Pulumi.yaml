@@ -1,0 +1,3 @@
+name: local-site
+runtime: nodejs
+main: index.ts
