@@ -56,6 +56,7 @@ export interface Snapshot {
   units: Declared[];
   builds: Record<string, BuildStatus>;
   error?: SentError | undefined;
+  askedIfPreview?: boolean | undefined;
 }
 
 /** A build that is ready, as its seal would record it. */

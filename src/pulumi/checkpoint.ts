@@ -22,6 +22,8 @@ export interface StoredResource {
   inputs?: Record<string, Json>;
   outputs?: Record<string, Json>;
   created?: string;
+  additionalSecretOutputs?: string[];
+  ignoreChanges?: string[];
 }
 
 export interface PendingOperation {

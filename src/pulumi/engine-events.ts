@@ -4,7 +4,7 @@ import { StringDecoder } from "node:string_decoder";
 export interface StepState {
   urn: string;
   custom?: boolean;
-  protect?: boolean;
+  provider?: string;
   inputs?: Record<string, unknown>;
   outputs?: Record<string, unknown>;
 }

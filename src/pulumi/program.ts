@@ -4,7 +4,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import * as path from "node:path";
 import { createInterface } from "node:readline";
-import { pathToFileURL } from "node:url";
 import { ChangeoverError } from "../core/errors";
 import { Channel, type Message } from "../program/channel";
 import type { CommandApi, ProgramApi } from "../program/protocol";
@@ -17,11 +16,10 @@ function isModule(folder: string): boolean {
   return path.dirname(folder) !== folder && isModule(path.dirname(folder));
 }
 
-/** tsx loads TypeScript without checking types. Its CommonJS hook alone needs no loader thread, and starts sooner. */
-function loaderArgs({ typescript, programFolder, entry, nodeArgs }: Project): string[] {
-  if (!typescript || nodeArgs.some((arg) => /^--(import|loader|require)/.test(arg))) return [];
-  const esm = isModule(programFolder) || /\.m[jt]s$/.test(entry);
-  return esm ? ["--import", pathToFileURL(require.resolve("tsx")).href] : ["--require", require.resolve("tsx/cjs")];
+/** Which of tsx's hooks the program needs. None, if the project brings a loader of its own. */
+function loaderFor({ typescript, programFolder, entry, nodeArgs }: Project): "none" | "commonjs" | "module" {
+  if (!typescript || nodeArgs.some((arg) => /^--(import|loader)|(ts-node|tsx|register)/.test(arg))) return "none";
+  return isModule(programFolder) || /\.m[jt]s$/.test(entry) ? "module" : "commonjs";
 }
 
 export function checkInstalled(project: Project): void {
@@ -38,13 +36,14 @@ export class Program {
   readonly channel: Channel<CommandApi, ProgramApi>;
   /** Resolves to the exit code, or to the signal that ended the process. */
   readonly exit: Promise<number | string>;
+  onOutput: (line: string) => void = () => {};
   private readonly child: ChildProcess;
 
-  constructor(project: Project, env: NodeJS.ProcessEnv, onOutput: (line: string) => void) {
+  constructor(project: Project, env: NodeJS.ProcessEnv) {
     const tsconfig = project.tsconfig && { TSX_TSCONFIG_PATH: path.resolve(project.programFolder, project.tsconfig) };
     const child = spawnOwned(
       process.execPath,
-      [...project.nodeArgs, ...loaderArgs(project), path.join(__dirname, "runner.js")],
+      [...project.nodeArgs, path.join(__dirname, "runner.js"), loaderFor(project)],
       {
         cwd: project.programFolder,
         env: {
@@ -59,7 +58,8 @@ export class Program {
     this.child = child;
     this.channel = new Channel((message) => child.connected && child.send(message, () => {}));
     child.on("message", (message) => void this.channel.receive(message as Message));
-    for (const input of [child.stdout, child.stderr]) if (input) createInterface({ input }).on("line", onOutput);
+    for (const input of [child.stdout, child.stderr])
+      if (input) createInterface({ input }).on("line", (line) => this.onOutput(line));
     this.exit = new Promise((resolve) => {
       child.once("error", (error) => resolve(error.message));
       child.once("exit", (code, signal) => resolve(code ?? signal ?? 1));

@@ -45,10 +45,17 @@ export class Relay {
       registerResource: (request) =>
         this.register(resource.RegisterResourceRequest.deserializeBinary(request)).catch((error) => this.fail(error)),
       readResource: (request, forward) => this.read(resource.ReadResourceRequest.deserializeBinary(request), forward),
-      registerResourceOutputs: async (request, forward) =>
-        this.answered.has(resource.RegisterResourceOutputsRequest.deserializeBinary(request).getUrn())
-          ? Buffer.alloc(0)
-          : forward(request),
+      registerResourceOutputs: async (request, forward) => {
+        const message = resource.RegisterResourceOutputsRequest.deserializeBinary(request);
+        const registration = this.registrations.get(message.getUrn());
+        if (registration) registration.outputs = fromStruct(message.getOutputs());
+        return this.answered.has(message.getUrn()) ? Buffer.alloc(0) : forward(request);
+      },
+      // The engine applies these after a registration has passed through here.
+      registerStackTransform: (request, forward) => {
+        for (const registration of this.registrations.values()) registration.options = undefined;
+        return forward(request);
+      },
       invoke: (request, forward) => this.invoke(resource.ResourceInvokeRequest.deserializeBinary(request), forward),
       // The SDK says this the second time that it goes idle, and a recent engine takes it as leave to delete.
       signalAndWaitForShutdown: async () => {

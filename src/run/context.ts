@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import * as path from "node:path";
 import type { Json } from "../core/data";
 import { Redactor } from "../core/redact";
+import { checkInstalled, Program } from "../pulumi/program";
 import { pulumiHome, Stack } from "../pulumi/stack";
 import type { Event, EventBody } from "./events";
 import type { RunOptions } from "./options";
@@ -22,6 +23,7 @@ export class Context {
   watched: Record<string, Json> = {};
   /** Runs an operation on the stack. A run that holds the lock makes it take over what a dead run left locked. */
   unlocked: <T>(operation: () => Promise<T>) => Promise<T> = (operation) => operation();
+  private spare: Program | undefined;
   private readonly said = new Set<string>();
 
   private constructor(
@@ -39,22 +41,22 @@ export class Context {
       { ...process.env, ...options.env },
       options.configFile,
     );
+    const context = new Context(stack, options);
     try {
-      return await act(new Context(stack, options));
+      return await act(context);
     } finally {
+      await context.spare?.kill();
       stack.close();
     }
   }
 
-  /** Outside the project, where `files(".")` would see them change. */
+  /** Where this machine keeps logs and notes: outside the project, where `files(".")` would see them change. */
+  get home(): string {
+    return path.join(pulumiHome(this.stack.workspace.env), "changeover");
+  }
+
   get logRoot(): string {
-    return path.join(
-      pulumiHome(this.stack.workspace.env),
-      "changeover",
-      "logs",
-      this.stack.project.name,
-      this.stack.name,
-    );
+    return path.join(this.home, "logs", this.stack.project.name, this.stack.name);
   }
 
   /** The flags that every operation on the stack gets. */
@@ -66,6 +68,19 @@ export class Context {
       ...(configFile ? ["--config-file", this.stack.configFile] : []),
       ...(parallel ? ["--parallel", String(parallel)] : []),
     ];
+  }
+
+  /** Starts a process for the next pass ahead of time. It loads the SDK, and not yet the program. */
+  warmUp(): Program {
+    checkInstalled(this.stack.project);
+    this.spare ??= new Program(this.stack.project, this.stack.workspace.env);
+    return this.spare;
+  }
+
+  takeProgram(): Program {
+    const program = this.warmUp();
+    this.spare = undefined;
+    return program;
   }
 
   /** Returns those that are new. */

@@ -7,7 +7,7 @@ import type { State } from "../core/state";
 import type { Directive, ProgramApi, Snapshot } from "../program/protocol";
 import { errorFrom } from "../pulumi/cli";
 import type { EngineEvent, EngineStep } from "../pulumi/engine-events";
-import { Program } from "../pulumi/program";
+import type { Program } from "../pulumi/program";
 import { Relay, type RelayHooks } from "../pulumi/relay";
 import { configSecrets, runnerCall } from "../pulumi/sdk";
 import type { Stored } from "../pulumi/stored";
@@ -34,6 +34,7 @@ export class Interrupted extends ChangeoverError {
 export class Execution {
   /** By URN, in the order of the engine's events. */
   readonly steps = new Map<string, EngineStep[]>();
+  askedIfPreview = true;
   relay!: Relay;
   update!: Update;
   private program: Program | undefined;
@@ -97,7 +98,13 @@ export class Execution {
     this.relay.programIdle();
     this.update.command.flush();
     const { error } = snapshot;
-    if (!error) return snapshot;
+    this.askedIfPreview = snapshot.askedIfPreview ?? true;
+    if (!error && this.relay.registrations.size > 0) return snapshot;
+    // An update that ended now would delete everything.
+    if (!error)
+      throw new ChangeoverError("The program never reached Pulumi.", {
+        fix: "Check that no preloaded module uses @pulumi/pulumi.",
+      });
     throw new ChangeoverError(error.known ? error.message : `The program failed: ${error.message}`, error);
   }
 
@@ -140,9 +147,7 @@ export class Execution {
     const { project, workspace } = context.stack;
     const { message, signal } = context.options;
     // The program's process starts beside the CLI, and is told what to do once the engine asks.
-    const program = setup.runsProgram
-      ? new Program(project, workspace.env, (line) => context.say("output", line, this.said))
-      : undefined;
+    const program = setup.runsProgram ? context.takeProgram() : undefined;
     this.program = program;
     const command = setup.preview
       ? ["preview"]
@@ -168,6 +173,7 @@ export class Execution {
     signal?.addEventListener("abort", this.interrupt);
     if (signal?.aborted) this.interrupt();
     if (!program) return;
+    program.onOutput = (line) => context.say("output", line, this.said);
     const { handlers } = program.channel;
     handlers.step = (report) => {
       this.update.command.flush();

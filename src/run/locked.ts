@@ -31,7 +31,8 @@ export function locked(
   return Context.use(options, async (context) => {
     const { stack, runId: run } = context;
     context.emit({ type: "activity", text: "Taking the lock" });
-    const checking = checkVersion(stack.workspace);
+    if (!command.startsWith("destroy")) context.warmUp();
+    const checking = checkVersion(stack.workspace, context.home);
     const journal = await lockRun(context).finally(() => checking);
     let entries: Entry[] | undefined;
     try {

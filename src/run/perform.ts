@@ -29,6 +29,8 @@ export interface Performance {
   survey: Survey | undefined;
   /** Grows when a pass finds that it has left something out. */
   extraTargets: string[];
+  /** Another pass is likely to follow. */
+  moreToCome: boolean;
 }
 
 const shown: Record<string, ResourceChange["action"]> = {
@@ -107,6 +109,7 @@ export async function perform(
   }
 
   const { relay } = execution;
+  if (pass.kind === "forward" && performance.moreToCome) context.warmUp();
   const venue = new PulumiVenue({ context, execution, stored, state, pass, scope, guard });
   let halted = false;
   const outcome = await direct(venue)

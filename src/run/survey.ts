@@ -31,6 +31,7 @@ export interface Survey {
   /** What the engine would do, by URN. */
   steps: Map<string, EngineStep[]>;
   registrations: Map<string, Registration>;
+  askedIfPreview: boolean;
 }
 
 export function servedFrom(state: State, generation: Generation): Served {
@@ -52,7 +53,14 @@ export function servedFrom(state: State, generation: Generation): Served {
 export async function survey(context: Context, stored: Stored, state: State, inquiry: Inquiry): Promise<Survey> {
   const choices = new Map(state.generations.map(({ slot }) => [slot, comparisons(state, slot)]));
   for (;;) {
-    const execution = await Execution.start(context, stored, { preview: true, runsProgram: true });
+    const execution = await Execution.start(context, stored, {
+      preview: true,
+      runsProgram: true,
+      // At the first sign of a change, the pass that will make it can get ready.
+      onEvent: ({ resourcePreEvent: event }) => {
+        if (inquiry.probes && event && ["create", "update", "replace"].includes(event.metadata.op)) context.warmUp();
+      },
+    });
     const outcome = await new Surveyor(execution, stored, state, inquiry, choices).run().catch((error: Error) => error);
     const complete = outcome !== undefined && !(outcome instanceof Error);
     const faults = await execution.finish(complete, complete);
@@ -114,7 +122,8 @@ class Surveyor {
     for (const left of misses) left.shift();
     if (misses.length > 0) return undefined;
     const units = await Promise.all(declared.map((unit) => this.goalOf(unit)));
-    const result = { units, state: this.state, steps: execution.steps, registrations: execution.relay.registrations };
+    const { steps, relay, askedIfPreview } = execution;
+    const result = { units, state: this.state, steps, registrations: relay.registrations, askedIfPreview };
     refuseUnsafe(result, this.stored, this.verdicts);
     return result;
   }

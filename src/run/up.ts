@@ -2,12 +2,12 @@ import { converge, type Ending, recover, type Start } from "../core/converge";
 import type { State } from "../core/state";
 import { checkVersion } from "../pulumi/cli";
 import { readJournal } from "../pulumi/journal";
-import { checkInstalled } from "../pulumi/program";
 import { Context } from "./context";
 import type { Plan, Result } from "./events";
 import { entriesFrom, ofKind } from "./history";
 import { locked, masked } from "./locked";
 import type { PreviewOptions, RunOptions } from "./options";
+import { isQuiet } from "./quiet";
 import type { Inquiry } from "./survey";
 import type { Demand } from "./verdict";
 import { type Proposal, StackWorld } from "./world";
@@ -55,12 +55,12 @@ export async function apply(world: StackWorld, proposal: Proposal, { doubt }: St
   const replacing = [...proposal.inquiry.demands].filter(([, demand]) => demand === requested).map(([id]) => id);
   if (!(await approved(world, proposal.plan, replacing))) return undefined;
   world.proposal = proposal;
+  if (isQuiet(proposal, world.stored)) return { state: proposal.survey.state, failures: [], stranded: false };
   return converge(world, { kind: "up", goal: proposal.goal }, { state: proposal.survey.state, doubt });
 }
 
 export function up(options: RunOptions): Promise<Result> {
   return locked(options, options.replace?.length ? `replace ${options.replace.join(" ")}` : "up", async (world) => {
-    checkInstalled(world.context.stack.project);
     const start = await startOf(world);
     return apply(world, await world.propose(start.state, inquiryFor(world, start.state, true)), start);
   });
@@ -69,10 +69,10 @@ export function up(options: RunOptions): Promise<Result> {
 export function preview(options: PreviewOptions): Promise<Plan> {
   return Context.use(options, async (context) => {
     const { stack } = context;
-    checkInstalled(stack.project);
+    context.warmUp();
     const [first, journal] = [stack.ensure(), readJournal(stack)];
     await Promise.allSettled([first, journal]);
-    await Promise.all([checkVersion(stack.workspace), first]);
+    await Promise.all([checkVersion(stack.workspace, context.home), first]);
     const world = new StackWorld(context, entriesFrom((await journal).entries), async () => {}, first);
     try {
       const state = await world.read();

@@ -40,6 +40,7 @@ export class StackWorld implements World {
   stored!: Stored;
   /** The proposal that passes are carrying out. */
   proposal: Proposal | undefined;
+  private forwardPasses = 0;
   private readonly extraTargets: string[] = [];
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
@@ -125,7 +126,9 @@ export class StackWorld implements World {
     // A lease that has been lost shows only at the next write, so there is one before each pass.
     await this.record({ kind: "pass", run: context.runId, purpose: pass.purpose });
     context.emit({ type: "activity", text: activities[pass.purpose] ?? "Applying" });
-    return perform({ context, stored, state, pass, survey: this.proposal?.survey, extraTargets }, direct);
+    if (pass.kind === "forward") this.forwardPasses++;
+    const moreToCome = this.proposal?.goal.units.some(({ moves }) => moves.length > this.forwardPasses) ?? false;
+    return perform({ context, stored, state, pass, survey: this.proposal?.survey, extraTargets, moreToCome }, direct);
   }
 
   async wait(milliseconds: number): Promise<void> {

@@ -1,0 +1,58 @@
+// Loads what every program needs, while the command is still busy with other things.
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import * as path from "node:path";
+
+export interface WarmSdk {
+  /** The file of the SDK's own runner. */
+  runner: string;
+  /** Whether the program has asked if this is a preview. If so, a preview does not show all that an update would do. */
+  askedIfPreview(): boolean;
+}
+
+/** The SDK reads its settings at its first use, not when it loads, so it can load before they are known. */
+export function loadSdk(): WarmSdk {
+  const fromProgram = createRequire(path.resolve("index.js"));
+  const runner = fromProgram.resolve("@pulumi/pulumi/cmd/run");
+  // The SDK's runner installs a source map library that cannot see tsx's maps. Node's own support can.
+  const { prepareStackTrace } = Error;
+  try {
+    createRequire(runner)("source-map-support/register");
+    fromProgram("@pulumi/pulumi/cmd/run/tracing");
+  } catch {
+    // Another SDK has other parts, and loads them itself.
+  }
+  Error.prepareStackTrace = prepareStackTrace;
+
+  const { runtime } = fromProgram("@pulumi/pulumi");
+  const { isDryRun } = runtime;
+  let asked = false;
+  const watching = Reflect.set(runtime, "isDryRun", () => {
+    asked = true;
+    return isDryRun();
+  });
+  return { runner, askedIfPreview: () => asked || !watching };
+}
+
+/** tsx loads TypeScript without checking types. Its hook for ES modules starts a thread, so it waits until it is needed. */
+export function loadTypeScript(isModule: boolean): void {
+  const { extensions } = require;
+  const native = extensions[".js"];
+  require("tsx/cjs");
+  let hooked = false;
+  const hookModules = (): void => {
+    if (!hooked) require("tsx/esm/api").register();
+    hooked = true;
+  };
+  if (isModule) hookModules();
+  for (const extension of [".js", ".ts"] as const) {
+    const transforming = extensions[extension];
+    extensions[extension] = (module, file) => {
+      const installed =
+        file.includes(`${path.sep}node_modules${path.sep}`) || file.startsWith(path.join(__dirname, ".."));
+      if (installed && /\.c?js$/.test(file)) return native(module, file);
+      if (!hooked && /\bimport\(/.test(readFileSync(file, "utf8"))) hookModules();
+      return transforming?.(module, file);
+    };
+  }
+}
