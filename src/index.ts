@@ -7,7 +7,7 @@ export { ChangeoverError, type ErrorDetails, type ExitCode } from "./core/errors
 export type { Failure, Phase } from "./core/pass";
 export type { Reason } from "./core/records";
 export type { GenerationState } from "./core/state";
-export type { Batch, Rollout, Stage } from "./core/strategy";
+export type { Batch, PlannedStage, Rollout, Stage } from "./core/strategy";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./program/action";
 export { type Files, type FilesOptions, files } from "./program/files";
 export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";

@@ -1,4 +1,5 @@
 import { slotOf } from "../core/state";
+import type { PlannedStage } from "../core/strategy";
 import type { Plan, ResourceChange, UnitChange } from "../run";
 import type { Colors } from "./draw";
 
@@ -17,6 +18,16 @@ export function describeChange({ unit, member, action, from, to, why }: UnitChan
   return `${slotOf(unit, member)} ${numbers}${text ? `: ${text}` : ""}`;
 }
 
+/** "web, stage 2 of 3: replace web[c], web[d]" */
+export function describeStage({ unit, number, count, changes }: PlannedStage): string {
+  const phrases = changes.map(({ action, members, percent }) => {
+    const names = members.map((member) => slotOf(unit, member)).join(", ");
+    if (action === "trial") return `try a new ${names} on ${percent}% of the traffic`;
+    return action === "update" ? `update ${names} in place` : `${action} ${names}`;
+  });
+  return `${unit}, stage ${number} of ${count}: ${phrases.join("; ")}`;
+}
+
 export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors): string[] {
   const signs: Partial<Record<UnitChange["action"] | ResourceChange["action"], string>> = {
     create: green("+"),
@@ -30,6 +41,7 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
   const unchanged = plan.units.filter(({ action }) => action === "same").length;
   const warnings = plan.warnings.map((text) => `${yellow("warning:")} ${text}`);
   if (!plan.hasChanges) return [`Stack ${plan.stack} has no changes.`, ...warnings];
+  const stages = (plan.stages ?? []).filter(({ count }) => count > 1);
   return [
     bold(`Plan for stack ${plan.stack}`),
     ...plan.units
@@ -41,6 +53,7 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
         `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}`,
     ),
     ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
+    ...(stages.length > 0 ? [bold("In turn"), ...stages.map((stage) => `  ${describeStage(stage)}`)] : []),
     ...warnings,
     "",
   ];

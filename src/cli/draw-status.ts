@@ -14,7 +14,8 @@ export function labelOf({ unit, member }: UnitStatus, { number }: GenerationStat
   return `${slotOf(unit, member)} ${number}`;
 }
 
-export function stateWord({ state, serving }: GenerationStatus, { green, red, yellow }: Colors): string {
+export function stateWord({ state, serving, outdated }: GenerationStatus, { green, red, yellow }: Colors): string {
+  if (outdated && state === "live") return yellow("live, outdated");
   const word = serving && state !== "live" && state !== "updating" ? `${state}, may be serving` : state;
   return (state === "live" ? green : state === "tainted" ? red : yellow)(word);
 }
@@ -27,6 +28,14 @@ export function drawOutputs({ outputs }: Status): string[] {
   return rows.length > 0 ? ["Outputs", ...table(rows)] : [];
 }
 
+function mixedFleets(units: UnitStatus[]): string[] {
+  const behind = units.filter(({ generations }) => generations.some(({ outdated }) => outdated));
+  return [...new Set(behind.map(({ unit }) => unit))].map((name) => {
+    const count = (list: UnitStatus[]): number => list.filter(({ unit }) => unit === name).length;
+    return `${count(behind)} of the ${count(units)} members of ${name} ${count(behind) === 1 ? "is" : "are"} outdated`;
+  });
+}
+
 function headline({ stack, units, unfinished }: Status, { green, yellow }: Colors): string {
   const states = units.flatMap(({ generations }) => generations.map(({ state }) => state));
   if (unfinished?.owner === "dead")
@@ -35,6 +44,9 @@ function headline({ stack, units, unfinished }: Status, { green, yellow }: Color
     return `${yellow("held")}: ${unfinished.by} has been running \`${unfinished.command}\` since ${unfinished.since} (${ago(unfinished.since)})`;
   if (units.some(({ switching }) => switching))
     return `${yellow("switching")}: a switch is not settled. Run \`changeover up --stack ${stack}\`.`;
+  const mixed = mixedFleets(units);
+  if (mixed.length > 0)
+    return `${yellow("mixed")}: ${mixed.join("; ")}. \`changeover up --stack ${stack}\` goes on, or back if the program is reverted.`;
   if (states.some((state) => state !== "live" && state !== "kept"))
     return `${yellow("unfinished")}: the last run did not get to its end. See \`changeover history last\`.`;
   return units.length > 0 ? green("steady") : "no units";

@@ -2,6 +2,7 @@
 import { formatDuration } from "../core/duration";
 import type { Event } from "../run";
 import { type Colors, indent, printable, resourceName } from "./draw";
+import { describeStage } from "./draw-plan";
 
 interface Task {
   label: string;
@@ -31,6 +32,8 @@ export class Progress {
         this.activity = event.text;
         this.tasks.clear();
         return /^(Taking the lock|Planning|Applying)$/.test(event.text) ? [] : [bold(event.text)];
+      case "stage":
+        return event.stage.count > 1 ? [bold(describeStage(event.stage))] : [];
       case "resource":
         return this.track(
           `${event.urn} ${event.action}`,

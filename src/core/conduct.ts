@@ -33,7 +33,7 @@ function final(
   if (!switches || !commits) return before;
   const old = liveIn(run.state, slot);
   const ledger = commit(before, slot, serve, keepUntil);
-  if (build?.mode === "update") return mark(ledger, slot, build.number, { updating: undefined });
+  if (build?.mode === "update") return mark(ledger, slot, build.number, { updating: undefined, outdated: undefined });
   const dead = old !== undefined && old.number !== serve && (heals || run.down.has(old.id));
   return dead ? mark(ledger, slot, old.number, { dead }) : ledger;
 }

@@ -1,10 +1,11 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 import { own } from "./data";
-import { type Goal, type Move, type SlotGoal, slotsIn, type UnitGoal } from "./goal";
+import type { Goal, Move, SlotGoal, UnitGoal } from "./goal";
 import { allocate, mark } from "./ledger";
 import type { BuildOrder, Pass, SlotOrder, UnitOrder } from "./pass";
 import { isStuck, type Progress } from "./progress";
 import type { Ledger } from "./records";
+import { healthOrder, markOutdated, stagesOf } from "./roll";
 import {
   find,
   type Generation,
@@ -124,14 +125,14 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
     const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
     return { slot, unit: unit.name, member, build, serve, trial, switches, activate, commits, keepUntil, heals };
   });
-  const leaving = slotsIn(move).filter((slot) => liveIn(state, slot));
   return {
     name: unit.name,
     slots,
     confirm: move !== undefined,
     cluster: unit.cluster,
     percent: move?.trial?.percent,
-    health: unit.minHealthy !== undefined && leaving.length > 0 ? { minimum: unit.minHealthy, leaving } : undefined,
+    health: healthOrder(state, unit, move),
+    stage: move && stagesOf(state, unit)[own(progress.moves, unit.name) ?? 0],
   };
 }
 
@@ -157,6 +158,7 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
   const orders = new Map(units.flatMap(({ slots }) => slots).map((order) => [order.slot, order]));
 
   let ledger: Ledger = { ...state.ledger, params: goal.params };
+  for (const unit of goal.units) ledger = markOutdated(ledger, state, unit, movesLeft(unit, progress));
   for (const order of orders.values()) {
     const { slot, build } = order;
     if (build && build.number > (recordOf(state, slot)?.last ?? 0)) ledger = allocate(ledger, order, build.number);

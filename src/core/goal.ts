@@ -13,7 +13,7 @@ export interface Declaration {
   keepPrevious: number;
   onFailure: "rollback" | "stop";
   maxAge?: number | undefined;
-  minHealthy?: number | undefined;
+  minHealthy?: number | "majority" | undefined;
   cluster: boolean;
   heal: boolean;
   /** The program reads `candidates`, which shrinks once old generations are gone. */

@@ -2,6 +2,7 @@
 import type { Place } from "./ledger";
 import type { Ledger, Reason } from "./records";
 import type { GenerationId } from "./state";
+import type { PlannedStage } from "./strategy";
 
 export interface BuildOrder {
   number: number;
@@ -44,6 +45,7 @@ export interface UnitOrder {
   percent?: number | undefined;
   /** Checked before and after: `leaving` are the serving members that this pass takes out or changes. */
   health?: { minimum: number; leaving: string[] } | undefined;
+  stage?: PlannedStage | undefined;
 }
 
 export interface Pass {

@@ -14,6 +14,16 @@ export interface Stage {
   percent?: number;
 }
 
+/** What one Pulumi update does to a fleet. */
+export interface PlannedStage {
+  unit: string;
+  /** From 1 to `count`. */
+  number: number;
+  count: number;
+  /** `members` are keys. Only a trial has a `percent`. */
+  changes: { action: "create" | "replace" | "update" | "remove" | "trial"; members: string[]; percent?: number }[];
+}
+
 /** What a strategy plans from. */
 export interface Rollout {
   /** The keys of the members that must change: half-finished ones first, then unhealthy ones. */
@@ -35,6 +45,10 @@ export function batchSize(batch: Batch, size: number): number {
   });
 }
 
+export function majorityOf(size: number): number {
+  return size === 0 ? 0 : Math.floor(size / 2) + 1;
+}
+
 export function inBatches({ outdated, size }: Rollout, batch: Batch, method: Stage["method"]): Stage[] {
   const each = batchSize(batch, size);
   return Array.from({ length: Math.ceil(outdated.length / each) }, (_, index) => ({
@@ -51,6 +65,7 @@ export function faultIn(stages: Stage[], outdated: string[]): string | undefined
     if (!Array.isArray(stage?.members) || stage.members.length === 0) return `stage ${index + 1} has no members`;
     const stranger = stage.members.find((key) => !left.has(key));
     if (stranger !== undefined) return `stage ${index + 1} names "${stranger}", which is not waiting to change`;
+    if (new Set(stage.members).size < stage.members.length) return `stage ${index + 1} names a member twice`;
     if (stage.method === "trial") {
       const next = stages[index + 1];
       if (!(Number(stage.percent) > 0 && Number(stage.percent) < 100))

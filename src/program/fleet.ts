@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Duration } from "../core/duration";
-import { faultIn, weightsFor } from "../core/strategy";
+import { faultIn, majorityOf, weightsFor } from "../core/strategy";
 import type { Action } from "./action";
 import type { MemberGeneration } from "./generation";
 import { Group, type GroupArgs, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
@@ -10,7 +10,7 @@ import { sessionFor } from "./session";
 import { type CheckOptions, type StepOptions, timingOf } from "./step-options";
 import { rolling, type Strategy } from "./strategies";
 
-/** How members enter and leave clustered software. `self` and `peers` are what `build` returned. */
+/** How members enter and leave clustered software. `self` and `peers` are what `build` returned, healthy peers first. */
 export interface Cluster<Member> extends StepOptions {
   /** Runs on all the first members at once. `peers` includes `self`. */
   bootstrap(self: Member, peers: Member[]): Action | Action[];
@@ -29,7 +29,7 @@ export interface FleetArgs<Inputs, Outputs> extends Lifecycle {
   build(gen: MemberGeneration, inputs: Inputs): Outputs;
   /** Defaults to `rolling({ batch: 1 })`. */
   update?: Strategy<NoInfer<pulumi.Unwrap<Outputs>>>;
-  /** Tells whether a member is healthy. Defaults to its verify steps. */
+  /** Tells whether a member is healthy, before and after each batch. Defaults to its verify steps. */
   health?(member: NoInfer<pulumi.Unwrap<Outputs>>): Action | Action[];
   /** How long the members have to be healthy after a change. Defaults to "2m". */
   healthTimeout?: Duration;
@@ -93,24 +93,32 @@ function keysOf(name: string, size: unknown): string[] {
   );
 }
 
+function minHealthyOf(name: string, args: FleetArgs<unknown, unknown>, size: number): GroupArgs["minHealthy"] {
+  const { minHealthy = args.cluster ? "majority" : args.health && 0 } = args;
+  if (minHealthy === undefined) return undefined;
+  if (minHealthy !== "majority" && !(Number.isInteger(minHealthy) && minHealthy >= 0))
+    throw misuse(`The minHealthy of ${name} is ${JSON.stringify(minHealthy)}.`, 'Give a whole number, or "majority".');
+  // A fleet that is being emptied has nothing to keep.
+  return size === 0 ? 0 : minHealthy;
+}
+
 function checked(name: string, args: FleetArgs<unknown, unknown>): GroupArgs {
   checkKeys(`Fleet "${name}"`, args, [...lifecycleKeys, "size", "health", "healthTimeout", "minHealthy", "cluster"]);
   const members = keysOf(name, args.size);
   const strategy = args.update ?? rolling();
-  const wanted = args.minHealthy ?? (args.cluster ? "majority" : undefined);
-  const minHealthy = wanted === "majority" ? Math.floor(members.length / 2) + 1 : wanted;
-  if (minHealthy !== undefined && !(Number.isInteger(minHealthy) && minHealthy >= 0)) {
-    throw misuse(`The minHealthy of ${name} is ${JSON.stringify(wanted)}.`, 'Give a whole number, or "majority".');
-  }
+  if (args.health !== undefined && typeof args.health !== "function")
+    throw misuse(`The health of ${name} is not a function.`, "Give it as (member) => action.");
+  const minHealthy = minHealthyOf(name, args, members.length);
   if (members.length > 0 && typeof strategy.stages === "function") {
-    const stages = strategy.stages({ outdated: members, size: members.length });
+    const stages = strategy.stages({ outdated: [...members], size: members.length });
     const fault = faultIn(stages, members);
     if (fault)
       throw misuse(`The strategy of ${name} gave a plan that cannot run: ${fault}.`, "Correct its stages function.");
     const batch = Math.max(...stages.map((stage) => stage.members.length));
-    if (members.length - batch < (minHealthy ?? 0)) {
+    const needed = minHealthy === "majority" ? majorityOf(members.length) : (minHealthy ?? 0);
+    if (members.length - batch < needed) {
       throw misuse(
-        `No roll of ${name} could keep ${minHealthy} healthy: it has ${members.length} members and changes ${batch} at a time.`,
+        `No roll of ${name} could keep ${needed} healthy: it has ${members.length} members and changes ${batch} at a time.`,
         "Lower minHealthy or the batch, or add members. A member counts as down while it is changed.",
       );
     }

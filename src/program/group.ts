@@ -41,7 +41,7 @@ export interface Hooks {
 
 export interface GroupArgs extends Lifecycle, Pick<Blueprint, "inputs" | "build">, Hooks {
   members?: string[] | undefined;
-  minHealthy?: number | undefined;
+  minHealthy?: Declaration["minHealthy"];
   strategy: Strategy<never>;
   adopt?: boolean | undefined;
 }

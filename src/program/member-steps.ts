@@ -52,9 +52,10 @@ async function runActions(session: Session, task: Task, make: () => Action | Act
   }
   for (const [index, { kind, args }] of actions.entries()) {
     const data = await toData(args, { what: `An argument of ${name}`, resources: "properties" });
+    const position = `${name === phase ? "" : `${name}, `}${index + 1} of ${actions.length}`;
     const { failure } = await session.runStep({
       ...task,
-      name: actions.length > 1 ? `${name} ${index + 1}` : name,
+      name: actions.length > 1 ? position : name,
       kind,
       args: data,
     });
@@ -68,19 +69,32 @@ function outputsOf(session: Session, { outputs }: Served): never {
   return reveal(outputs) as never;
 }
 
-export async function isHealthy(session: Session, member: Served, patient: boolean): Promise<boolean> {
-  const { health, healthTiming } = session.group(member.unit)?.args ?? {};
-  const timing = patient && healthTiming ? healthTiming : briefly;
-  if (!health) return (await runStored(session, member, "verify", timing)).failures.length === 0;
+async function probe(session: Session, member: Served, timing: Timing): Promise<Failure | undefined> {
+  const health = session.group(member.unit)?.args.health;
+  if (!health) return (await runStored(session, member, "verify", timing)).failures[0];
   const task: Task = {
     subject: member.id,
     phase: "health",
     name: "health",
     timing,
-    quiet: !patient,
+    quiet: timing === briefly,
     memory: new Map(Object.entries(member.memory)),
   };
-  return (await runActions(session, task, () => health(outputsOf(session, member)))).length === 0;
+  return (await runActions(session, task, () => health(outputsOf(session, member))))[0];
+}
+
+/** A healthy member passes in silence. Only one that is waited for shows as a step. */
+export async function isHealthy(session: Session, member: Served, patient: boolean): Promise<boolean> {
+  const timing = session.group(member.unit)?.args.healthTiming;
+  let failure = await probe(session, member, briefly);
+  if (failure && patient && timing) failure = await probe(session, member, timing);
+  if (failure) session.link.channel.tell("warn", `${member.id} is not healthy: ${failure.message.split("\n")[0]}`);
+  return !failure;
+}
+
+async function healthyFirst(session: Session, members: Served[]): Promise<Served[]> {
+  const down = await Promise.all(members.map((member) => probe(session, member, briefly)));
+  return [...members.filter((_, index) => !down[index]), ...members.filter((_, index) => down[index])];
 }
 
 export async function changeMembership(
@@ -94,17 +108,16 @@ export async function changeMembership(
   const step = cluster?.[phase];
   if (!step || !timing) return [];
   const build = group?.builds.find(({ id }) => id === member.id);
-  const task: Task = {
-    subject: member.id,
-    phase,
-    name: phase,
-    timing,
-    memory: build?.memory ?? new Map(Object.entries(member.memory)),
-  };
-  const failures = await runActions(session, task, () =>
+  const ordered = phase === "bootstrap" ? peers : await healthyFirst(session, peers);
+  // Each peer's host key comes from that peer. A copy kept with this member would outlive it, and its address is reused.
+  const memory = new Map([
+    ...peers.flatMap((peer) => Object.entries(peer.memory)),
+    ...(build?.memory ?? Object.entries(member.memory)),
+  ]);
+  const failures = await runActions(session, { subject: member.id, phase, name: phase, timing, memory }, () =>
     step(
       outputsOf(session, member),
-      peers.map((peer) => outputsOf(session, peer)),
+      ordered.map((peer) => outputsOf(session, peer)),
     ),
   );
   if (failures.length === 0) build?.hasJoined();

@@ -92,7 +92,7 @@ export class Session {
       open: (opening) => this.group(opening.unit)?.open(opening),
       stages: (unit, outdated) => {
         const group = this.group(unit);
-        const stages = group?.args.strategy.stages({ outdated, size: group.slots.length }) ?? [];
+        const stages = group?.args.strategy.stages({ outdated: [...outdated], size: group.slots.length }) ?? [];
         const single =
           group?.args.members === undefined &&
           stages.some(({ method }) => method === "trial" || method === "deleteFirst");

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Duration } from "../core/duration";
+import { ChangeoverError } from "../core/errors";
 import { type Batch, batchSize, inBatches, type Rollout, type Stage } from "../core/strategy";
 import { type Action, defineAction } from "./action";
 import { checkKeys, misuse } from "./location";
@@ -20,6 +21,14 @@ export interface Strategy<Member = unknown> {
   judge?(trial: Trial<Member>): Action | Action[];
 }
 
+function checkBatch(batch: Batch): void {
+  try {
+    batchSize(batch, 1);
+  } catch (error) {
+    throw ChangeoverError.is(error) ? misuse(error.message, error.fix ?? "") : error;
+  }
+}
+
 export interface RollingOptions {
   /** How many members change at a time. Defaults to 1. */
   batch?: Batch;
@@ -31,7 +40,7 @@ export interface RollingOptions {
 export function rolling(options: RollingOptions = {}): Strategy {
   checkKeys("rolling()", options, ["batch", "deleteFirst"]);
   const { batch = 1, deleteFirst } = options;
-  batchSize(batch, 1);
+  checkBatch(batch);
   return { stages: (rollout) => inBatches(rollout, batch, deleteFirst ? "deleteFirst" : "replace") };
 }
 
@@ -39,7 +48,7 @@ export function rolling(options: RollingOptions = {}): Strategy {
 export function inPlace(options: { batch?: Batch } = {}): Strategy {
   checkKeys("inPlace()", options, ["batch"]);
   const { batch = 1 } = options;
-  batchSize(batch, 1);
+  checkBatch(batch);
   return { stages: (rollout) => inBatches(rollout, batch, "inPlace") };
 }
 
@@ -63,7 +72,7 @@ export function canary<Member>(options: CanaryOptions<Member>): Strategy<Member>
   checkKeys("canary()", options, ["stages", "pause", "check", "batch"]);
   const { stages = [10, 50], check, batch = 1 } = options;
   const pause = durationOf(options.pause ?? "0s", "The pause of canary()");
-  batchSize(batch, 1);
+  checkBatch(batch);
   const rising =
     Array.isArray(stages) &&
     stages.every(

@@ -3,6 +3,7 @@ import type { Json } from "../core/data";
 import type { Failure } from "../core/pass";
 import type { Reason } from "../core/records";
 import type { GenerationState } from "../core/state";
+import type { PlannedStage } from "../core/strategy";
 import type { StepReport } from "../program/protocol";
 
 export interface UnitChange {
@@ -29,6 +30,8 @@ export interface ResourceChange {
 export interface Plan {
   stack: string;
   units: UnitChange[];
+  /** The order in which each fleet's members change. Absent when the program is not applied, as in `destroy`. */
+  stages?: PlannedStage[] | undefined;
   resources: ResourceChange[];
   /** Generations that earlier runs left, and that this one deletes. */
   cleanup: { generation: string; state: GenerationState }[];
@@ -43,6 +46,8 @@ export interface GenerationStatus {
   state: GenerationState;
   /** Readers are on it, or may be. */
   serving: boolean;
+  /** It serves in a fleet whose other members, or some of them, have had a change that it has not. */
+  outdated?: boolean | undefined;
   createdAt: string;
   reason: Reason;
   why: string;
@@ -90,6 +95,7 @@ export interface Result {
 export type EventBody =
   | { type: "activity"; text: string }
   | { type: "plan"; plan: Plan }
+  | { type: "stage"; stage: PlannedStage }
   | {
       type: "resource";
       urn: string;

@@ -2,6 +2,7 @@
 import { isWanted } from "../core/forward";
 import type { Goal, SlotGoal, UnitGoal } from "../core/goal";
 import { freshProgress } from "../core/progress";
+import { stagesOf } from "../core/roll";
 import { liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import type { EngineStep } from "../pulumi/engine-events";
@@ -112,6 +113,7 @@ export function planOf(stack: string, survey: Survey, goal: Goal, checkpoint: Ch
   return {
     stack,
     units,
+    stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
     cleanup,
     warnings: [...warningsFor(survey), ...leaksIn(checkpoint).map(leakWarning)],

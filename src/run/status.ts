@@ -1,5 +1,5 @@
 import type { Json } from "../core/data";
-import { type Generation, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
+import { type Generation, liveIn, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import { fateOf } from "../pulumi/owner";
 import { blinded } from "../pulumi/secrets";
@@ -16,6 +16,10 @@ export function outputsIn({ resources }: Checkpoint): Record<string, Json> {
 export function statusOf(stack: string, stored: Stored, unfinished?: Started): Status {
   const { state, checkpoint } = stored;
   const owner = unfinished && fateOf(unfinished.owner);
+  const unitOf = ({ slot }: Generation): string | undefined => recordOf(state, slot)?.unit;
+  const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);
+  const waiting = live.filter((generation) => marksOf(state, generation).outdated);
+  const begun = new Set(live.filter((generation) => !waiting.includes(generation)).map(unitOf));
   const describe = (generation: Generation): GenerationStatus => {
     const { number, name, createdAt, reason, why } = generation.birth;
     const { keepUntil } = marksOf(state, generation);
@@ -32,6 +36,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
       ...{ number, name, reason, why },
       state: building ? "building" : stateOf(state, generation),
       serving: mayBeServing(state, generation),
+      outdated: (waiting.includes(generation) && begun.has(unitOf(generation))) || undefined,
       createdAt: new Date(createdAt).toISOString(),
       keptUntil: keepUntil ? new Date(keepUntil).toISOString() : undefined,
       resources: managed.map(({ urn, type, id = "" }) => ({ type, name: nameOf(urn), id })),

@@ -61,7 +61,8 @@ export class PulumiVenue implements Venue {
     const { context, execution, stored, state, pass, scope } = this.setting;
     if (!execution.runsProgram) return;
     const builds: Record<string, BuildDirective> = {};
-    for (const { slots, health } of pass.units) {
+    for (const { slots, health, stage } of pass.units) {
+      if (stage) context.emit({ type: "stage", stage });
       for (const { slot, build } of slots) {
         if (!build) continue;
         const existing = find(state, slot, build.number);

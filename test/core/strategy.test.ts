@@ -37,6 +37,7 @@ test.each([
   [[replace("a", "z")], /names "z"/],
   [[replace("a"), replace("a")], /stage 2 names "a"/],
   [[replace("a")], /never changes "b"/],
+  [[replace("a", "a", "b")], /names a member twice/],
   [[{ members: ["a", "b"], method: "swap" }], /unknown method "swap"/],
   [[trial(100, "a"), replace("a", "b")], /needs a percent/],
   [[trial(undefined, "a"), replace("a", "b")], /needs a percent/],
