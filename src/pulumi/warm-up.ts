@@ -1,6 +1,6 @@
 // Loads what every program needs, while the command is still busy with other things.
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
+import { createRequire, Module } from "node:module";
 import * as path from "node:path";
 
 export interface WarmSdk {
@@ -8,6 +8,28 @@ export interface WarmSdk {
   runner: string;
   /** Whether the program has asked if this is a preview. If so, a preview does not show all that an update would do. */
   askedIfPreview(): boolean;
+}
+
+/**
+ * Loads a module that exports only functions when the first of them is called. The SDK's closure serializer, which
+ * only dynamic providers use, brings in a TypeScript compiler and most of npm: two thirds of the SDK's load time.
+ */
+function defer(file: string): void {
+  const standIn = new Module(file);
+  const load = (): Record<string, (...args: unknown[]) => unknown> => {
+    if (require.cache[file] === standIn) delete require.cache[file];
+    return require(file);
+  };
+  const exports = new Proxy(
+    {},
+    {
+      get:
+        (_, name: string) =>
+        (...args: unknown[]) =>
+          load()[name]?.(...args),
+    },
+  );
+  require.cache[file] ??= Object.assign(standIn, { filename: file, loaded: true, exports });
 }
 
 /** The SDK reads its settings at its first use, not when it loads, so it can load before they are known. */
@@ -19,6 +41,8 @@ export function loadSdk(): WarmSdk {
   try {
     createRequire(runner)("source-map-support/register");
     fromProgram("@pulumi/pulumi/cmd/run/tracing");
+    for (const part of ["serializeClosure", "codePaths"])
+      defer(fromProgram.resolve(`@pulumi/pulumi/runtime/closure/${part}`));
   } catch {
     // Another SDK has other parts, and loads them itself.
   }

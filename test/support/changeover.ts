@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { killTree, treeOf } from "../../lab/client/processes.js";
 
-export const cli = join(import.meta.dirname, "../../dist/cli/main.js");
+export const cli = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 export { treeOf };
 
