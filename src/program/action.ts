@@ -93,14 +93,14 @@ let functions = 0;
  * A function cannot be stored, so activate and retire steps need `defineAction`.
  */
 export function call<Args, Result>(
-  args: Inputs<Args>,
-  run: (args: Args, context: ActionContext) => Result | Promise<Result>,
+  args: Args,
+  run: (args: pulumi.Unwrap<Args>, context: ActionContext) => Result | Promise<Result>,
 ): Action<Result> {
-  return defineAction<Args, Result>(`${functionPrefix}${++functions}`, async (resolved, context) => {
+  return defineAction<pulumi.Unwrap<Args>, Result>(`${functionPrefix}${++functions}`, async (resolved, context) => {
     const result = await run(resolved, context);
     if (result === false) throw new Error("The function returned false.");
     return result;
-  })(args);
+  })(args as Inputs<pulumi.Unwrap<Args>>);
 }
 
 export function isFunctionCall(action: Pick<Action, "kind">): boolean {

@@ -46,6 +46,7 @@ export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.Compone
 
   constructor(name: string, args: FleetArgs<Inputs, Outputs>, opts: pulumi.ComponentResourceOptions = {}) {
     const session = sessionFor(name);
+    session.checkFree([name]);
     const groupArgs = checked(name, args as FleetArgs<unknown, unknown>);
     super(types.fleet, name, {}, withoutAliases(opts));
     this.#group = new Group(session, this, name, groupArgs, opts);

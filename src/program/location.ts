@@ -4,16 +4,20 @@ import { ChangeoverError } from "../core/errors";
 
 const library = path.resolve(__dirname, "..") + path.sep;
 
-/** The first frame of a stack trace that is in the user's own code, as "index.ts:12". */
+/**
+ * The first frame of a stack trace that is in the user's own code, as "index.ts:12". The program's folder comes
+ * first, since a linked package is outside node_modules too.
+ */
 export function locationIn(stack: string | undefined): string | undefined {
+  const places: string[] = [];
   for (const [, file = "", line] of (stack ?? "").matchAll(
     /^\s*(?:at (?:async )?(?:.*? \()?)?((?:file:\/\/|\/|[A-Z]:\\).*?):(\d+)(?::\d+)?(?:\)|: ERROR.*)?$/gm,
   )) {
     const absolute = file.startsWith("file:") ? fileURLToPath(file.replace(/\?.*/, "")) : file;
     if (absolute.startsWith(library) || absolute.includes(`${path.sep}node_modules${path.sep}`)) continue;
-    return `${path.relative(".", absolute)}:${line}`;
+    places.push(`${path.relative(".", absolute)}:${line}`);
   }
-  return undefined;
+  return places.find((place) => !place.startsWith(`..${path.sep}`)) ?? places[0];
 }
 
 /** Remembers the caller. Reading a stack trace is slow, so that waits until someone asks. */

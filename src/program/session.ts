@@ -59,15 +59,19 @@ export class Session {
   }
 
   add(group: Group): void {
-    const names = (each: Group): string[] => [each.name, ...each.slots, ...each.formerNames];
-    const mine = new Set(names(group));
-    const twice = this.groups.flatMap(names).find((name) => mine.has(name));
+    this.checkFree(namesOf(group));
+    this.groups.push(group);
+  }
+
+  /** A unit checks its name before it registers, or Pulumi would be first to object, with a URN. */
+  checkFree(names: string[]): void {
+    const mine = new Set(names);
+    const twice = this.groups.flatMap(namesOf).find((name) => mine.has(name));
     if (twice !== undefined)
       throw misuse(
         `Two units claim the name "${twice}".`,
         "Give each a name of its own, and remove an alias once its rename is deployed.",
       );
-    this.groups.push(group);
   }
 
   runStep(step: Omit<StepRun, "scope" | "memory"> & { memory?: Map<string, string> | undefined }): Promise<StepResult> {
@@ -113,6 +117,10 @@ export class Session {
       stop: () => this.steps.stop(),
     };
   }
+}
+
+function namesOf({ name, slots, formerNames }: Group): string[] {
+  return [name, ...slots, ...formerNames];
 }
 
 const sessionKey: unique symbol = Symbol.for("changeover.session");

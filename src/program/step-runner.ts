@@ -103,7 +103,7 @@ export class StepRunner {
       tell({ status: "passed", ...end });
       // What a step prints may repeat what it was given.
       const text = JSON.stringify(outcome.result);
-      const secret = secretsIn(step.args).length > 0 || redact(text) !== text;
+      const secret = JSON.stringify(step.args).includes(secretKey) || redact(text) !== text;
       return { result: secret ? { [secretKey]: outcome.result } : outcome.result };
     }
     const message = redact(messageOf(outcome.error)).slice(0, 4000);

@@ -26,6 +26,7 @@ export class Unit<Inputs = undefined, Outputs = unknown> extends pulumi.Componen
 
   constructor(name: string, args: UnitArgs<Inputs, Outputs>, opts: pulumi.ComponentResourceOptions = {}) {
     const session = sessionFor(name);
+    session.checkFree([name]);
     checkKeys(`Unit "${name}"`, args, [...lifecycleKeys, "adopt"]);
     super(types.unit, name, {}, withoutAliases(opts));
     this.#group = new Group(session, this, name, { ...args, strategy: args.update ?? rolling() }, opts);

@@ -33,6 +33,7 @@ export function locked(
     context.emit({ type: "activity", text: "Taking the lock" });
     if (!command.startsWith("destroy")) context.warmUp();
     const checking = checkVersion(stack.workspace, context.home);
+    checking.catch(() => {});
     const journal = await lockRun(context).finally(() => checking);
     let entries: Entry[] | undefined;
     try {

@@ -45,6 +45,6 @@ export function resultOf({ context, stored }: StackWorld, command: string, endin
       why: `deletes ${subject} without retiring it`,
     });
   }
-  const exitCode = outcome === "stuck" ? 4 : failures.length > 0 ? 1 : 0;
+  const exitCode = outcome === "stuck" ? 4 : outcome === "done" ? 0 : 1;
   return { outcome, exitCode, failures, status, next, milliseconds: Date.now() - context.startedAt };
 }
