@@ -1,7 +1,7 @@
 import { slotOf } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
 import type { Plan, ResourceChange, UnitChange } from "../run";
-import type { Colors } from "./draw";
+import { type Colors, printable } from "./draw";
 
 /** "web 3 → 4: site/index.html changed" */
 export function describeChange({ unit, member, action, from, to, why }: UnitChange): string {
@@ -15,7 +15,7 @@ export function describeChange({ unit, member, action, from, to, why }: UnitChan
     remove: "retire and delete",
   };
   const text = [notes[action], why.join(", ")].filter(Boolean).join("; ");
-  return `${slotOf(unit, member)} ${numbers}${text ? `: ${text}` : ""}`;
+  return `${slotOf(unit, member)} ${numbers}${text ? `: ${printable(text)}` : ""}`;
 }
 
 /** "web, stage 2 of 3: replace web[c], web[d]" */

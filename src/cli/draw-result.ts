@@ -10,19 +10,17 @@ function drawFailure(
   colors: Colors,
 ): string[] {
   const { bold, red, dim } = colors;
-  const what =
-    step && step !== phase
-      ? `${phase} "${step}"`
-      : phase === "resource"
-        ? "a resource"
-        : phase === "program"
-          ? "the run"
-          : phase;
+  const vague: Partial<Record<Failure["phase"], string>> = {
+    resource: "a resource",
+    program: "the run",
+    switch: "the switch",
+  };
+  const what = step && step !== phase ? `${phase} "${step}"` : (vague[phase] ?? phase);
   // An action's error may end with its last output, which is shown below it anyway.
   const [first = "", ...rest] = message.split("\n");
   const said = [first, ...rest.filter((line) => !output?.includes(line.trim()))].join("\n");
   return [
-    bold(red(`${subject ? `${subject}: ` : ""}${what} failed`)),
+    bold(red(`${subject ? `${subject}: ${what}` : what.replace(/^./, (letter) => letter.toUpperCase())} failed`)),
     ...indent(printable(said)),
     ...outputLines(output, 15, colors, "  "),
     ...[where && dim(`at ${where}`), logFile && dim(`log: ${logFile}`), fix].flatMap((text) =>

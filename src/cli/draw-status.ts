@@ -1,7 +1,7 @@
 import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
 import { leakWarning } from "../run/leaks";
-import { ago, type Colors, resourceName, table } from "./draw";
+import { ago, type Colors, printable, resourceName, table } from "./draw";
 
 export function resourcesOf({ resources }: GenerationStatus): string {
   const shown = resources
@@ -23,7 +23,8 @@ export function stateWord({ state, serving, outdated }: GenerationStatus, { gree
 export function drawOutputs({ outputs }: Status): string[] {
   const rows = Object.entries(outputs).map(([name, value]) => [
     `${name}:`,
-    typeof value === "string" ? value : JSON.stringify(value),
+    // An output may be what a server printed.
+    typeof value === "string" && !/\p{Cc}/u.test(value) ? value : printable(JSON.stringify(value)),
   ]);
   return rows.length > 0 ? ["Outputs", ...table(rows)] : [];
 }
@@ -48,7 +49,7 @@ function headline({ stack, units, unfinished }: Status, { green, yellow }: Color
   if (mixed.length > 0)
     return `${yellow("mixed")}: ${mixed.join("; ")}. \`changeover up --stack ${stack}\` goes on, or back if the program is reverted.`;
   if (states.some((state) => state !== "live" && state !== "kept"))
-    return `${yellow("unfinished")}: the last run did not get to its end. See \`changeover history last\`.`;
+    return `${yellow("unfinished")}: the last run did not get to its end. See \`changeover history last --stack ${stack}\`.`;
   return units.length > 0 ? green("steady") : "no units";
 }
 

@@ -28,7 +28,7 @@ export function ago(time: string): string {
 
 /** "Droplet vm", for "digitalocean:index/droplet:Droplet". */
 export function resourceName(type: string, name: string): string {
-  return `${type.split(":").at(-1)} ${name}`;
+  return `${type.startsWith("pulumi:providers:") ? "provider" : type.split(":").at(-1)} ${name}`;
 }
 
 export function outputLines(output: string | undefined, most: number, { dim }: Colors, prefix: string): string[] {

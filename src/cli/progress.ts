@@ -94,6 +94,8 @@ export class Progress {
       return [dim(`· ${label} (${took}) ${printable(text ?? "")}`)];
     }
     this.tasks.delete(key);
-    return [`${status === "done" ? green("✓") : red("✗")} ${label} ${dim(`(${took})`)}`];
+    // Events arrive in bursts, so shorter times would be noise.
+    const time = now - task.since >= 1000 ? dim(` (${took})`) : "";
+    return [`${status === "done" ? green("✓") : red("✗")} ${label}${time}`];
   }
 }
