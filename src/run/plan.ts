@@ -61,11 +61,14 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
       to: (record?.last ?? 0) + 1,
     };
   if (matches !== from) return { ...base, action: "resume", to: matches };
-  if (record?.switching) return { ...base, action: "return", from: record.switching.exposed.at(-1), to: from };
+  if (record?.switching) {
+    const left = record.switching.exposed.findLast((number) => number !== from) ?? record.switching.to;
+    return { ...base, action: "return", from: left, to: from };
+  }
   return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
 }
 
-function warningsFor({ steps, registrations }: Survey): string[] {
+export function warningsFor({ steps, registrations }: Survey): string[] {
   const warnings = [...registrations.values()].flatMap(({ urn, managed, where, needs }) => {
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
     if (!managed) return [];

@@ -31,7 +31,7 @@ export function rollback(names: string[], options: RunOptions): Promise<Result> 
         unit,
         member,
         action: "return",
-        from: switching?.exposed.at(-1) ?? live,
+        from: switching?.exposed.findLast((number) => number !== to) ?? live,
         to,
         why: ["rollback requested"],
       };

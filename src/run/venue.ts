@@ -36,6 +36,7 @@ export class PulumiVenue implements Venue {
   private ledger: Ledger;
   private sequence: number;
   private written: unknown;
+  private hasStored = false;
 
   constructor(private readonly setting: Setting) {
     this.ledger = setting.state.ledger;
@@ -52,7 +53,9 @@ export class PulumiVenue implements Venue {
     const text = encode(ledger);
     // An unchanged ledger is registered under its old name, so that a quiet run changes nothing.
     if (text !== this.written) this.sequence++;
+    else if (this.hasStored) return;
     this.written = text;
+    this.hasStored = true;
     await execution.during(execution.update.monitor.record(types.ledger, String(this.sequence), secretOnWire(text)));
     this.announce(ledger);
   }
