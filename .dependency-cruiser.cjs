@@ -1,5 +1,5 @@
 // Imports point down this list.
-const layers = ["cli", "run", "pulumi", "actions", "program", "core"];
+const layers = ["cli", "run", "pulumi", "actions", "program", "system", "core"];
 
 module.exports = {
   forbidden: [

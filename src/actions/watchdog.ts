@@ -1,9 +1,9 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { ChangeoverError } from "../core/errors";
+import { scratchFolder } from "../system/scratch";
 
 /** A small shell that cleans up when its input closes, as it does when this process dies in any way. */
 export interface Watchdog {
@@ -79,7 +79,7 @@ export interface PrivateFolder {
 export function privateFolder(): PrivateFolder {
   needPosix();
   // A socket's path is limited to about 100 bytes, and ssh gives spaces and % a meaning.
-  const path = mkdtempSync(join(/^\/[\w./-]{1,55}$/.test(tmpdir()) ? tmpdir() : "/tmp", "changeover-"));
+  const path = scratchFolder(/^\/[\w./-]{1,44}$/.test(tmpdir()) ? tmpdir() : "/tmp");
   const guard = watchdog('rm -rf -- "$1"', path);
   return {
     path,

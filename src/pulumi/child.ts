@@ -21,3 +21,13 @@ export function spawnOwned(command: string, args: string[], options: SpawnOption
   child.once("exit", () => guard.stdin.end("\n"));
   return child;
 }
+
+/** Kills an owned process at once, with what it has started. */
+export function killOwned(child: ChildProcess): void {
+  try {
+    if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
+  } catch {
+    // It has ended, or this system has no process groups.
+    child.kill("SIGKILL");
+  }
+}

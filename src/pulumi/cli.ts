@@ -1,15 +1,17 @@
 // The one place that starts the Pulumi CLI.
-import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, rmSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readFileSync, rmSync, statSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
-import { spawnOwned } from "./child";
+import { scratchFolder } from "../system/scratch";
+import { killOwned, spawnOwned } from "./child";
 import { type EngineEvent, EventLog } from "./engine-events";
 
 export interface Workspace {
   cwd: string;
   env: NodeJS.ProcessEnv;
+  /** Kills Pulumi. The reason becomes its error. */
+  signal?: AbortSignal | undefined;
 }
 
 export interface Exit {
@@ -33,7 +35,7 @@ const install = "Install it from https://www.pulumi.com/docs/install/ and put it
 
 export function startPulumi(workspace: Workspace, args: string[], onEvent?: (event: EngineEvent) => void): Command {
   // An update writes to files, not pipes: if this process dies, a broken pipe must not kill it halfway through a write.
-  const folder = onEvent && mkdtempSync(path.join(tmpdir(), "changeover-"));
+  const folder = onEvent && scratchFolder();
   const errorFile = folder && path.join(folder, "stderr");
   const errors = errorFile ? openSync(errorFile, "w") : "pipe";
   const log = folder ? new EventLog(path.join(folder, "events"), onEvent) : undefined;
@@ -55,6 +57,10 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
   const output: [Buffer[], Buffer[]] = [[], []];
   child.stdout?.on("data", (chunk: Buffer) => output[0].push(chunk));
   child.stderr?.on("data", (chunk: Buffer) => output[1].push(chunk));
+  const { signal: abandoned } = workspace;
+  const kill = (): void => killOwned(child);
+  abandoned?.addEventListener("abort", kill);
+  if (abandoned?.aborted) kill();
   const exit = new Promise<Exit>((resolve, reject) => {
     child.once("error", (error: NodeJS.ErrnoException) => {
       const message =
@@ -68,10 +74,15 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
       resolve({
         ok: code === 0,
         stdout: Buffer.concat(output[0]).toString(),
-        stderr: signal ? `${stderr}Pulumi was ended by ${signal}.` : stderr,
+        stderr: abandoned?.aborted
+          ? `error: ${abandoned.reason}`
+          : signal
+            ? `${stderr}Pulumi was ended by ${signal}.`
+            : stderr,
       });
     });
   }).finally(() => {
+    abandoned?.removeEventListener("abort", kill);
     log?.close();
     if (folder) rmSync(folder, { recursive: true, force: true });
   });
@@ -149,7 +160,7 @@ export function errorFrom(stderr: string): PulumiError {
   }
   if (/validating stack config|missing configuration value|Pulumi\.[^ ]*ya?ml/.test(stderr))
     return new PulumiError("other", stderr, `Pulumi says: ${said}`);
-  return new PulumiError("other", stderr, `Pulumi says: ${said}`, {
+  return new PulumiError("other", stderr, said.startsWith("The backend ") ? said : `Pulumi says: ${said}`, {
     fix: "Check that the backend can be reached and written (`pulumi whoami -v`), then run the same command again.",
     exitCode: 1,
   });

@@ -1,6 +1,7 @@
 // Who holds a lock, and whether they are provably dead.
-import { readFileSync, readlinkSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { hostname, userInfo } from "node:os";
+import { attempt, isRunning, pidNamespace, statOf } from "../system/processes";
 
 export interface Owner {
   user: string;
@@ -14,40 +15,16 @@ export interface Owner {
   started: string;
 }
 
-function attempt(read: () => string): string {
-  try {
-    return read().trim();
-  } catch {
-    return "";
-  }
-}
-
-/** The fields of /proc/PID/stat after the name, or none. */
-function statOf(pid: number): string[] {
-  return attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8"))
-    .replace(/^.*\) /s, "")
-    .split(" ");
-}
-
 export function thisProcess(): Owner {
   return {
     user: attempt(() => userInfo().username),
     host: hostname(),
     machine: attempt(() => readFileSync("/etc/machine-id", "utf8")),
     boot: attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8")),
-    pids: attempt(() => readlinkSync("/proc/self/ns/pid")),
+    pids: pidNamespace(),
     pid: process.pid,
     started: statOf(process.pid)[19] ?? "",
   };
-}
-
-export function isRunning(pid: number): boolean {
-  try {
-    process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== "ESRCH";
-  }
-  return statOf(pid)[0] !== "Z";
 }
 
 export function isPulumiRunning(pid: number): boolean {
@@ -69,8 +46,16 @@ export interface LockHolder {
   since: string;
 }
 
-/** The locks that a self-managed backend lists in its error. Pulumi Cloud lists none. */
-export function holdersIn(stderr: string): LockHolder[] {
+/** Pulumi could not read a lock: it was removed just then, or it is empty because its writer was killed. */
+export function isUnreadableLock(stderr: string): boolean {
+  return /^error: (could not create stack: )?(unexpected end of JSON input$|.*\.pulumi\/locks\/.*code=NotFound)/m.test(
+    stderr,
+  );
+}
+
+/** The locks that a self-managed backend lists in its error, if it could read them. Pulumi Cloud lists none. */
+export function holdersIn(stderr: string): LockHolder[] | undefined {
+  if (isUnreadableLock(stderr)) return undefined;
   return [...stderr.matchAll(/created by (.*)@(\S+) \(pid (\d+)\) at (\S+)/g)].map(
     ([, user = "", host = "", pid, since = ""]) => ({
       user,

@@ -1,8 +1,9 @@
 // A stack, and the companion stack that holds its run lock and journal.
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { homedir, tmpdir } from "node:os";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
+import { scratchFolder } from "../system/scratch";
 import { type Checkpoint, exportStack } from "./checkpoint";
 import { PulumiError, pulumi, type Workspace } from "./cli";
 import { findProject, type Project, readYaml } from "./project";
@@ -31,6 +32,7 @@ export function isMissing(error: unknown): boolean {
 export class Stack {
   readonly workspace: Workspace;
   private companionFolder: string | undefined;
+  private readonly abandoned = new AbortController();
 
   private constructor(
     readonly project: Project,
@@ -38,7 +40,7 @@ export class Stack {
     env: NodeJS.ProcessEnv,
     readonly configFile: string,
   ) {
-    this.workspace = { cwd: project.root, env };
+    this.workspace = { cwd: project.root, env, signal: this.abandoned.signal };
   }
 
   static async find(
@@ -71,9 +73,9 @@ export class Stack {
 
   /** A project folder of its own, so that the user's configuration neither applies to it nor gains a file. */
   get companion(): Workspace {
-    const { env } = this.workspace;
+    const { env, signal } = this.workspace;
     if (!this.companionFolder) {
-      this.companionFolder = mkdtempSync(path.join(tmpdir(), "changeover-"));
+      this.companionFolder = scratchFolder();
       writeFileSync(
         path.join(this.companionFolder, "Pulumi.yaml"),
         JSON.stringify({ name: this.project.name, runtime: "nodejs" }),
@@ -85,6 +87,7 @@ export class Stack {
       env.PULUMI_CONFIG_PASSPHRASE_FILE && path.resolve(this.project.root, env.PULUMI_CONFIG_PASSPHRASE_FILE);
     return {
       cwd: this.companionFolder,
+      signal,
       env: {
         ...env,
         PULUMI_BACKEND_URL: backendOf(env, this.project)?.replace(/^file:\/\/(?![/~])([^?]*)/, absolute),
@@ -127,6 +130,11 @@ export class Stack {
     ]).catch((error) => {
       if (!(error instanceof PulumiError && error.stderr.includes("already exists"))) throw error;
     });
+  }
+
+  /** Kills the Pulumi processes that work on this stack, and fails any later one, with this message. */
+  abandon(message: string): void {
+    this.abandoned.abort(message);
   }
 
   close(): void {

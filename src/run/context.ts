@@ -4,6 +4,7 @@ import type { Json } from "../core/data";
 import { Redactor } from "../core/redact";
 import { checkInstalled, Program } from "../pulumi/program";
 import { pulumiHome, Stack } from "../pulumi/stack";
+import { watchBackend } from "./backend-watch";
 import type { Event, EventBody } from "./events";
 import type { RunOptions } from "./options";
 
@@ -42,9 +43,11 @@ export class Context {
       options.configFile,
     );
     const context = new Context(stack, options);
+    const unwatch = watchBackend(context);
     try {
       return await act(context);
     } finally {
+      unwatch();
       await context.spare?.kill();
       stack.close();
     }

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { ChangeoverError } from "../core/errors";
 import type { Ledger } from "../core/records";
 import { fateOf, type Owner } from "../pulumi/owner";
-import type { Event, Result, UnitChange } from "./events";
+import type { Event, Result, Status, UnitChange } from "./events";
 
 export interface Started {
   kind: "started";
@@ -60,9 +60,34 @@ export const keptRuns = 20;
 const keptSteps = 100;
 
 const entrySchema = z.looseObject({ kind: z.string() });
+const ofRun = { run: z.string() };
+
+/** What this version relies on in each kind of entry. Other kinds and fields are kept as they are. */
+const schemas = new Map<string, z.ZodMiniType>(
+  Object.entries({
+    started: z.object({
+      ...ofRun,
+      at: z.number(),
+      command: z.string(),
+      owner: z.object({ host: z.string(), pid: z.int().check(z.positive()) }),
+    }),
+    planned: z.object({
+      ...ofRun,
+      units: z.array(z.object({ why: z.array(z.string()) })),
+      replacing: z.array(z.string()),
+    }),
+    ended: z.object({ ...ofRun, at: z.number(), outcome: z.string(), errors: z.array(z.string()) }),
+    counters: z.object({ slots: z.record(z.string(), z.object({ last: z.int() })) }),
+  }),
+);
+
+function isEntry(raw: unknown): boolean {
+  const { data } = entrySchema.safeParse(raw);
+  return data !== undefined && (schemas.get(data.kind)?.safeParse(raw).success ?? true);
+}
 
 export function entriesFrom(raw: unknown[]): Entry[] {
-  if (raw.every((entry) => entrySchema.safeParse(entry).success)) return raw as Entry[];
+  if (raw.every(isEntry)) return raw as Entry[];
   throw new ChangeoverError("The stack's journal is damaged. Nothing was changed.", {
     fix: "Remove the stack whose name ends in .changeover with `pulumi stack rm --force`. Only the history is lost.",
     exitCode: 4,
@@ -77,6 +102,10 @@ export function ofKind<Kind extends Entry["kind"]>(entries: Entry[], kind: Kind)
 export function unfinishedIn(entries: Entry[]): Started | undefined {
   const last = ofKind(entries, "started").at(-1);
   return last && !ofKind(entries, "ended").some(({ run }) => run === last.run) ? last : undefined;
+}
+
+export function holderOf({ command, owner, at }: Started): Status["unfinished"] {
+  return { command, by: `${owner.user}@${owner.host}`, since: new Date(at).toISOString(), owner: fateOf(owner) };
 }
 
 export function countersIn(entries: Entry[]): Ledger["slots"] {

@@ -1,14 +1,12 @@
 // Commands that take no lock.
 import { ChangeoverError } from "../core/errors";
-import { PulumiError } from "../pulumi/cli";
 import { readJournal } from "../pulumi/journal";
 import { fateOf } from "../pulumi/owner";
-import { isMissing } from "../pulumi/stack";
 import { Stored } from "../pulumi/stored";
 import { Context } from "./context";
 import type { Status } from "./events";
-import { type Entry, entriesFrom, type RunRecord, runsIn, unfinishedIn } from "./history";
-import { cancel } from "./lock";
+import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "./history";
+import { cancel, cancelRunLock } from "./lock";
 import type { StackOptions } from "./options";
 import { statusOf } from "./status";
 
@@ -38,8 +36,7 @@ export interface UnlockOptions extends StackOptions {
 export function unlock({ approve, ...options }: UnlockOptions): Promise<boolean> {
   return Context.use(options, async (context) => {
     const { stack } = context;
-    const [stored, entries] = await readBoth(context);
-    const run = unfinishedIn(entries);
+    const run = unfinishedIn(entriesFrom((await readJournal(stack)).entries));
     if (run && fateOf(run.owner) === "alive") {
       throw new ChangeoverError(
         `The run that holds stack ${stack.name} is alive on this machine (pid ${run.owner.pid}), and unlocking would not stop it.`,
@@ -49,17 +46,11 @@ export function unlock({ approve, ...options }: UnlockOptions): Promise<boolean>
         },
       );
     }
-    if (approve && !(await approve(statusOf(stack.name, stored, run).unfinished))) return false;
-    const ignoreIdle = (error: unknown): void => {
-      // Pulumi Cloud refuses to cancel when nothing is running.
-      if (
-        !isMissing(error) &&
-        !(error instanceof PulumiError && /already completed|has never been updated/.test(error.stderr))
-      )
-        throw error;
-    };
-    await cancel(stack.workspace, stack.name).catch(ignoreIdle);
-    await cancel(stack.companion, stack.companionName).catch(ignoreIdle);
+    if (approve && !(await approve(run && holderOf(run)))) return false;
+    await cancel(stack, stack.name);
+    await cancelRunLock(stack);
+    // Names a stack that does not exist.
+    await stack.export();
     return true;
   });
 }

@@ -6,7 +6,7 @@ import { blinded } from "../pulumi/secrets";
 import type { Stored } from "../pulumi/stored";
 import { isBookkeeping, isProvider, nameOf, rootType } from "../pulumi/urn";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
-import type { Started } from "./history";
+import { holderOf, type Started } from "./history";
 import { leaksIn } from "./leaks";
 
 export function outputsIn({ resources }: Checkpoint): Record<string, Json> {
@@ -58,12 +58,6 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
     // While a run is going, its creates are pending and not lost.
     leaks: owner === "alive" ? [] : leaksIn(checkpoint),
     outputs: blinded(outputsIn(checkpoint)) as Record<string, Json>,
-    unfinished: unfinished &&
-      owner && {
-        command: unfinished.command,
-        by: `${unfinished.owner.user}@${unfinished.owner.host}`,
-        since: new Date(unfinished.at).toISOString(),
-        owner,
-      },
+    unfinished: unfinished && holderOf(unfinished),
   };
 }
