@@ -2,6 +2,7 @@
 
 import { checkHealth, joinNext } from "./cluster";
 import { type Json, own } from "./data";
+import { markUpdates, releaseUntouched } from "./in-place";
 import { beginSwitch, commit, expose, mark } from "./ledger";
 import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
 import type { Ledger } from "./records";
@@ -11,9 +12,12 @@ import { type BuildStatus, Run, type Served, type Venue } from "./venue";
 
 export async function conduct(pass: Pass, state: State, venue: Venue, committed: () => void): Promise<Outcome> {
   const run = new Run(pass, state, venue);
-  await run.store(pass.ledger);
+  await run.store(markUpdates(pass.ledger, pass.units, { resealed: undefined }));
   const failures = await switchAll(run);
-  if (failures.length > 0) return { committed: false, failures };
+  if (failures.length > 0) {
+    await releaseUntouched(run);
+    return { committed: false, failures };
+  }
   if (!(await venue.readersMoved())) return { committed: false, failures: [], again: true };
 
   const ledger = pass.units
@@ -33,7 +37,8 @@ function final(
   if (!switches || !commits) return before;
   const old = liveIn(run.state, slot);
   const ledger = commit(before, slot, serve, keepUntil);
-  if (build?.mode === "update") return mark(ledger, slot, build.number, { updating: undefined, outdated: undefined });
+  if (build?.mode === "update")
+    return mark(ledger, slot, build.number, { updating: undefined, resealed: undefined, outdated: undefined });
   const dead = old !== undefined && old.number !== serve && (heals || run.down.has(old.id));
   return dead ? mark(ledger, slot, old.number, { dead }) : ledger;
 }
@@ -130,7 +135,7 @@ async function open(run: Run, units: UnitOrder[]): Promise<Failure[]> {
   });
   if (unfit.length > 0) return unfit;
 
-  let ledger = run.ledger;
+  let ledger = markUpdates(run.ledger, units, { resealed: true });
   for (const { slot, serve, trial } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve);
   const activations = moving.map((order) => ({ slot: order.slot, numbers: toActivate(run, order) }));
   if (activations.some(({ numbers }) => numbers.length > 0)) await run.store(ledger);

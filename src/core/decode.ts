@@ -54,6 +54,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           served: flag,
           rejected: flag,
           updating: flag,
+          resealed: flag,
           outdated: flag,
           joined: z.optional(json),
           keepUntil: z.optional(z.number()),

@@ -59,6 +59,8 @@ export interface Marks {
   rejected?: boolean | undefined;
   /** An in-place update began and has not been verified. */
   updating?: boolean | undefined;
+  /** While `updating`: the update was sealed, and waits only for the switch to be final. */
+  resealed?: boolean | undefined;
   /** It serves in a fleet, and a roll that has begun is still to change it. Only `status` reads this. */
   outdated?: boolean | undefined;
   /** Its outputs, stored before it first tried to join a cluster. */

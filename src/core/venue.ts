@@ -10,6 +10,8 @@ export interface BuildStatus {
   /** While `joining`: what `build` returned. */
   outputs?: Json | undefined;
   failure?: Failure | undefined;
+  /** While `waiting`: it has run no step, and changed no resource. */
+  untouched?: boolean | undefined;
 }
 
 /** A generation as steps and readers see it. */

@@ -56,6 +56,7 @@ export class Build {
   private readonly joined = deferred();
   private declaring = true;
   private sealed = false;
+  private hasRunStep = false;
   private joining: Json | undefined;
   private failure: Failure | undefined;
   private draft: Seal | undefined;
@@ -92,7 +93,8 @@ export class Build {
     if (this.failure) return { phase: "failed", failure: this.failure };
     if (this.joining !== undefined) return { phase: "joining", outputs: this.joining };
     const waitsFor = [...this.waiting][0]?.label;
-    return this.draft && waitsFor === undefined ? { phase: "ready" } : { phase: "waiting", waitsFor };
+    if (this.draft && waitsFor === undefined) return { phase: "ready" };
+    return { phase: "waiting", waitsFor, untouched: !this.hasRunStep };
   }
 
   get record(): Seal {
@@ -249,6 +251,7 @@ export class Build {
     if (this.session.isSurvey) {
       if (!stored) result = unknownValue;
     } else if (due) {
+      this.hasRunStep = true;
       const outcome = await this.session.steps.run({
         subject: this.id,
         phase,

@@ -1,14 +1,15 @@
 // The core's Venue, on a real update and a real program.
-import { canonical, type Json } from "../core/data";
+import { canonical, type Json, mapValues } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import type { Pass, UnitOrder } from "../core/pass";
 import { encode, type Ledger, type Seal } from "../core/records";
-import { find, idOf, marksOf, type State } from "../core/state";
+import { find, idOf, liveIn, marksOf, type State } from "../core/state";
 import type { BuildStatus, Served, Venue } from "../core/venue";
 import { type BuildDirective, types } from "../program/protocol";
+import type { EngineStep } from "../pulumi/engine-events";
 import { secretOnWire } from "../pulumi/secrets";
-import type { Stored } from "../pulumi/stored";
-import { labelOf } from "../pulumi/urn";
+import { type Stored, typeOfGeneration } from "../pulumi/stored";
+import { generationTypeOf, labelOf } from "../pulumi/urn";
 import type { Context } from "./context";
 import type { Execution } from "./execution";
 import { checkUnchanged, type Guard } from "./guard";
@@ -23,6 +24,8 @@ export interface Setting {
   pass: Pass;
   scope: Scope;
   guard: Guard;
+  /** What the survey found that the engine would do, by URN. */
+  planned: Map<string, EngineStep[]> | undefined;
 }
 
 export class PulumiVenue implements Venue {
@@ -69,11 +72,12 @@ export class PulumiVenue implements Venue {
       for (const { slot, build } of slots) {
         if (!build) continue;
         const existing = find(state, slot, build.number);
+        const { updating, resealed } = existing ? marksOf(state, existing) : {};
         builds[slot] = {
           ...build,
           stored: existing && { urn: stored.placementOf(existing).urn, birth: existing.birth, seal: existing.seal },
           waits: health !== undefined,
-          dirty: existing && marksOf(state, existing).updating,
+          dirty: updating && !resealed,
         };
         const doing = build.mode === "create" ? "building" : build.mode === "update" ? "updating" : undefined;
         if (doing) context.emit({ type: "generation", subject: idOf(slot, build.number), state: doing });
@@ -104,7 +108,7 @@ export class PulumiVenue implements Venue {
       throw new ChangeoverError(`${missing.name} was in the plan, and the program no longer declares it.`, {
         fix: "Run again.",
       });
-    return builds;
+    return mapValues(builds, (build, slot) => ({ ...build, untouched: build.untouched && !this.hasChanged(slot) }));
   }
 
   release(): Promise<void> {
@@ -180,6 +184,17 @@ export class PulumiVenue implements Venue {
   judge: Venue["judge"] = (...args) => this.setting.execution.call("judge", ...args);
   membership: Venue["membership"] = (...args) => this.setting.execution.call("membership", ...args);
   healthy: Venue["healthy"] = (...args) => this.setting.execution.call("healthy", ...args);
+
+  /** Whether the engine has been sent a resource of the slot's live generation that the plan did not find unchanged. */
+  private hasChanged(slot: string): boolean {
+    const { execution, state, planned } = this.setting;
+    const live = liveIn(state, slot);
+    const type = live && typeOfGeneration(live);
+    return [...execution.relay.registrations.values()].some(
+      ({ urn, managed }) =>
+        managed && generationTypeOf(urn) === type && !planned?.get(urn)?.every(({ op }) => op === "same"),
+    );
+  }
 
   private sealOf(id: string): string {
     const { state, stored } = this.setting;
