@@ -42,7 +42,7 @@ export async function checkHealth(
       message: down.length > 0 ? `${message} Not healthy: ${down.join(", ")}.` : message,
       fix:
         down.length > 0
-          ? "Repair what is down, or rebuild it with `changeover replace`, naming the member."
+          ? `Repair what is down, or rebuild it: changeover replace ${down.map((id) => `'${id.replace(/ \d+$/, "")}'`).join(" ")}`
           : "Use a smaller batch or a lower minHealthy.",
     },
   ];

@@ -78,6 +78,12 @@ export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.Compone
   }
 }
 
+function shown(value: unknown): string {
+  if (pulumi.Output.isInstance(value)) return "an Output";
+  if (Array.isArray(value) && value.some(pulumi.Output.isInstance)) return "a list with an Output";
+  return typeof value === "number" ? String(value) : JSON.stringify(value);
+}
+
 function keysOf(name: string, size: unknown): string[] {
   if (typeof size === "number" && Number.isInteger(size) && size >= 0 && size <= mostMembers)
     return Array.from({ length: size }, (_, index) => String(index));
@@ -87,9 +93,8 @@ function keysOf(name: string, size: unknown): string[] {
     new Set(size).size === size.length
   )
     return [...size];
-  const shown = pulumi.Output.isInstance(size) ? "an Output" : JSON.stringify(size);
   throw misuse(
-    `The size of ${name} is ${shown}, which makes no sense.`,
+    `The size of ${name} is ${shown(size)}, which makes no sense.`,
     `Give a whole number from 0 to ${mostMembers}, or a list of different keys such as ["a", "b"].`,
   );
 }
@@ -98,7 +103,7 @@ function minHealthyOf(name: string, args: FleetArgs<unknown, unknown>, size: num
   const { minHealthy = args.cluster ? "majority" : args.health && 0 } = args;
   if (minHealthy === undefined) return undefined;
   if (minHealthy !== "majority" && !(Number.isInteger(minHealthy) && minHealthy >= 0))
-    throw misuse(`The minHealthy of ${name} is ${JSON.stringify(minHealthy)}.`, 'Give a whole number, or "majority".');
+    throw misuse(`The minHealthy of ${name} is ${shown(minHealthy)}.`, 'Give a whole number, or "majority".');
   // A fleet that is being emptied has nothing to keep.
   return size === 0 ? 0 : minHealthy;
 }
@@ -115,6 +120,11 @@ function checked(name: string, args: FleetArgs<unknown, unknown>): GroupArgs {
     const fault = faultIn(stages, members);
     if (fault)
       throw misuse(`The strategy of ${name} gave a plan that cannot run: ${fault}.`, "Correct its stages function.");
+    if (!strategy.judge && stages.some(({ method }) => method === "trial"))
+      throw misuse(
+        `The strategy of ${name} has a trial, and no judge.`,
+        "Add judge: ({ members, percent }) => action.",
+      );
     const batch = Math.max(...stages.map((stage) => stage.members.length));
     const needed = minHealthy === "majority" ? majorityOf(members.length) : (minHealthy ?? 0);
     if (members.length - batch < needed) {

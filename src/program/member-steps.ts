@@ -88,8 +88,10 @@ export async function isHealthy(session: Session, member: Served, patient: boole
   const timing = session.group(member.unit)?.args.healthTiming;
   let failure = await probe(session, member, briefly);
   if (failure && patient && timing) failure = await probe(session, member, timing);
-  if (failure) session.link.channel.tell("warn", `${member.id} is not healthy: ${failure.message.split("\n")[0]}`);
-  return !failure;
+  if (!failure) return true;
+  const [seen] = failure.message.replace(/^.*?Last seen: /, "").split("\n");
+  session.link.channel.tell("warn", `${member.id} is not healthy: ${seen}`);
+  return false;
 }
 
 async function healthyFirst(session: Session, members: Served[]): Promise<Served[]> {

@@ -39,7 +39,9 @@ export interface RollingOptions {
 /** Replaces the members a batch at a time. */
 export function rolling(options: RollingOptions = {}): Strategy {
   checkKeys("rolling()", options, ["batch", "deleteFirst"]);
-  const { batch = 1, deleteFirst } = options;
+  const { batch = 1, deleteFirst = false } = options;
+  if (typeof deleteFirst !== "boolean")
+    throw misuse(`The deleteFirst of rolling() is ${JSON.stringify(deleteFirst)}.`, "Give true or false.");
   checkBatch(batch);
   return { stages: (rollout) => inBatches(rollout, batch, deleteFirst ? "deleteFirst" : "replace") };
 }
