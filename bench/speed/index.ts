@@ -1,6 +1,6 @@
 // `npm run bench [-- CASE...]`. ROUNDS sets the number of paired rounds.
 import { Cloud } from "../../lab/index.js";
-import { peakMemory, report, rounds } from "./measure.js";
+import { report, rounds } from "./measure.js";
 import { outage } from "./outage.js";
 import { blueGreen, changeover, fleet, openTofu, plain } from "./subjects.js";
 
@@ -38,10 +38,9 @@ const cases = {
     const same = await rounds(fewer, { ours: ours.same, ten: ten.same });
     report("Nothing changed, 100 units against 10", same.ours, same.ten, 10);
     const theirs = await plain(cloud, 100);
-    const changed = await rounds(fewer, { ours: ours.change, plain: theirs.change });
+    const changed = await rounds(fewer, { ours: ours.changeWatchingMemory, plain: theirs.change });
     report("Replace 100 units of 3 resources, against plain", changed.ours, changed.plain, 2);
-    ours.edit();
-    console.log(`| The same, peak memory | ${await peakMemory(ours.app.start("up", "--yes"))} MB | | | under 1 GB |`);
+    console.log(`| The same, peak memory | ${Math.max(...ours.peaks)} MB | | | under 1 GB |`);
   },
   async aged(cloud) {
     const [old, young] = [await changeover(cloud), await changeover(cloud)];

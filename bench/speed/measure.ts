@@ -35,7 +35,7 @@ export function report(work, ours, theirs, target) {
   );
 }
 
-/** The most memory that a process tree held at once, in MB: the sum of its proportional set sizes, five times a second. */
+/** The most memory that a process tree held at once, in MB: the sum of its proportional set sizes, twice a second. */
 export async function peakMemory({ child, done }) {
   let peak = 0;
   const kilobytes = (pid) => {
@@ -50,7 +50,7 @@ export async function peakMemory({ child, done }) {
       peak,
       treeOf(child.pid).reduce((sum, pid) => sum + kilobytes(pid), 0),
     );
-  }, 200);
+  }, 500);
   await done.finally(() => clearInterval(timer));
   return Math.round(peak / 1000);
 }

@@ -11,7 +11,7 @@ const boot = (release, works) =>
 
 const deployers = {
   async "plain Pulumi"(cloud) {
-    let userData;
+    let userData = "";
     const stack = await plainStack(
       cloud,
       async () =>

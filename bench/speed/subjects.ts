@@ -2,7 +2,7 @@
 import { LocalWorkspace } from "@pulumi/pulumi/automation/index.js";
 import * as lab from "../../lab/sdk/index.js";
 import { deployment, launch } from "../../test/support/changeover.js";
-import { seconds } from "./measure.js";
+import { peakMemory, seconds } from "./measure.js";
 
 async function succeed(running) {
   const { code, text } = await running;
@@ -39,7 +39,16 @@ async function changeoverOn(cloud, program) {
     edit();
     return same();
   };
-  return { app, same, edit, change };
+  const peaks = [];
+  const changeWatchingMemory = () => {
+    edit();
+    const running = app.start("up", "--yes");
+    return seconds(async () => {
+      peaks.push(await peakMemory(running));
+      await succeed(running.done);
+    });
+  };
+  return { same, change, changeWatchingMemory, peaks };
 }
 
 let projects = 0;
@@ -86,7 +95,7 @@ export async function plain(cloud, units = 0) {
 /** Blue and green stacks with a server each, and a third with the address. */
 export async function blueGreen(cloud) {
   let release = 0;
-  let serverId;
+  let serverId = "";
   const colour = () => plainStack(cloud, async () => ({ id: new lab.Server("vm", { image: `v${release}` }).id }));
   const colours = [await colour(), await colour()];
   const router = await plainStack(cloud, async () => void new lab.FloatingIp("ip", { serverId }));

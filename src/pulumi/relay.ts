@@ -8,7 +8,7 @@ import { fromStruct, ResourceMonitorService, resource, toStruct } from "./sdk";
 import { exportedToWire, secretStrings } from "./secrets";
 import type { Targets } from "./targets";
 import type { Update } from "./update";
-import { isBookkeeping, isProvider, providerUrn, rootType, urnOf } from "./urn";
+import { isBookkeeping, isProvider, providerUrn, rootType, typeOf, urnOf } from "./urn";
 
 export interface RelayHooks {
   /** Throws to end the pass before the engine hears of the resource. `skipped`: it is new and not targeted. */
@@ -49,7 +49,9 @@ export class Relay {
         const message = resource.RegisterResourceOutputsRequest.deserializeBinary(request);
         const registration = this.registrations.get(message.getUrn());
         if (registration) registration.outputs = fromStruct(message.getOutputs());
-        return this.answered.has(message.getUrn()) ? Buffer.alloc(0) : forward(request);
+        // changeover's own components have no outputs, and saying so would cost a write of the whole checkpoint.
+        const needless = this.answered.has(message.getUrn()) || typeOf(message.getUrn()).startsWith("changeover:");
+        return needless ? Buffer.alloc(0) : forward(request);
       },
       // The engine applies these after a registration has passed through here.
       registerStackTransform: (request, forward) => {
