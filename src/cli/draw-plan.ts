@@ -49,8 +49,8 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
       .map((change) => `  ${sign(change.action)} ${describeChange(change)}`),
     ...plan.cleanup.map(({ generation, state }) => `  ${sign("delete")} ${generation}: ${state}, delete`),
     ...plan.resources.map(
-      ({ action, type, name, properties }) =>
-        `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}`,
+      ({ action, type, name, properties, uncertain }) =>
+        `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}${uncertain ? ", unless an apply declares it again" : ""}`,
     ),
     ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
     ...(stages.length > 0 ? [bold("In turn"), ...stages.map((stage) => `  ${describeStage(stage)}`)] : []),

@@ -65,7 +65,7 @@ export function drawStatus(status: Status, colors: Colors): string[] {
         name,
         dim(ago(createdAt)),
         resourcesOf(generation),
-        dim(notes),
+        dim(printable(notes)),
       ];
     }),
   );

@@ -69,7 +69,7 @@ export function findProject(folder: string): Project {
     root,
     programFolder: isFolder ? main : path.dirname(main),
     entry: isFolder ? "." : path.basename(main),
-    typescript: options.typescript !== "false",
+    typescript: !/^false$/i.test(String(options.typescript)),
     tsconfig: text(options.tsconfig),
     nodeArgs: words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2")),
     backendUrl: text(Object(settings.backend).url),

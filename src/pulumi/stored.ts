@@ -84,4 +84,10 @@ export class Stored {
     const isPlain = (urn: string): boolean => generationTypeOf(urn) === undefined;
     return [...this.checkpoint.withDependents(this.urnsOf(generations), isPlain)].filter(isPlain);
   }
+
+  /** Whether a resource takes a unit's outputs as an input, as opposed to having been declared in an `apply` on them. */
+  readsOutputs(urn: string): boolean {
+    const byProperty = Object.values(this.checkpoint.get(urn)?.propertyDependencies ?? {}).flat();
+    return byProperty.some((need) => this.checkpoint.get(need ?? "")?.type === types.seal);
+  }
 }

@@ -25,6 +25,8 @@ export interface ResourceChange {
   name: string;
   action: "create" | "update" | "replace" | "delete" | "import";
   properties: string[];
+  /** This delete will not happen if the resource is declared in an `apply` on a value that is not known yet. */
+  uncertain?: boolean | undefined;
 }
 
 export interface Plan {

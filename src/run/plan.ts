@@ -4,8 +4,8 @@ import type { Goal, SlotGoal, UnitGoal } from "../core/goal";
 import { freshProgress } from "../core/progress";
 import { stagesOf } from "../core/roll";
 import { liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
-import type { Checkpoint } from "../pulumi/checkpoint";
 import type { EngineStep } from "../pulumi/engine-events";
+import type { Stored } from "../pulumi/stored";
 import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../pulumi/urn";
 import type { Plan, ResourceChange, UnitChange } from "./events";
 import { leaksIn, leakWarning } from "./leaks";
@@ -92,7 +92,7 @@ export function warningsFor({ steps, registrations }: Survey): string[] {
   return [...new Set(warnings)];
 }
 
-export function planOf(stack: string, survey: Survey, goal: Goal, checkpoint: Checkpoint): Plan {
+export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored): Plan {
   const { state } = survey;
   const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
   const isLive = (generation: State["generations"][number]): boolean => liveIn(state, generation.slot) === generation;
@@ -105,7 +105,14 @@ export function planOf(stack: string, survey: Survey, goal: Goal, checkpoint: Ch
         return { unit, member, action: "remove", from: number, why: ["no longer in the program"] };
       }),
   ];
-  const resources = [...survey.steps].flatMap(([urn, steps]) => plainChange(urn, steps));
+  // A changing unit's outputs are unknown, so the survey did not run the callbacks of `apply` on them.
+  const changing = goal.units.flatMap(({ slots }) => slots).filter(({ change }) => change);
+  const readers = new Set(stored.readersOf(changing.flatMap(({ slot }) => liveIn(state, slot) ?? [])));
+  const isUnseen = ({ action, urn }: ResourceChange): boolean =>
+    action === "delete" && readers.has(urn) && !stored.readsOutputs(urn);
+  const resources = [...survey.steps]
+    .flatMap(([urn, steps]) => plainChange(urn, steps))
+    .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
   const wanted = state.generations.filter((generation) =>
     isWanted(goal, state, freshProgress(), generation, Date.now()),
   );
@@ -119,7 +126,7 @@ export function planOf(stack: string, survey: Survey, goal: Goal, checkpoint: Ch
     stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
     cleanup,
-    warnings: [...warningsFor(survey), ...leaksIn(checkpoint).map(leakWarning)],
+    warnings: [...warningsFor(survey), ...leaksIn(stored.checkpoint).map(leakWarning)],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,
   };
 }

@@ -167,7 +167,7 @@ export class PulumiVenue implements Venue {
       (urn) => !execution.relay.keeper?.wasSent(urn) && stored.checkpoint.get(urn),
     );
     // A resource that an `apply` declared for one generation goes with it. Any other was to move, and has not.
-    const belongs = (urn: string): boolean => this.isComplete && behind.has(urn) && !readsOutputs(stored, urn);
+    const belongs = (urn: string): boolean => this.isComplete && behind.has(urn) && !stored.readsOutputs(urn);
     this.strays = unregistered.filter((urn) => !belongs(urn));
     const stuck = this.strays.find((urn) => behind.has(urn));
     if (!stuck) return true;
@@ -219,10 +219,4 @@ export class PulumiVenue implements Venue {
     }
     this.ledger = ledger;
   }
-}
-
-/** Whether a resource takes a unit's outputs as an input, as opposed to having been declared in an `apply` on them. */
-function readsOutputs({ checkpoint }: Stored, urn: string): boolean {
-  const byProperty = Object.values(checkpoint.get(urn)?.propertyDependencies ?? {}).flat();
-  return byProperty.some((need) => checkpoint.get(need ?? "")?.type === types.seal);
 }

@@ -107,7 +107,7 @@ export class StackWorld implements World {
       keepFailed: context.options.keepFailed ?? false,
       skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
     };
-    return { plan: planOf(context.stack.name, result, goal, stored.checkpoint), goal, survey: result, inquiry };
+    return { plan: planOf(context.stack.name, result, goal, stored), goal, survey: result, inquiry };
   }
 
   async plan(state: State): Promise<Goal> {
