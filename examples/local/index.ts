@@ -7,7 +7,8 @@ const site = new Unit("site", {
   build(gen, { pages }) {
     const folder = `releases/${gen.name}`;
     gen.provision("copy", local.run(sh`mkdir -p ${folder} && cp -R ${pages.path}/. ${folder}`));
-    gen.verify("has a heading", local.run(sh`grep -q "<h1>" ${folder}/index.html`), { retries: 0 });
+    const check = sh`grep -q "<h1>" ${folder}/index.html || { echo "index.html has no <h1>"; exit 1; }`;
+    gen.verify("has a heading", local.run(check), { retries: 0 });
     gen.activate("link", local.run(sh`ln -sfn ${gen.name} releases/current`));
     gen.retire("remove", local.run(sh`rm -rf ${folder}`));
     return { folder };

@@ -1,6 +1,6 @@
 import { formatDuration } from "../core/duration";
 import type { RunRecord } from "../run";
-import { ago, type Colors, indent, outputLines, printable } from "./draw";
+import { ago, type Colors, errorLines, indent, outputLines, printable } from "./draw";
 import { describeChange } from "./draw-plan";
 
 function summary(run: RunRecord, { bold, dim, green, red }: Colors): string[] {
@@ -25,7 +25,7 @@ export function drawRun(run: RunRecord, colors: Colors): string[] {
   const { dim, green, red } = colors;
   const steps = run.steps.flatMap(({ subject, phase, step, status, milliseconds = 0, text, output, logFile }) => [
     `  ${status === "passed" ? green("✓") : red("✗")} ${subject}  ${phase} ${step} ${dim(formatDuration(milliseconds))}`,
-    ...(text ? indent(printable(text), "    ") : []),
+    ...(text ? errorLines(text, output, "    ") : []),
     ...outputLines(output, 200, colors, "    "),
     ...(logFile ? [dim(`    log: ${logFile}`)] : []),
   ]);

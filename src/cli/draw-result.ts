@@ -2,7 +2,7 @@ import { formatDuration } from "../core/duration";
 import type { Failure } from "../core/pass";
 import type { GenerationStatus, Result } from "../run";
 import { leakWarning } from "../run/leaks";
-import { type Colors, indent, outputLines, printable, table } from "./draw";
+import { type Colors, errorLines, indent, outputLines, table } from "./draw";
 import { drawOutputs, labelOf, resourcesOf, stateWord } from "./draw-status";
 
 function drawFailure(
@@ -16,12 +16,9 @@ function drawFailure(
     switch: "the switch",
   };
   const what = step && step !== phase ? `${phase} "${step}"` : (vague[phase] ?? phase);
-  // An action's error may end with its last output, which is shown below it anyway.
-  const [first = "", ...rest] = message.split("\n");
-  const said = [first, ...rest.filter((line) => !output?.includes(line.trim()))].join("\n");
   return [
     bold(red(`${subject ? `${subject}: ${what}` : what.replace(/^./, (letter) => letter.toUpperCase())} failed`)),
-    ...indent(printable(said)),
+    ...errorLines(message, output, "  "),
     ...outputLines(output, 15, colors, "  "),
     ...[where && dim(`at ${where}`), logFile && dim(`log: ${logFile}`), fix].flatMap((text) =>
       text ? indent(text) : [],

@@ -38,7 +38,11 @@ function mixedFleets(units: UnitStatus[]): string[] {
 }
 
 function headline({ stack, units, unfinished }: Status, { green, yellow }: Colors): string {
-  const states = units.flatMap(({ generations }) => generations.map(({ state }) => state));
+  const [unsettled] = units.flatMap((unit) =>
+    unit.generations
+      .filter(({ state }) => state !== "live" && state !== "kept")
+      .map((generation) => `${labelOf(unit, generation)} is ${generation.state}`),
+  );
   if (unfinished?.owner === "dead")
     return `${yellow("interrupted")}: \`${unfinished.command}\` by ${unfinished.by} was killed. Run \`changeover up --stack ${stack}\`.`;
   if (unfinished)
@@ -48,8 +52,7 @@ function headline({ stack, units, unfinished }: Status, { green, yellow }: Color
   const mixed = mixedFleets(units);
   if (mixed.length > 0)
     return `${yellow("mixed")}: ${mixed.join("; ")}. \`changeover up --stack ${stack}\` goes on, or back if the program is reverted.`;
-  if (states.some((state) => state !== "live" && state !== "kept"))
-    return `${yellow("unfinished")}: the last run did not get to its end. See \`changeover history last --stack ${stack}\`.`;
+  if (unsettled) return `${yellow("unfinished")}: ${unsettled}. See \`changeover history last --stack ${stack}\`.`;
   return units.length > 0 ? green("steady") : "no units";
 }
 

@@ -31,6 +31,12 @@ export function resourceName(type: string, name: string): string {
   return `${type.startsWith("pulumi:providers:") ? "provider" : type.split(":").at(-1)} ${name}`;
 }
 
+/** An action's error may end with its last output, which is shown below it anyway. */
+export function errorLines(message: string, output: string | undefined, prefix: string): string[] {
+  const [first = "", ...rest] = message.split("\n");
+  return indent(printable([first, ...rest.filter((line) => !output?.includes(line.trim()))].join("\n")), prefix);
+}
+
 export function outputLines(output: string | undefined, most: number, { dim }: Colors, prefix: string): string[] {
   return output
     ? printable(output)

@@ -16,11 +16,20 @@ function positive(value: string): number {
   return Number(value);
 }
 
+const afterHelp = `
+To start:
+  changeover init my-site
+  changeover up --stack dev
+
+Exit codes: 0 done, 1 failed or declined, 2 bad usage or program,
+3 another run holds the stack, 4 a person must act.`;
+
 const program = new Command("changeover")
   .description("Replace servers with Pulumi, only once their successors work.")
   .version(version)
   .showHelpAfterError("See changeover --help.")
   .configureHelp({ showGlobalOptions: true })
+  .addHelpText("after", afterHelp)
   .exitOverride()
   .option("-C, --cwd <folder>", "run as if started in this folder")
   .option("-j, --json", "print JSON, one object to a line")

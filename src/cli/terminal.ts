@@ -75,14 +75,16 @@ export class Terminal {
       this.asks = true;
       this.live?.clear();
       const reader = createInterface({ input: process.stdin, output: process.stderr });
-      const closed = new Promise<string>((resolve) => reader.once("close", () => resolve("")));
+      const closed = new Promise<undefined>((resolve) => reader.once("close", () => resolve(undefined)));
       const answer = await Promise.race([
-        reader.question(`${text} [y/N] `, { signal: this.stopping.signal }).catch(() => ""),
+        reader.question(`${text} [y/N] `, { signal: this.stopping.signal }).catch(() => undefined),
         closed,
       ]);
       reader.close();
+      // Ctrl-C and Ctrl-D leave the cursor on the question's line.
+      if (answer === undefined) process.stderr.write("\n");
       this.asks = false;
-      return /^y(es)?$/i.test(answer.trim());
+      return /^y(es)?$/i.test(answer?.trim() ?? "");
     };
   }
 
