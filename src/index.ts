@@ -8,11 +8,14 @@ export type { Failure, Phase } from "./core/pass";
 export type { Reason } from "./core/records";
 export type { GenerationState } from "./core/state";
 export type { Batch, PlannedStage, Rollout, Stage } from "./core/strategy";
+export type { WorkflowArg } from "./core/workflow/args";
+export { StepError } from "./core/workflow/step-error";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./program/action";
 export { type Files, type FilesOptions, files } from "./program/files";
 export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";
 export type { Generation, MemberGeneration } from "./program/generation";
 export type { Lifecycle } from "./program/group";
+export { Param, type ParamChange, type ParamOptions } from "./program/param";
 export type { StepReport } from "./program/protocol";
 export type { CheckOptions, RetireOptions, StepOptions } from "./program/step-options";
 export {
@@ -25,6 +28,7 @@ export {
   type Trial,
 } from "./program/strategies";
 export { Unit, type UnitArgs } from "./program/unit";
+export { Workflow, type WorkflowContext, type WorkflowOptions, type WorkflowStepOptions } from "./program/workflow";
 export * from "./run";
 
 joinSession();

@@ -4,6 +4,7 @@ import type { GenerationStatus, Result } from "../run";
 import { leakWarning } from "../run/leaks";
 import { type Colors, errorLines, indent, outputLines, table } from "./draw";
 import { drawOutputs, labelOf, resourcesOf, stateWord } from "./draw-status";
+import { drawWorkflow } from "./draw-workflow";
 
 function drawFailure(
   { phase, subject, step, message, output, logFile, where, fix }: Failure,
@@ -50,18 +51,22 @@ export function drawResult(result: Result, colors: Colors): string[] {
     done: green(`Done in ${time}.`),
     failed: red(`Failed after ${time}.`),
     interrupted: yellow(`Interrupted after ${time}.`),
+    waiting: yellow(`Waiting for you, after ${time}.`),
+    halted: red(`Failed after ${time}, and the workflow is unfinished. This needs you.`),
+    aborted: yellow(`Aborted, and undone in ${time}.`),
     stuck: red(`Failed after ${time}, and the traffic has not gone back. This needs you.`),
   };
   return [
     "",
     ...failures.filter(({ phase }) => phase !== "interrupted").flatMap((failure) => drawFailure(failure, colors)),
-    ...(serving.length > 0 || outcome === "done" ? serving : ["Serving now", "  nothing"]),
+    ...(serving.length > 0 || failures.length === 0 ? serving : ["Serving now", "  nothing"]),
     ...section(
       "Left running, and costing money",
       (generation) => !generation.serving && generation.resources.length > 0,
     ),
     ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
     ...(outcome === "done" ? drawOutputs(status) : []),
+    ...drawWorkflow(status.workflow, colors),
     ...(next.length > 0 ? ["Next", ...table(next.map(({ command, why }) => [command, dim(`# ${why}`)]))] : []),
     bold(endings[outcome]),
   ];

@@ -1,7 +1,9 @@
 import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
 import { leakWarning } from "../run/leaks";
+import { nextFor } from "../run/workflow/next";
 import { ago, type Colors, printable, resourceName, table } from "./draw";
+import { describeWorkflow, drawWorkflow } from "./draw-workflow";
 
 export function resourcesOf({ resources }: GenerationStatus): string {
   const shown = resources
@@ -20,13 +22,17 @@ export function stateWord({ state, serving, outdated }: GenerationStatus, { gree
   return (state === "live" ? green : state === "tainted" ? red : yellow)(word);
 }
 
-export function drawOutputs({ outputs }: Status): string[] {
-  const rows = Object.entries(outputs).map(([name, value]) => [
+export function drawOutputs({ outputs, params }: Status): string[] {
+  return [...drawValues("Params", params), ...drawValues("Outputs", outputs)];
+}
+
+function drawValues(title: string, values: Status["outputs"]): string[] {
+  const rows = Object.entries(values).map(([name, value]) => [
     `${name}:`,
     // An output may be what a server printed.
     typeof value === "string" && !/\p{Cc}/u.test(value) ? value : printable(JSON.stringify(value)),
   ]);
-  return rows.length > 0 ? ["Outputs", ...table(rows)] : [];
+  return rows.length > 0 ? [title, ...table(rows)] : [];
 }
 
 function mixedFleets(units: UnitStatus[]): string[] {
@@ -37,12 +43,13 @@ function mixedFleets(units: UnitStatus[]): string[] {
   });
 }
 
-function headline({ stack, units, unfinished }: Status, { green, yellow }: Colors): string {
+function headline({ stack, units, unfinished, workflow }: Status, { green, yellow }: Colors): string {
   const [unsettled] = units.flatMap((unit) =>
     unit.generations
       .filter(({ state }) => state !== "live" && state !== "kept")
       .map((generation) => `${labelOf(unit, generation)} is ${generation.state}`),
   );
+  if (workflow && workflow.state !== "running") return `${yellow("workflow")}: ${describeWorkflow(workflow)}.`;
   if (unfinished?.owner === "dead")
     return `${yellow("interrupted")}: \`${unfinished.command}\` by ${unfinished.by} was killed. Run \`changeover up --stack ${stack}\`.`;
   if (unfinished)
@@ -58,6 +65,8 @@ function headline({ stack, units, unfinished }: Status, { green, yellow }: Color
 
 export function drawStatus(status: Status, colors: Colors): string[] {
   const { bold, dim, yellow } = colors;
+  const { stack, workflow } = status;
+  const next = workflow && workflow.state !== "running" ? nextFor(stack, workflow) : [];
   const rows = status.units.flatMap((unit) =>
     unit.generations.map((generation) => {
       const { createdAt, keptUntil, why, name } = generation;
@@ -77,5 +86,7 @@ export function drawStatus(status: Status, colors: Colors): string[] {
     ...table(rows),
     ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
     ...drawOutputs(status),
+    ...drawWorkflow(workflow, colors),
+    ...(next.length > 0 ? ["Next", ...table(next.map(({ command, why }) => [command, dim(`# ${why}`)]))] : []),
   ];
 }

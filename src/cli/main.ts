@@ -8,6 +8,7 @@ import * as library from "../run";
 import { drawHistory, drawRun } from "./draw-history";
 import { drawStatus } from "./draw-status";
 import { type Flags, Terminal } from "./terminal";
+import { argsFrom } from "./workflow-args";
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
@@ -122,6 +123,41 @@ changing(
     async (terminal) => (await library.destroy(terminal.asking())).exitCode,
   ),
 ).option("--remove", "then remove the stack, its configuration and its history");
+
+changing(
+  command("run <workflow>", "start a workflow", async (terminal, name: string) => {
+    const args = argsFrom(terminal.flags.arg, terminal.flags.argEnv);
+    return (await library.run(name, { ...terminal.asking(), args })).exitCode;
+  }),
+)
+  .option("--arg <name=value>", "an argument of the workflow", collect)
+  .option("--arg-env <name=variable>", "an argument from the environment, for secrets", collect);
+
+changing(
+  command(
+    "resume",
+    "go on with the unfinished workflow",
+    async (terminal) => (await library.resume(terminal.asking())).exitCode,
+  ),
+).addOption(
+  new Option("--assume <answer>", "whether the once step that was cut short took effect").choices(["done", "not-done"]),
+);
+
+changing(
+  command(
+    "approve [name]",
+    "give the approval that the workflow waits for, and go on",
+    async (terminal, name?: string) => (await library.approve({ ...terminal.asking(), name })).exitCode,
+  ),
+);
+
+changing(
+  command(
+    "abort",
+    "undo the unfinished workflow",
+    async (terminal) => (await library.abort(terminal.asking())).exitCode,
+  ),
+).option("--forget", "give it up without running its code: nothing is undone");
 
 onStack(
   command("status", "show what is serving, and what else is running", async (terminal) => {

@@ -31,7 +31,7 @@ export class Progress {
       case "activity":
         this.activity = event.text;
         this.tasks.clear();
-        return /^(Taking the lock|Planning|Applying)$/.test(event.text) ? [] : [bold(event.text)];
+        return /^(Taking the lock|Loading|Planning|Applying)$/.test(event.text) ? [] : [bold(event.text)];
       case "stage":
         return event.stage.count > 1 ? [bold(describeStage(event.stage))] : [];
       case "resource":

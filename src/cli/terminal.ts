@@ -14,6 +14,8 @@ export interface Flags extends Omit<DestroyOptions, "approve">, Pick<InitOptions
   nonInteractive?: boolean;
   yes?: boolean;
   expectNoChanges?: boolean;
+  arg?: string[];
+  argEnv?: string[];
 }
 
 interface LiveArea {
@@ -122,7 +124,7 @@ export class Terminal {
   private interrupt(): void {
     if (this.stopping.signal.aborted) {
       this.close();
-      process.stderr.write("Stopped at once. The next `changeover up` recovers.\n");
+      process.stderr.write("Stopped at once. `changeover status` shows how to go on.\n");
       process.exit(1);
     }
     this.hear({

@@ -76,6 +76,8 @@ export type Phase =
   | "leave"
   | "delete"
   | "resource"
+  | "step"
+  | "check"
   | "interrupted";
 
 export interface Failure {
@@ -87,6 +89,8 @@ export interface Failure {
   /** The end of the step's output. */
   output?: string | undefined;
   logFile?: string | undefined;
+  /** A try of the step ran out of time, so it may have taken effect. */
+  timedOut?: boolean | undefined;
   fix?: string | undefined;
   where?: string | undefined;
 }

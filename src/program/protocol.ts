@@ -5,6 +5,9 @@ import type { BuildOrder, Failure, Phase } from "../core/pass";
 import type { Birth, Seal, StoredStep } from "../core/records";
 import type { Stage } from "../core/strategy";
 import type { BuildStatus, Served, StepsOutcome } from "../core/venue";
+import type { Given } from "../core/workflow/args";
+import type { Began, Note, Settlement, Values } from "../core/workflow/notes";
+import type { Answer, Stop } from "../core/workflow/replay";
 import type { Channel, SentError } from "./channel";
 
 export const types = {
@@ -55,6 +58,7 @@ export interface Declared extends Declaration {
 export interface Snapshot {
   units: Declared[];
   builds: Record<string, BuildStatus>;
+  workflows?: { name: string; description: string | undefined }[] | undefined;
   error?: SentError | undefined;
   askedIfPreview?: boolean | undefined;
 }
@@ -91,6 +95,14 @@ export interface StepReport {
   logFile?: string | undefined;
 }
 
+/** A workflow to start, or to go on with if it has `notes`. */
+export interface Playing {
+  start: Pick<Began, "id" | "name" | "at" | "by"> & { args: Given };
+  notes: Note[];
+  answer: Answer | undefined;
+  memory: Record<string, string>;
+}
+
 export interface ProgramApi {
   start(args: string[], env: Record<string, string>, directive: Directive): void;
   /** Answers when the program can do nothing more by itself. */
@@ -107,6 +119,7 @@ export interface ProgramApi {
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   healthy(member: Served, patient: boolean): Promise<boolean>;
   mask(secrets: string[]): void;
+  workflow(playing: Playing): Promise<Stop>;
   /** Ends running steps and closes what they share. */
   stop(): Promise<void>;
   /** Lets the process end by itself. */
@@ -117,6 +130,11 @@ export interface CommandApi {
   step(report: StepReport): void;
   mask(secrets: string[]): void;
   warn(text: string): void;
+  activity(text: string): void;
+  /** Answers once a workflow's note is stored. */
+  note(note: Note): Promise<void>;
+  plan(params: Values): Promise<Settlement>;
+  outputs(): Settlement;
 }
 
 /** The runner puts this on `globalThis`, where any installed copy of the library finds it. */

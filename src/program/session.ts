@@ -12,9 +12,14 @@ import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
 import { type Link, linkKey, type ProgramApi, version } from "./protocol";
 import { type StepResult, type StepRun, StepRunner } from "./step-runner";
 import { type Deferred, deferred } from "./values";
+import type { WorkflowDefinition } from "./workflow";
+import type { Position } from "./workflow-context";
 
 export class Session {
   readonly groups: Group[] = [];
+  readonly params = new Set<string>();
+  readonly workflows = new Map<string, WorkflowDefinition>();
+  readonly playing = new AsyncLocalStorage<Position>();
   readonly steps: StepRunner;
   /** Builds that wait for a health check depend on this. */
   readonly released: Deferred<pulumi.Resource[]> = deferred();
@@ -32,6 +37,7 @@ export class Session {
       return {
         units: this.groups.map(({ declared }) => declared),
         builds: Object.fromEntries(this.builds.map(({ slot, status }) => [slot, status])),
+        workflows: [...this.workflows].map(([name, { description }]) => ({ name, description })),
       };
     };
   }
@@ -114,6 +120,7 @@ export class Session {
       mask: (secrets) => {
         for (const secret of secrets) this.steps.redactor.add(secret);
       },
+      workflow: async (playing) => (await import("./workflow-player.js")).playWorkflow(this, playing),
       stop: () => this.steps.stop(),
     };
   }

@@ -31,7 +31,9 @@ export interface StepRun {
 
 export type StepResult = { result: Json; failure?: undefined } | { failure: Failure };
 
-const polled: Phase[] = ["verify", "confirm", "health"];
+type Seen = Pick<Failure, "timedOut">;
+
+const polled: Phase[] = ["verify", "confirm", "health", "check"];
 
 /** How long an action gets to end after its signal is aborted. */
 const grace = 5000;
@@ -90,7 +92,8 @@ export class StepRunner {
     }, 250);
     const started = Date.now();
     tell({ status: "started" });
-    const outcome = await this.tries(step, log, (text) => {
+    const seen: Seen = {};
+    const outcome = await this.tries(step, log, seen, (text) => {
       status = text;
     }).then(
       (result) => ({ result }),
@@ -109,7 +112,7 @@ export class StepRunner {
     const message = redact(messageOf(outcome.error)).slice(0, 4000);
     const fix = ChangeoverError.is(outcome.error) && outcome.error.fix ? redact(outcome.error.fix) : undefined;
     tell({ status: "failed", text: message, ...end });
-    return { failure: { phase, subject, step: name, message, fix, output: end.output, logFile: end.logFile } };
+    return { failure: { phase, subject, step: name, message, fix, output: end.output, logFile: end.logFile, ...seen } };
   }
 
   /**
@@ -127,7 +130,12 @@ export class StepRunner {
     return words;
   }
 
-  private async tries(step: StepRun, log: StepLog, progress: (text: string | undefined) => void): Promise<Json> {
+  private async tries(
+    step: StepRun,
+    log: StepLog,
+    seen: Seen,
+    progress: (text: string | undefined) => void,
+  ): Promise<Json> {
     const { timeout, retries, interval, stableFor } = step.timing;
     const polls = polled.includes(step.phase);
     const deadline = Date.now() + timeout;
@@ -142,6 +150,7 @@ export class StepRunner {
         progress(`passing for ${formatDuration(Date.now() - passingSince)} of ${formatDuration(stableFor)}`);
       } catch (error) {
         if (ChangeoverError.is(error) || this.stopping.signal.aborted) throw error;
+        if (error === late) seen.timedOut = true;
         if (error !== late) last = error;
         else if (polls) last ??= late.cause;
         else last = late.cause ? new Error(`${late.message} ${messageOf(late.cause)}`) : late;
@@ -150,6 +159,7 @@ export class StepRunner {
         progress(`try ${attempt}: ${messageOf(error).split("\n")[0]}`);
       }
       if (polls && Date.now() + interval >= deadline) {
+        seen.timedOut = true;
         const summary =
           stableFor > 0 ? `It did not pass for ${formatDuration(stableFor)} in a row within` : "It did not pass within";
         throw new Error(

@@ -1,45 +1,13 @@
 // What a run reports. These shapes are public: `--json` prints them, and fields are only ever added.
 import type { Json } from "../core/data";
 import type { Failure } from "../core/pass";
+import type { Plan, ResourceChange, UnitChange } from "../core/plan";
 import type { Reason } from "../core/records";
 import type { GenerationState } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
 import type { StepReport } from "../program/protocol";
 
-export interface UnitChange {
-  unit: string;
-  member?: string | undefined;
-  /** `resume`: a verified generation is checked again and goes live. `return`: readers go back to an earlier one. */
-  action: "create" | "replace" | "resume" | "update" | "adopt" | "rename" | "return" | "remove" | "same";
-  from?: number | undefined;
-  to?: number | undefined;
-  reason?: Reason | undefined;
-  /** Such as "site/index.html changed". */
-  why: string[];
-}
-
-/** A change to a resource outside all units. */
-export interface ResourceChange {
-  urn: string;
-  type: string;
-  name: string;
-  action: "create" | "update" | "replace" | "delete" | "import";
-  properties: string[];
-  /** This delete will not happen if the resource is declared in an `apply` on a value that is not known yet. */
-  uncertain?: boolean | undefined;
-}
-
-export interface Plan {
-  stack: string;
-  units: UnitChange[];
-  /** The order in which each fleet's members change. Absent when the program is not applied, as in `destroy`. */
-  stages?: PlannedStage[] | undefined;
-  resources: ResourceChange[];
-  /** Generations that earlier runs left, and that this one deletes. */
-  cleanup: { generation: string; state: GenerationState }[];
-  warnings: string[];
-  hasChanges: boolean;
-}
+export type { Plan, ResourceChange, UnitChange };
 
 export interface GenerationStatus {
   number: number;
@@ -73,19 +41,45 @@ export interface Leak {
   name: string;
 }
 
+/** A workflow that has begun and not ended. */
+export interface WorkflowStatus {
+  name: string;
+  /** With each secret as "[secret]". */
+  args: Record<string, Json>;
+  by: string;
+  since: string;
+  state: "running" | "waiting" | "failed" | "interrupted";
+  /** It is past its point of no return. */
+  committed: boolean;
+  /** It failed or was aborted, and its handlers have not all run. */
+  undoing: boolean;
+  /** Oldest first. A `call` reads like `step "load data"`. */
+  finished: { call: string; passed: boolean }[];
+  current: string[];
+  /** What a person must answer: an approval, or whether a `once` step took effect. */
+  question?: { kind: "approval" | "once"; name: string; text: string } | undefined;
+  failures: Failure[];
+}
+
 export interface Status {
   stack: string;
   units: UnitStatus[];
   leaks: Leak[];
   /** The stack's outputs, with each secret as "[secret]". */
   outputs: Record<string, Json>;
+  /** The values that workflows have stored, with each secret as "[secret]". */
+  params: Record<string, Json>;
+  workflow?: WorkflowStatus | undefined;
   /** A run that has not recorded its end. */
   unfinished?: { command: string; by: string; since: string; owner: "alive" | "dead" | "unknown" } | undefined;
 }
 
 export interface Result {
-  /** `stuck`: a person must act, because the readers did not go back. */
-  outcome: "done" | "declined" | "failed" | "interrupted" | "stuck";
+  /**
+   * `stuck`: a person must act, because the readers did not go back. Only a workflow ends as `waiting` (for a person's
+   * answer), `halted` (it failed where it cannot be undone, and is still unfinished) or `aborted` (undone on request).
+   */
+  outcome: "done" | "declined" | "failed" | "interrupted" | "stuck" | "waiting" | "halted" | "aborted";
   exitCode: 0 | 1 | 4;
   failures: Failure[];
   status: Status;

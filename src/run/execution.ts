@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { mapValues } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import type { State } from "../core/state";
-import type { Directive, ProgramApi, Snapshot } from "../program/protocol";
+import type { CommandApi, Directive, ProgramApi, Snapshot } from "../program/protocol";
 import { errorFrom } from "../pulumi/cli";
 import type { EngineEvent, EngineStep } from "../pulumi/engine-events";
 import type { Program } from "../pulumi/program";
@@ -22,6 +22,8 @@ export interface Setup {
   runsProgram: boolean;
   targets?: Targets | undefined;
   inspect?: RelayHooks["inspect"];
+  /** Answers to the program, beyond those that every update gives. */
+  handlers?: Partial<CommandApi>;
   onEvent?(event: EngineEvent): void;
 }
 
@@ -174,7 +176,7 @@ export class Execution {
     if (signal?.aborted) this.interrupt();
     if (!program) return;
     program.onOutput = (line) => context.say("output", line, this.said);
-    const { handlers } = program.channel;
+    const handlers = Object.assign(program.channel.handlers, setup.handlers);
     handlers.step = (report) => {
       this.update.command.flush();
       context.emit({ type: "step", ...report });

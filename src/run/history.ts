@@ -2,6 +2,7 @@
 import * as z from "zod/mini";
 import { ChangeoverError } from "../core/errors";
 import type { Ledger } from "../core/records";
+import type { Note } from "../core/workflow/notes";
 import { fateOf, type Owner } from "../pulumi/owner";
 import type { Event, Result, Status, UnitChange } from "./events";
 
@@ -37,6 +38,8 @@ export type Entry =
   | { kind: "pass"; run: string; purpose: string }
   | ({ kind: "step"; run: string } & StepRecord)
   | { kind: "ended"; run: string; at: number; outcome: RunRecord["outcome"]; errors: string[] }
+  /** Outlives its run until the workflow ends. `secrets` are those that the note holds. */
+  | { kind: "workflow"; note: Note; secrets?: string[] }
   /** Outlives the stack's own ledger, so that a number is not used again after `destroy`. */
   | { kind: "counters"; slots: Ledger["slots"] };
 
@@ -108,6 +111,12 @@ export function holderOf({ command, owner, at }: Started): Status["unfinished"] 
   return { command, by: `${owner.user}@${owner.host}`, since: new Date(at).toISOString(), owner: fateOf(owner) };
 }
 
+/** The entries of the workflow that has not ended, if there is one. */
+export function openWorkflowIn(entries: Entry[]): (Entry & { kind: "workflow" })[] {
+  const all = ofKind(entries, "workflow");
+  return all.slice(all.findLastIndex(({ note }) => note?.note === "ended") + 1);
+}
+
 export function countersIn(entries: Entry[]): Ledger["slots"] {
   return ofKind(entries, "counters").at(-1)?.slots ?? {};
 }
@@ -156,14 +165,17 @@ export function runsIn(entries: Entry[]): RunRecord[] {
 
 /** What stays when a run ends: the last run, the last few that did something, and what belongs to no run. */
 export function folded(entries: Entry[]): Entry[] {
-  const eventful = ({ outcome, units, resources }: RunRecord): boolean =>
-    outcome !== "declined" && (outcome !== "done" || units.length + resources > 0);
+  const eventful = ({ outcome, units, resources, steps }: RunRecord): boolean =>
+    outcome !== "declined" &&
+    (outcome !== "done" || units.length + resources > 0 || steps.some(({ phase }) => phase === "step"));
   const kept = runsIn(entries)
     .filter((run, index) => index === 0 || eventful(run))
     .slice(0, keptRuns);
   const room = new Map(kept.map(({ id }) => [id, keptSteps]));
   const counters = ofKind(entries, "counters").at(-1);
+  const workflow = new Set(openWorkflowIn(entries));
   return entries.filter((entry) => {
+    if (entry.kind === "workflow") return workflow.has(entry);
     if (entry.kind === "counters") return entry === counters;
     if (!("run" in entry)) return true;
     const left = room.get(entry.run);

@@ -5,6 +5,7 @@ import type { RunRecord } from "./history";
 import type { InitOptions, InitResult } from "./init";
 import type { UnlockOptions } from "./inspect";
 import type { PreviewOptions, RunOptions, StackOptions } from "./options";
+import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
 export type { DestroyOptions } from "./destroy";
 export type {
@@ -18,11 +19,13 @@ export type {
   Status,
   UnitChange,
   UnitStatus,
+  WorkflowStatus,
 } from "./events";
 export type { RunRecord, StepRecord } from "./history";
 export type { InitOptions, InitResult } from "./init";
 export type { UnlockOptions } from "./inspect";
 export type { PreviewOptions, RunOptions, StackOptions } from "./options";
+export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
@@ -47,6 +50,26 @@ export async function rollback(units: string | string[], options: RunOptions = {
 /** Retires every generation, then deletes all that the stack has. */
 export async function destroy(options: DestroyOptions = {}): Promise<Result> {
   return (await import("./destroy.js")).destroy(options);
+}
+
+/** Starts a workflow. `options.approve` is asked about each plan that it applies, and never answers `wf.approve`. */
+export async function run(workflow: string, options: WorkflowRunOptions = {}): Promise<Result> {
+  return (await import("./workflow/index.js")).run(workflow, options);
+}
+
+/** Goes on with the unfinished workflow. */
+export async function resume(options: ResumeOptions = {}): Promise<Result> {
+  return (await import("./workflow/index.js")).resume(options);
+}
+
+/** Gives the approval that the unfinished workflow waits for, and goes on with it. */
+export async function approve(options: ApproveOptions = {}): Promise<Result> {
+  return (await import("./workflow/index.js")).approve(options);
+}
+
+/** Undoes the unfinished workflow by running its handlers. */
+export async function abort(options: AbortOptions = {}): Promise<Result> {
+  return (await import("./workflow/index.js")).abort(options);
 }
 
 export async function status(options: StackOptions = {}): Promise<Status> {

@@ -9,6 +9,7 @@ import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn
 import { cancel, cancelRunLock } from "./lock";
 import type { StackOptions } from "./options";
 import { statusOf } from "./status";
+import { workflowStatus } from "./workflow/journal";
 
 /** Reads the stack and its journal side by side. An error of the stack itself comes first. */
 async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
@@ -20,7 +21,8 @@ async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
 export function status(options: StackOptions): Promise<Status> {
   return Context.use(options, async (context) => {
     const [stored, entries] = await readBoth(context);
-    return statusOf(context.stack.name, stored, unfinishedIn(entries));
+    const run = unfinishedIn(entries);
+    return { ...statusOf(context.stack.name, stored, run), workflow: workflowStatus(entries, run) };
   });
 }
 

@@ -12,6 +12,7 @@ import { type Entry, entriesFrom, entryFor, folded, ofKind, unfinishedIn } from 
 import { lockRun, takingOver } from "./lock";
 import type { RunOptions } from "./options";
 import { resultOf } from "./result";
+import { refuseOverWorkflow } from "./workflow/journal";
 import { StackWorld } from "./world";
 
 /** Masks secrets in an error on its way out of the library. */
@@ -22,11 +23,18 @@ export function masked(context: Context, error: unknown): unknown {
   return new ChangeoverError(safe.message, { fix: safe.fix, where, exitCode });
 }
 
+export interface Frame {
+  /** The command may run while a workflow is unfinished. */
+  overWorkflow: boolean;
+  conclude: typeof resultOf;
+}
+
 /** `act` returns how the run ended, or nothing if its plan was declined. */
 export function locked(
   options: RunOptions,
   command: string,
   act: (world: StackWorld) => Promise<Ending | undefined>,
+  { overWorkflow, conclude }: Frame = { overWorkflow: false, conclude: resultOf },
 ): Promise<Result> {
   return Context.use(options, async (context) => {
     const { stack, runId: run } = context;
@@ -64,9 +72,10 @@ export function locked(
         const entry = entryFor(run, event);
         if (entry) record(entry).catch(() => {});
       });
+      if (!overWorkflow) refuseOverWorkflow(stack.name, all);
       const world = new StackWorld(context, all, record, first);
       const ending = await act(world);
-      const result = context.redact(resultOf(world, command, ending));
+      const result = context.redact(conclude(world, command, ending));
       const errors = result.failures.map(({ subject, step, message }) =>
         [subject, step, message].filter(Boolean).join(": "),
       );

@@ -1,4 +1,4 @@
-import type { Json } from "../core/data";
+import { type Json, mapSecrets } from "../core/data";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import { fateOf } from "../pulumi/owner";
@@ -58,6 +58,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
     // While a run is going, its creates are pending and not lost.
     leaks: owner === "alive" ? [] : leaksIn(checkpoint),
     outputs: blinded(outputsIn(checkpoint)) as Record<string, Json>,
+    params: mapSecrets(state.ledger.params, () => "[secret]") as Record<string, Json>,
     unfinished: unfinished && holderOf(unfinished),
   };
 }

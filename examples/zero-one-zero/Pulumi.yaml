@@ -1,0 +1,3 @@
+name: zero-one-zero
+runtime: nodejs
+main: index.ts

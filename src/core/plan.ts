@@ -1,0 +1,39 @@
+// A plan, as people and workflows read it. These shapes are public, and fields are only ever added.
+import type { Reason } from "./records";
+import type { GenerationState } from "./state";
+import type { PlannedStage } from "./strategy";
+
+export interface UnitChange {
+  unit: string;
+  member?: string | undefined;
+  /** `resume`: a verified generation is checked again and goes live. `return`: readers go back to an earlier one. */
+  action: "create" | "replace" | "resume" | "update" | "adopt" | "rename" | "return" | "remove" | "same";
+  from?: number | undefined;
+  to?: number | undefined;
+  reason?: Reason | undefined;
+  /** Such as "site/index.html changed". */
+  why: string[];
+}
+
+/** A change to a resource outside all units. */
+export interface ResourceChange {
+  urn: string;
+  type: string;
+  name: string;
+  action: "create" | "update" | "replace" | "delete" | "import";
+  properties: string[];
+  /** This delete will not happen if the resource is declared in an `apply` on a value that is not known yet. */
+  uncertain?: boolean | undefined;
+}
+
+export interface Plan {
+  stack: string;
+  units: UnitChange[];
+  /** The order in which each fleet's members change. Absent when the program is not applied, as in `destroy`. */
+  stages?: PlannedStage[] | undefined;
+  resources: ResourceChange[];
+  /** Generations that earlier runs left, and that this one deletes. */
+  cleanup: { generation: string; state: GenerationState }[];
+  warnings: string[];
+  hasChanges: boolean;
+}

@@ -1,0 +1,101 @@
+// One function of a workflow while it runs: its own, or a handler. It collects calls, and does nothing about them.
+import type { Json } from "../data";
+import type { Call, Settlement, Values } from "./notes";
+import { causesOf, StepError } from "./step-error";
+
+export interface Order {
+  changes: Values;
+  /** What `wf.plan` saw, if the apply is of a plan. */
+  basis?: string | undefined;
+  /** It takes back an apply that failed or was cut short, and is needed only if that left something behind. */
+  restores?: boolean | undefined;
+}
+
+export interface Request extends Call {
+  /** For a step, a check, a plan and a reading of the outputs. It rejects only if the run cannot go on. */
+  perform?(call: number): Promise<Settlement>;
+  /** For an apply. */
+  order?: Order | undefined;
+  /** For `onAbort` and `always`. */
+  handler?: Body | undefined;
+}
+
+export type Body = (part: Part) => unknown;
+
+export interface Pending {
+  request: Request;
+  /** Its number in the journal, once it has one. */
+  call?: number;
+  state: "open" | "running" | "settled";
+  resolve(result: Json | undefined): void;
+  reject(error: unknown): void;
+}
+
+export class Part {
+  readonly calls: Pending[] = [];
+  /** Set once the function has returned or thrown. */
+  ending: { error?: unknown } | undefined;
+  private frozen = false;
+  private readonly thrown = new Map<unknown, number>();
+  /** Failures that came too late for the function to hear of them. */
+  private readonly unheard: number[] = [];
+  private lastFailed: number | undefined;
+
+  constructor(
+    body: Body,
+    private readonly onChange: () => void,
+  ) {
+    const end = (ending: { error?: unknown }): void => {
+      this.ending = ending;
+      this.freeze();
+      onChange();
+    };
+    Promise.resolve(this)
+      .then(body)
+      .then(
+        () => end({}),
+        (error) => end({ error }),
+      );
+  }
+
+  /** Calls that the journal does not have yet. */
+  get fresh(): Pending[] {
+    return this.calls.filter(({ call }) => call === undefined);
+  }
+
+  call(request: Request): Promise<Json | undefined> {
+    return new Promise((resolve, reject) => {
+      if (this.frozen) return;
+      this.calls.push({ request, state: "open", resolve, reject });
+      this.onChange();
+    });
+  }
+
+  /** From now on the function hears of nothing, so branches that it left behind stand still. */
+  freeze(): void {
+    this.frozen = true;
+  }
+
+  deliver(call: number, { result, failures }: Settlement): void {
+    const pending = this.calls.find((each) => each.call === call);
+    if (!pending) return;
+    pending.state = "settled";
+    if (this.frozen) {
+      if (failures) this.unheard.push(call);
+      return;
+    }
+    this.lastFailed = failures && call;
+    const error = failures && new StepError(pending.request, failures);
+    if (!error) pending.resolve(result);
+    else {
+      this.thrown.set(error, call);
+      pending.reject(error);
+    }
+  }
+
+  /** The failed calls that ended the function: those that its error names, or else the last that it heard of. */
+  get culprits(): number[] {
+    const named = causesOf(this.ending?.error).flatMap((cause) => this.thrown.get(cause) ?? []);
+    return [...(named.length > 0 ? named : [this.lastFailed ?? []].flat()), ...this.unheard];
+  }
+}

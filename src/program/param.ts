@@ -1,0 +1,66 @@
+import { canonical, isRecord, type Json, own, reveal, secretKey, stringsIn } from "../core/data";
+import { checkKeys, misuse } from "./location";
+import { type Session, sessionFor } from "./session";
+
+export interface ParamOptions {
+  /** Masks the value in all output. Pass it to a resource as `pulumi.secret(param.value)`. */
+  secret?: boolean;
+}
+
+/** A new value for a param. It does nothing until a workflow applies it. */
+export interface ParamChange {
+  readonly param: string;
+  readonly value: unknown;
+}
+
+function isData(value: unknown, parents: unknown[] = []): boolean {
+  if (typeof value !== "object") return ["string", "boolean"].includes(typeof value) || Number.isFinite(value);
+  if (value === null) return true;
+  const isPlain = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  const items = Object.values(value).filter((item) => item !== undefined || !isRecord(value));
+  return isPlain && !parents.includes(value) && items.every((item) => isData(item, [...parents, value]));
+}
+
+/** A value that is stored with the stack. The program reads it, and workflows change it. */
+export class Param<T> {
+  readonly #session: Session;
+  readonly #default: Json;
+  readonly #secret: boolean;
+
+  constructor(
+    readonly name: string,
+    defaultValue: T,
+    options: ParamOptions = {},
+  ) {
+    this.#session = sessionFor(name);
+    checkKeys(`Param "${name}"`, options, ["secret"]);
+    if (this.#session.params.has(name)) throw misuse(`Two params are named "${name}".`, "Rename one of them.");
+    this.#session.params.add(name);
+    this.#secret = options.secret === true;
+    this.#default = this.#stored(defaultValue);
+    if (this.#secret) this.#session.steps.mask(stringsIn(this.value));
+  }
+
+  /** The stored value, or the default if there is none. In a workflow, it is as of that point in the workflow. */
+  get value(): T {
+    const { playing, link } = this.#session;
+    const stored = own(playing.getStore()?.replay.params ?? link.directive.params, this.name);
+    return reveal(stored === undefined ? this.#default : stored) as T;
+  }
+
+  to(value: T): ParamChange {
+    return { param: this.name, value: this.#stored(value) };
+  }
+
+  #stored(value: T): Json {
+    if (!isData(value)) {
+      throw misuse(
+        `Param "${this.name}" was given a value that cannot be stored.`,
+        "Use text, numbers, booleans, null, arrays and plain objects. To get the value of an Output, return it from a step.",
+      );
+    }
+    const data: Json = JSON.parse(canonical(value));
+    if (this.#secret) this.#session.steps.mask(stringsIn(data));
+    return this.#secret ? { [secretKey]: data } : data;
+  }
+}

@@ -1,0 +1,43 @@
+// Plays a workflow in the program's process, once the program has loaded, until it needs the command or a person.
+import { setImmediate as turn } from "node:timers/promises";
+import { reveal, secretsIn } from "../core/data";
+import { checkArgs } from "../core/workflow/args";
+import type { Began, Note } from "../core/workflow/notes";
+import { type Host, Replay, type Stop } from "../core/workflow/replay";
+import type { Playing } from "./protocol";
+import type { Session } from "./session";
+import type { WorkflowDefinition } from "./workflow";
+import { Calls } from "./workflow-context";
+import { failuresOf } from "./workflow-failures";
+
+export async function playWorkflow(session: Session, { start, notes, answer, memory }: Playing): Promise<Stop> {
+  const { channel, directive } = session.link;
+  const definition = session.workflows.get(start.name) as WorkflowDefinition;
+  const began: Began = (notes[0] as Began | undefined) ?? {
+    ...start,
+    note: "began",
+    args: checkArgs(start.name, definition.args ?? {}, start.args),
+    params: directive.params,
+  };
+  session.steps.mask(secretsIn([began.args, began.params]));
+  if (notes.length === 0) await channel.call("note", began);
+
+  let onIdle = (): void => {};
+  process.on("beforeExit", () => onIdle());
+  const host: Host = {
+    write: (note: Note) => channel.call("note", note),
+    turn,
+    idle: () =>
+      new Promise((resolve) => {
+        onIdle = resolve;
+        // While this waits, the channel does not keep the process alive.
+        void channel.handlers.idle?.();
+      }),
+    explain: (error) => failuresOf(session, error),
+    announce: ({ type, name }) =>
+      channel.tell("activity", `${type === "onAbort" ? "Undoing" : "Cleaning up"}: ${name}`),
+  };
+  const replay = new Replay([began, ...notes.slice(1)], host, answer);
+  const calls = new Calls(session, replay, began, new Map(Object.entries(memory)));
+  return replay.play(calls.bodyOf(() => definition.run(calls.context, reveal(began.args) as never)));
+}

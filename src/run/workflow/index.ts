@@ -1,0 +1,212 @@
+// The commands of workflows. Each is one locked run: play the function, make the apply that it stops at, and play it again.
+import type { Ending } from "../../core/converge";
+import { ChangeoverError } from "../../core/errors";
+import type { Failure } from "../../core/pass";
+import type { Given } from "../../core/workflow/args";
+import { type Note, type Standing, standingOf } from "../../core/workflow/notes";
+import type { Answer } from "../../core/workflow/replay";
+import type { Playing } from "../../program/protocol";
+import { thisProcess } from "../../pulumi/owner";
+import { plain } from "../../pulumi/secrets";
+import type { Result } from "../events";
+import { Interrupted } from "../execution";
+import { openWorkflowIn } from "../history";
+import { locked } from "../locked";
+import type { RunOptions } from "../options";
+import { failureFrom } from "../perform";
+import { quoted, resultOf } from "../result";
+import { outputsIn } from "../status";
+import type { StackWorld } from "../world";
+import { notesIn, refuseOverWorkflow, workflowStatus } from "./journal";
+import { nextFor } from "./next";
+import { Plans } from "./plans";
+import { type Services, stage } from "./stage";
+
+export interface WorkflowRunOptions extends Omit<RunOptions, "replace"> {
+  /** Text is read as the type that the workflow declares. */
+  args?: Given | undefined;
+}
+
+export interface ResumeOptions extends Omit<RunOptions, "replace"> {
+  /** Whether the `once` step that was cut short took effect. */
+  assume?: "done" | "not-done" | undefined;
+}
+
+export interface ApproveOptions extends Omit<RunOptions, "replace"> {
+  /** Refuses unless this is the approval that the workflow waits for. */
+  name?: string | undefined;
+}
+
+export interface AbortOptions extends Omit<RunOptions, "replace"> {
+  /** Drops the workflow's journal, and runs none of its code. Nothing is undone. */
+  forget?: boolean | undefined;
+}
+
+class Performance {
+  private readonly plans: Plans;
+  private notes: Note[] = [];
+
+  constructor(private readonly world: StackWorld) {
+    this.plans = new Plans(world);
+  }
+
+  async play(start: Playing["start"], answer?: Answer): Promise<Ending> {
+    const { world, plans } = this;
+    const { context } = world;
+    this.notes = notesIn(world.entries);
+    context.mask(openWorkflowIn(world.entries).flatMap(({ secrets = [] }) => secrets));
+    const services: Services = {
+      note: (note) => this.write(note),
+      plan: (params) => plans.plan(params),
+      outputs: () => ({ result: plain(outputsIn(world.stored.checkpoint)) }),
+    };
+    await world.read();
+    try {
+      if (context.options.refresh) await world.refreshOnly(undefined).then(() => world.read());
+      for (;;) {
+        const stop = await stage(world, { start, notes: this.notes, answer }, services).finally(() => plans.rest());
+        if (stop.kind !== "apply") break;
+        const { call } = stop;
+        const settlement = await plans.apply(stop, () => this.write({ note: "started", call }));
+        await this.write({ note: "settled", call, ...settlement });
+        context.emit({ type: "activity", text: "Loading" });
+      }
+    } catch (error) {
+      if (!context.options.signal?.aborted) throw error;
+      return this.ending([failureFrom(new Interrupted())]);
+    }
+    const { closed, halted = [] } = standingOf(this.notes) as Standing;
+    return this.ending([...(closed?.failures ?? []), ...halted]);
+  }
+
+  get wasUndone(): boolean {
+    return standingOf(this.notes)?.closed?.failures !== undefined;
+  }
+
+  private ending(failures: Failure[]): Ending {
+    return { state: this.world.stored.state, failures, stranded: false };
+  }
+
+  private write(note: Note): Promise<void> {
+    const { world, notes } = this;
+    if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.forget();
+    // A secret that a step found out must still be masked when another process replays its result.
+    const text = JSON.stringify(note);
+    const secrets = [...world.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+    notes.push(note);
+    return world.record({ kind: "workflow", note, secrets });
+  }
+}
+
+function perform(
+  options: RunOptions,
+  command: string,
+  act: (world: StackWorld, performance: Performance) => Promise<Ending>,
+): Promise<Result> {
+  let performance: Performance;
+  const conclude = (world: StackWorld, _: string, ending: Ending | undefined): Result => {
+    const result = resultOf(world, command, ending);
+    const workflow = workflowStatus(world.entries);
+    if (workflow) {
+      const interrupted = result.outcome === "interrupted";
+      return {
+        ...result,
+        outcome: interrupted ? "interrupted" : workflow.state === "failed" ? "halted" : "waiting",
+        exitCode: interrupted ? 1 : 4,
+        status: { ...result.status, workflow },
+        next: nextFor(world.context.stack.name, workflow),
+      };
+    }
+    if (!performance.wasUndone || result.outcome === "stuck") return result;
+    const asked = command === "abort";
+    return {
+      ...result,
+      outcome: asked || result.outcome === "done" ? "aborted" : "failed",
+      exitCode: asked ? 0 : 1,
+      next: [],
+    };
+  };
+  const start = (world: StackWorld): Promise<Ending> => {
+    performance = new Performance(world);
+    return act(world, performance);
+  };
+  return locked(options, command, start, { overWorkflow: true, conclude });
+}
+
+/** Goes on with the unfinished workflow. `answer` checks that the command makes sense where it stands. */
+function carryOn(
+  options: RunOptions,
+  command: string,
+  answer: (standing: Standing) => Answer | undefined,
+): Promise<Result> {
+  return perform(options, command, (world, performance) => {
+    const standing = standingOf(notesIn(world.entries));
+    if (!standing) throw noWorkflow(world);
+    return performance.play({ ...standing.began, args: {} }, answer(standing));
+  });
+}
+
+function noWorkflow({ context }: StackWorld): ChangeoverError {
+  return new ChangeoverError(`Stack ${context.stack.name} has no unfinished workflow.`, {
+    fix: "Start one with `changeover run NAME`. `changeover history` shows how the last one ended.",
+  });
+}
+
+export function run(name: string, options: WorkflowRunOptions): Promise<Result> {
+  return perform(options, `run ${quoted(name)}`, (world, performance) => {
+    const { runId: id, startedAt: at, stack } = world.context;
+    refuseOverWorkflow(stack.name, world.entries);
+    const { user, host } = thisProcess();
+    return performance.play({ id, name, args: options.args ?? {}, at, by: `${user}@${host}` });
+  });
+}
+
+export function resume(options: ResumeOptions): Promise<Result> {
+  const { assume } = options;
+  return carryOn(options, assume ? `resume --assume ${assume}` : "resume", ({ began, asking }) => {
+    if (assume === undefined) return undefined;
+    if (assume !== "done" && assume !== "not-done")
+      throw new ChangeoverError(`Nothing can be assumed ${JSON.stringify(assume)}.`, {
+        fix: 'Use "done" or "not-done".',
+      });
+    if (asking?.once) return { kind: assume === "done" ? "passed" : "again", call: asking.call };
+    throw new ChangeoverError(`Workflow "${began.name}" has no \`once\` step in doubt.`, {
+      fix: "Resume without --assume. `changeover status` shows where it stands.",
+    });
+  });
+}
+
+export function approve(options: ApproveOptions): Promise<Result> {
+  const { name } = options;
+  return carryOn(options, name === undefined ? "approve" : `approve ${quoted(name)}`, ({ began, asking }) => {
+    const waiting = asking?.type === "approve" ? asking : undefined;
+    if (waiting && (name ?? waiting.name) === waiting.name) return { kind: "passed", call: waiting.call };
+    throw new ChangeoverError(
+      `Workflow "${began.name}" waits for ${waiting ? `the approval "${waiting.name}", not "${name}"` : "no approval"}.`,
+      { fix: "`changeover status` shows where it stands." },
+    );
+  });
+}
+
+export function abort(options: AbortOptions): Promise<Result> {
+  if (options.forget) return perform(options, "abort --forget", forget);
+  return carryOn(options, "abort", ({ began, committed }) => {
+    if (!committed) return { kind: "abort" };
+    throw new ChangeoverError(`Workflow "${began.name}" is past its point of no return, so nothing was undone.`, {
+      fix: "Finish it with `changeover resume`. As a last resort, `changeover abort --forget` gives it up as it stands.",
+      exitCode: 4,
+    });
+  });
+}
+
+/** It reads none of the notes, which may be damaged. */
+async function forget(world: StackWorld): Promise<Ending> {
+  if (openWorkflowIn(world.entries).length === 0) throw noWorkflow(world);
+  const state = await world.read();
+  await world.record({ kind: "workflow", note: { note: "ended" } });
+  world.context.say(
+    "warning",
+    "The workflow was given up. Nothing was undone, and the params stay as it left them: look at `changeover status` and `changeover preview`.",
+  );
+  return { state, failures: [], stranded: false };
+}
