@@ -1,5 +1,5 @@
 // Imports point down this list.
-const layers = ["cli", "run", "pulumi", "actions", "program", "system", "core"];
+const layers = ["cli", "testing", "run", "pulumi", "actions", "program", "system", "core"];
 
 module.exports = {
   forbidden: [

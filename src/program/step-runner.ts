@@ -11,6 +11,7 @@ import { Redactor } from "../core/redact";
 import { type Action, type ActionContext, type Definition, definitionOf } from "./action";
 import { digest } from "./fingerprint";
 import type { Link, StepReport } from "./protocol";
+import { unlessMocked } from "./stand-in";
 import { StepLog } from "./step-log";
 import { toData } from "./values";
 
@@ -196,6 +197,11 @@ export class StepRunner {
         }, grace);
       });
     });
+    const perform = (kind: string, data: Json): Promise<unknown> => {
+      const definition = defined(kind);
+      const call = { kind, args: reveal(data) as Json, subject: step.subject, phase: step.phase, step: step.name };
+      return unlessMocked(call, () => definition.run(call.args, context));
+    };
     const context: ActionContext = {
       signal,
       attempt,
@@ -208,11 +214,11 @@ export class StepRunner {
       run: async <Result>(action: Action<Result>) => {
         const args = await toData(action.args, { what: `The arguments of ${action.kind}`, resources: "properties" });
         this.mask(secretsIn(args));
-        return (await defined(action.kind).run(reveal(args), context)) as Result;
+        return (await perform(action.kind, args)) as Result;
       },
     };
     try {
-      const result = await Promise.race([defined(step.kind).run(reveal(step.args), context), givenUp]);
+      const result = await Promise.race([perform(step.kind, step.args), givenUp]);
       signal.throwIfAborted();
       return await toData(result, { what: `The result of step "${step.name}"`, resources: "id" });
     } catch (error) {

@@ -33,6 +33,15 @@ const oldest = [3, 125];
 
 const install = "Install it from https://www.pulumi.com/docs/install/ and put it on PATH.";
 
+/** A recent CLI takes any flag from the environment. Those that change what an update touches are changeover's to set. */
+const ownFlags = /^PULUMI_(CONTINUE_ON_ERROR|RUN_PROGRAM|OPTION_(?!PARALLEL$|POLICY_PACK|MESSAGE$))/;
+
+function environmentFrom(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  const theirs = Object.entries(env).filter(([name]) => !ownFlags.test(name));
+  // The CLI has --event-log only among its debug commands.
+  return { ...Object.fromEntries(theirs), PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DEBUG_COMMANDS: "true" };
+}
+
 export function startPulumi(workspace: Workspace, args: string[], onEvent?: (event: EngineEvent) => void): Command {
   // An update writes to files, not pipes: if this process dies, a broken pipe must not kill it halfway through a write.
   const folder = onEvent && scratchFolder();
@@ -44,12 +53,7 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
     [...args, "--non-interactive", "--color", "never", ...(log ? ["--event-log", log.file] : [])],
     {
       cwd: workspace.cwd,
-      env: {
-        ...workspace.env,
-        PULUMI_SKIP_UPDATE_CHECK: "true",
-        PULUMI_DEBUG_COMMANDS: "true",
-        PULUMI_CONTINUE_ON_ERROR: undefined,
-      },
+      env: environmentFrom(workspace.env),
       stdio: ["ignore", log ? "ignore" : "pipe", errors],
     },
   );

@@ -30,7 +30,7 @@ export class Relay {
   /** Registrations that were answered here, without the engine. */
   private readonly answered = new Set<string>();
   private wave: { seals: string[]; readers: Set<string> } = { seals: [], readers: new Set() };
-  private signalled = false;
+  private hasHooks = false;
   private stopped = false;
 
   constructor(
@@ -60,10 +60,9 @@ export class Relay {
       },
       invoke: (request, forward) => this.invoke(resource.ResourceInvokeRequest.deserializeBinary(request), forward),
       // The SDK says this the second time that it goes idle, and a recent engine takes it as leave to delete.
-      signalAndWaitForShutdown: async () => {
-        this.signalled = true;
-        return Buffer.alloc(0);
-      },
+      signalAndWaitForShutdown: async () => Buffer.alloc(0),
+      registerResourceHook: (request, forward) => this.hook(request, forward),
+      registerErrorHook: (request, forward) => this.hook(request, forward),
     };
     const methods: Record<string, grpc.MethodDefinition<unknown, unknown>> = { ...ResourceMonitorService } as never;
     const raw = {
@@ -107,10 +106,15 @@ export class Relay {
 
   /** Lets a recent engine run its deletes while the program still serves resource hooks. An old one does not know the call. */
   async signalShutdown(): Promise<void> {
-    if (this.signalled)
+    if (this.hasHooks)
       await this.update.monitor
         .call(ResourceMonitorService.signalAndWaitForShutdown.path, Buffer.alloc(0))
         .catch(() => {});
+  }
+
+  private hook(...[request, forward]: Parameters<Route>): Promise<Uint8Array> {
+    this.hasHooks = true;
+    return forward(request);
   }
 
   private fail(error: unknown): Promise<never> {
