@@ -1,0 +1,3 @@
+name: security-group
+runtime: nodejs
+main: index.ts
