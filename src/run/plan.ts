@@ -3,7 +3,7 @@ import { isWanted } from "../core/forward";
 import type { Goal, SlotGoal, UnitGoal } from "../core/goal";
 import { freshProgress } from "../core/progress";
 import { stagesOf } from "../core/roll";
-import { liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
+import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
 import type { EngineStep } from "../pulumi/engine-events";
 import type { Stored } from "../pulumi/stored";
 import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../pulumi/urn";
@@ -92,10 +92,20 @@ export function warningsFor({ steps, registrations }: Survey): string[] {
   return [...new Set(warnings)];
 }
 
+/** The generations that will stay after this run without serving. What they depend on stays with them. */
+function keptAfter(state: State, goal: Goal, wanted: Generation[]): Generation[] {
+  const replaced = goal.units.flatMap(({ moves, keepPrevious }) =>
+    moves.flatMap(({ replace }) => replace).map((slot) => ({ slot, keeps: keepPrevious > 0 })),
+  );
+  const stays = (generation: Generation): boolean =>
+    stateOf(state, generation) === "tainted" || !replaced.some(({ slot }) => slot === generation.slot);
+  return [...wanted.filter(stays), ...replaced.flatMap(({ slot, keeps }) => (keeps && liveIn(state, slot)) || [])];
+}
+
 export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored): Plan {
   const { state } = survey;
   const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
-  const isLive = (generation: State["generations"][number]): boolean => liveIn(state, generation.slot) === generation;
+  const isLive = (generation: Generation): boolean => liveIn(state, generation.slot) === generation;
   const units = [
     ...goal.units.flatMap((unit) => unit.slots.map((slot) => unitChange(state, unit, slot))),
     ...state.generations
@@ -110,12 +120,14 @@ export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored
   const readers = new Set(stored.readersOf(changing.flatMap(({ slot }) => liveIn(state, slot) ?? [])));
   const isUnseen = ({ action, urn }: ResourceChange): boolean =>
     action === "delete" && readers.has(urn) && !stored.readsOutputs(urn);
-  const resources = [...survey.steps]
-    .flatMap(([urn, steps]) => plainChange(urn, steps))
-    .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
   const wanted = state.generations.filter((generation) =>
     isWanted(goal, state, freshProgress(), generation, Date.now()),
   );
+  const spared = stored.checkpoint.withDependencies(stored.urnsOf(keptAfter(state, goal, wanted)));
+  const resources = [...survey.steps]
+    .flatMap(([urn, steps]) => plainChange(urn, steps))
+    .filter(({ action, urn }) => action !== "delete" || !spared.has(urn))
+    .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
   const used = withUsed(state.generations, wanted);
   const cleanup = state.generations
     .filter((generation) => !isLive(generation) && !used.has(generation.id))

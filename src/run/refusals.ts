@@ -62,6 +62,16 @@ export function refuseUnsafe(
     whereOf,
   );
 
+  const settled = new Set(stored.urnsOf(staying));
+  for (const [urn, [step]] of steps) {
+    const from = step?.old?.urn;
+    if (generationTypeOf(urn) || !from || !generationTypeOf(from) || settled.has(from)) continue;
+    throw new ChangeoverError(`${labelOf(urn)} would be taken out of a generation that is not staying as it is.`, {
+      fix: "Move it out in a run that changes nothing else. To leave changeover altogether, apply this program with `pulumi up`.",
+      where: whereOf(urn),
+    });
+  }
+
   for (const [urn, list] of steps) {
     if (generationTypeOf(urn) !== undefined || !deletesFirst(list)) continue;
     const dependents = stored.checkpoint.withDependents([list[0]?.old?.urn ?? urn]);
