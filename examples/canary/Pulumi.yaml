@@ -1,0 +1,3 @@
+name: canary
+runtime: nodejs
+main: index.ts

@@ -1,0 +1,3 @@
+name: etcd
+runtime: nodejs
+main: index.ts

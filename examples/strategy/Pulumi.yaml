@@ -1,0 +1,3 @@
+name: strategy
+runtime: nodejs
+main: index.ts

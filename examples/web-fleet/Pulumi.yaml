@@ -1,0 +1,3 @@
+name: web-fleet
+runtime: nodejs
+main: index.ts
