@@ -89,9 +89,9 @@ export async function serveMockProvider(
     })),
     mapValues(
       methods,
-      (method): grpc.handleUnaryCall<never, unknown> =>
+      (method): grpc.handleUnaryCall<unknown, unknown> =>
         ({ request }, respond) => {
-          method(request).then(
+          method(request as never).then(
             (response) => respond(null, response),
             (error) => respond({ code: grpc.status.UNKNOWN, details: messageOf(error) }),
           );
