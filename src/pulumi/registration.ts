@@ -13,6 +13,8 @@ export interface Registration {
   inputs: Record<string, Json>;
   /** What it depends on, its parent and provider included. */
   needs: string[];
+  /** The resources whose outputs are among its inputs. */
+  reads: string[];
   /** "index.ts:12" */
   where: string | undefined;
   /** The options that are stored with it. Absent if it has some that cannot be compared with the checkpoint. */
@@ -79,6 +81,7 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
     managed: request.getCustom() || request.getRemote(),
     inputs: Object.fromEntries(inputs),
     needs: [...new Set(needs.filter(Boolean))],
+    reads: byProperty,
     options: optionsOf(request),
     where: place && `${path.relative(root, place.file)}:${place.line}`,
   };

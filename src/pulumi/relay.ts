@@ -25,6 +25,8 @@ const bytes = (buffer: Uint8Array): Buffer => Buffer.from(buffer);
 
 export class Relay {
   readonly registrations = new Map<string, Registration>();
+  /** How many of the program's calls wait for an answer. */
+  calls = 0;
   /** Present in a targeted update. */
   readonly keeper: Keeper | undefined;
   /** Registrations that were answered here, without the engine. */
@@ -77,7 +79,10 @@ export class Relay {
         ({ request, metadata }, answer) => {
           const forward = (message: Uint8Array): Promise<Buffer> =>
             this.stopped ? never : update.monitor.call(path, message, metadata);
-          (routes[name]?.(request, forward) ?? forward(request)).then((response) => answer(null, response), answer);
+          this.calls++;
+          (routes[name]?.(request, forward) ?? forward(request))
+            .then((response) => answer(null, response), answer)
+            .finally(() => this.calls--);
         },
     );
     update.server.addService(
@@ -185,7 +190,7 @@ export class Relay {
     const needs = [request.getParent(), providerUrn(request.getProvider()), ...request.getDependenciesList()].filter(
       Boolean,
     );
-    this.registrations.set(urn, { urn, managed: false, inputs: {}, needs, where: undefined });
+    this.registrations.set(urn, { urn, managed: false, inputs: {}, needs, reads: [], where: undefined });
     if (this.keeper?.wasSent(urn)) {
       const properties = toStruct(exportedToWire(this.checkpoint.get(urn)?.outputs ?? {}));
       return new resource.ReadResourceResponse().setUrn(urn).setProperties(properties).serializeBinary();

@@ -33,6 +33,12 @@ export class Interrupted extends ChangeoverError {
   }
 }
 
+/** In seconds. */
+const patience = 60;
+const stillRunning =
+  "The program has not talked to Pulumi or run a step for a minute, and is not finished. Gates open when it is, " +
+  "so look for a timer, server or connection that it or one of its actions left open.";
+
 export class Execution {
   /** By URN, in the order of the engine's events. */
   readonly steps = new Map<string, EngineStep[]>();
@@ -40,6 +46,7 @@ export class Execution {
   relay!: Relay;
   update!: Update;
   private program: Program | undefined;
+  private runningSteps = 0;
   private readonly faults = new Faults();
   private readonly said = new Map<string, number>();
   private readonly broken = new AbortController();
@@ -96,7 +103,12 @@ export class Execution {
 
   /** Waits until the program can do nothing more. Throws if it has thrown. */
   async idle(): Promise<Snapshot> {
-    const snapshot = await this.call("idle");
+    let still = 0;
+    const watching = setInterval(() => {
+      still = this.relay.calls + this.runningSteps > 0 ? 0 : still + 1;
+      if (still === patience) this.context.say("warning", stillRunning);
+    }, 1000);
+    const snapshot = await this.call("idle").finally(() => clearInterval(watching));
     this.relay.programIdle();
     this.update.command.flush();
     const { error } = snapshot;
@@ -178,6 +190,7 @@ export class Execution {
     program.onOutput = (line) => context.say("output", line, this.said);
     const handlers = Object.assign(program.channel.handlers, setup.handlers);
     handlers.step = (report) => {
+      if (report.status !== "progress") this.runningSteps += report.status === "started" ? 1 : -1;
       this.update.command.flush();
       context.emit({ type: "step", ...report });
     };

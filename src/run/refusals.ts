@@ -29,12 +29,30 @@ export function refuseProtected(
   }
 }
 
+/** A variable that `build` assigns would carry an unverified generation's outputs past the gate. */
+function refuseLeaks(registrations: Survey["registrations"]): void {
+  for (const { urn, managed, reads, where } of registrations.values()) {
+    const isHidden = (read: string): boolean =>
+      !isBookkeeping(read) && (generationTypeOf(read) ?? generationTypeOf(urn)) !== generationTypeOf(urn);
+    const source = managed ? reads.find(isHidden) : undefined;
+    if (!source) continue;
+    throw new ChangeoverError(
+      `${labelOf(urn)} reads ${labelOf(source)} from inside a unit, without waiting for it to be verified.`,
+      {
+        fix: "Return the value from build, and read it from the unit's outputs.",
+        where,
+      },
+    );
+  }
+}
+
 export function refuseUnsafe(
   { units, state, steps, registrations }: Survey,
   stored: Stored,
   verdicts: Map<string, Verdict>,
 ): void {
   const whereOf = (urn: string): string | undefined => registrations.get(urn)?.where;
+  refuseLeaks(registrations);
   const updated = units.flatMap(({ moves }) => moves).flatMap(({ update }) => update);
   for (const slot of updated) {
     const urn = verdicts.get(slot)?.replaced;
