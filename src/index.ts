@@ -28,7 +28,13 @@ export {
   type Trial,
 } from "./program/strategies";
 export { Unit, type UnitArgs } from "./program/unit";
-export { Workflow, type WorkflowContext, type WorkflowOptions, type WorkflowStepOptions } from "./program/workflow";
+export {
+  type ApplyOptions,
+  Workflow,
+  type WorkflowContext,
+  type WorkflowOptions,
+  type WorkflowStepOptions,
+} from "./program/workflow";
 export * from "./run";
 
 joinSession();

@@ -60,8 +60,9 @@ export class Calls {
         return plan;
       });
     },
-    apply: (what = []) => {
-      const order = this.orders.get(what) ?? { changes: this.changesIn(what) };
+    apply: (what = [], options = {}) => {
+      checkKeys("wf.apply", options, ["recheck"]);
+      const order = { ...(this.orders.get(what) ?? { changes: this.changesIn(what) }), ...options };
       return this.ask({ type: "apply", name: nameOf(order.changes), order }, () => {});
     },
     approve: (name, question) => {

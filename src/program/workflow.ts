@@ -14,6 +14,11 @@ export interface WorkflowStepOptions extends StepOptions {
   once?: boolean;
 }
 
+export interface ApplyOptions {
+  /** `false` applies the latest plan of this command without the preview that would show whether it is stale. */
+  recheck?: boolean;
+}
+
 /** What a workflow can do. Each call is stored in the journal, and a replay gets the stored result. */
 export interface WorkflowContext {
   /** Runs until one try passes, and resolves to its result as plain data. Throws a StepError if none does. */
@@ -25,7 +30,7 @@ export interface WorkflowContext {
   /** What `up` would do with these params. It changes nothing. */
   plan(changes?: readonly ParamChange[]): Promise<Plan>;
   /** Stores the params and does what `up` does. A plan is refused if the stack or the program has changed since. */
-  apply(planOrChanges?: Plan | readonly ParamChange[]): Promise<void>;
+  apply(planOrChanges?: Plan | readonly ParamChange[], options?: ApplyOptions): Promise<void>;
   /** Pauses the workflow until a person runs `changeover approve`. */
   approve(name: string, question: string): Promise<void>;
   /** Runs if the workflow fails or is aborted before `commit`. Handlers run last to first. */

@@ -7,6 +7,8 @@ export interface Order {
   changes: Values;
   /** What `wf.plan` saw, if the apply is of a plan. */
   basis?: string | undefined;
+  /** If false, steps that ran since the plan are trusted not to have made it stale. */
+  recheck?: boolean | undefined;
   /** It takes back an apply that failed or was cut short, and is needed only if that left something behind. */
   restores?: boolean | undefined;
 }

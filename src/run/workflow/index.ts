@@ -89,7 +89,7 @@ class Performance {
 
   private write(note: Note): Promise<void> {
     const { world, notes } = this;
-    if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.forget();
+    if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.age();
     // A secret that a step found out must still be masked when another process replays its result.
     const text = JSON.stringify(note);
     const secrets = [...world.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));

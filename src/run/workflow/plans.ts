@@ -31,16 +31,16 @@ function basisOf({ stored }: StackWorld, { plan, survey, goal }: Proposal): stri
 }
 
 export class Plans {
-  /** The last proposal, for as long as nothing has run that could have made it stale. */
-  private latest: { proposal: Proposal; basis: string } | undefined;
+  /** The last proposal, until an apply begins. `aged`: a step has run since, and could have made it stale. */
+  private latest: { proposal: Proposal; basis: string; aged?: boolean } | undefined;
   private queue: Promise<unknown> = Promise.resolve();
   private doubt = false;
 
   constructor(private readonly world: StackWorld) {}
 
   /** The workflow has done something else since its last plan. */
-  forget(): void {
-    this.latest = undefined;
+  age(): void {
+    if (this.latest) this.latest.aged = true;
   }
 
   /** Resolves when no plan is being made. */
@@ -76,8 +76,9 @@ export class Plans {
     });
     return this.settling(async () => {
       const { latest } = this;
-      const { proposal, basis } = latest && latest.basis === order.basis ? latest : await this.propose(params);
-      this.forget();
+      const isAtHand = latest && latest.basis === order.basis && (!latest.aged || order.recheck === false);
+      const { proposal, basis } = isAtHand ? latest : await this.propose(params);
+      this.latest = undefined;
       // An apply that has begun has changed the stack itself, and is finished as `up` would finish it.
       if (order.basis !== undefined && order.basis !== basis && !order.begun) {
         throw new ChangeoverError("The plan is stale: the stack or the program has changed since it was made.", {
@@ -88,14 +89,31 @@ export class Plans {
       const ending = await apply(world, proposal, { state: proposal.survey.state, doubt: this.doubt });
       if (!ending) throw new ChangeoverError("The plan was declined.");
       this.doubt &&= ending.failures.length > 0;
-      return ending.failures.length > 0 ? { failures: ending.failures } : { result: params };
+      if (ending.failures.length === 0) return { result: params };
+      await this.refreshUpdates(proposal);
+      return { failures: ending.failures };
     });
+  }
+
+  /** An update that reports a failure may have taken effect, and the way back undoes only what the stack knows of. */
+  private async refreshUpdates({ plan }: Proposal): Promise<void> {
+    const { world } = this;
+    const urns = plan.resources.filter(({ action }) => action === "update").map(({ urn }) => urn);
+    if (urns.length === 0) return;
+    await world.refreshOnly(urns).catch((error) => {
+      if (!ChangeoverError.is(error) || error.exitCode !== 1) throw error;
+      world.context.say(
+        "warning",
+        `${error.message} The failed update may have taken effect: run \`up --refresh\` later.`,
+      );
+    });
+    await world.read();
   }
 
   private async propose(params: Values): Promise<{ proposal: Proposal; basis: string }> {
     const { world } = this;
     world.context.mask(secretsIn(params));
-    this.forget();
+    this.latest = undefined;
     const { state, doubt } = await recover(world);
     this.doubt ||= doubt;
     const proposal = await world.propose(state, { ...inquiryFor(world, state, true), params });
