@@ -36,8 +36,9 @@ export class Program {
   readonly channel: Channel<CommandApi, ProgramApi>;
   /** Resolves to the exit code, or to the signal that ended the process. */
   readonly exit: Promise<number | string>;
-  onOutput: (line: string) => void = () => {};
   private readonly child: ChildProcess;
+  private readonly unheard: string[] = [];
+  private onOutput = (line: string): void => void this.unheard.push(line);
 
   constructor(project: Project, env: NodeJS.ProcessEnv) {
     const tsconfig = project.tsconfig && { TSX_TSCONFIG_PATH: path.resolve(project.programFolder, project.tsconfig) };
@@ -71,6 +72,12 @@ export class Program {
       // Something that it started may hold the pipes open.
       setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe?.destroy()), 1000).unref();
     });
+  }
+
+  /** The process starts ahead of its pass, so what it has printed so far, such as why it crashed, comes first. */
+  listen(onOutput: (line: string) => void): void {
+    this.onOutput = onOutput;
+    for (const line of this.unheard.splice(0)) onOutput(line);
   }
 
   /** Ends running steps, and what they share. */

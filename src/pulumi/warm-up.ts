@@ -65,7 +65,8 @@ export function loadTypeScript(isModule: boolean): void {
   require("tsx/cjs");
   let hooked = false;
   const hookModules = (): void => {
-    if (!hooked) require("tsx/esm/api").register();
+    // This entry registers itself. The CommonJS build of tsx/esm/api looks for its hooks in the wrong folder.
+    if (!hooked) require("tsx/esm");
     hooked = true;
   };
   if (isModule) hookModules();

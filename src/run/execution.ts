@@ -187,7 +187,7 @@ export class Execution {
     signal?.addEventListener("abort", this.interrupt);
     if (signal?.aborted) this.interrupt();
     if (!program) return;
-    program.onOutput = (line) => context.say("output", line, this.said);
+    program.listen((line) => context.say("output", line, this.said));
     const handlers = Object.assign(program.channel.handlers, setup.handlers);
     handlers.step = (report) => {
       if (report.status !== "progress") this.runningSteps += report.status === "started" ? 1 : -1;
