@@ -17,12 +17,15 @@ export class Keeper {
   private readonly sent = new Map<string, Promise<unknown>>();
   /** By package: how the program refers to a parameterized provider. */
   readonly packages = new Map<string, string>();
+  private readonly providers: StoredResource[];
 
   constructor(
     private readonly checkpoint: Checkpoint,
     private readonly targets: Targets,
     private readonly monitor: Monitor,
-  ) {}
+  ) {
+    this.providers = checkpoint.resources.filter(({ urn }) => isProvider(urn));
+  }
 
   noteSent(urn: string, registration: Promise<unknown>): void {
     this.sent.set(urn, registration);
@@ -79,7 +82,11 @@ export class Keeper {
 
   private loadsItself({ urn, type, inputs }: StoredResource): boolean {
     const parameterized = isRecord(inputs?.__internal) && "parameterization" in inputs.__internal;
-    return isDefaultProvider(urn) && (!parameterized || this.packages.has(type.split(":")[2] ?? ""));
+    // Asked for no version, the engine takes the newest in the checkpoint, and so never comes to a provider that has none.
+    const outranked =
+      inputs?.version === undefined &&
+      this.providers.some((other) => other.type === type && other.inputs?.version !== undefined);
+    return isDefaultProvider(urn) && !outranked && (!parameterized || this.packages.has(type.split(":")[2] ?? ""));
   }
 
   private stub(stored: StoredResource): Promise<unknown> {

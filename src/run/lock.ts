@@ -120,8 +120,8 @@ async function contend<T>(context: Context, { runOf, clear }: Contest, operation
       if (stopping || unknown) await sleep(1000);
       else if (mutex) {
         if (waited > 3 * patience) throw held(context, run, holders?.[0]);
-        context.say("warning", "An earlier run died holding the stack. Its lock was taken over.");
         await clear();
+        context.say("warning", "An earlier run died holding the stack. Its lock was taken over.");
       } else {
         // `pulumi cancel` removes every lock, a rival's new one too. So only one run may call it, after a second look.
         mutex = await claim(context.stack);
