@@ -1,0 +1,3 @@
+name: bucket-mirror
+runtime: nodejs
+main: index.ts

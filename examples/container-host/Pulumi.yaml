@@ -1,0 +1,3 @@
+name: container-host
+runtime: nodejs
+main: index.ts

@@ -1,0 +1,3 @@
+name: wordpress
+runtime: nodejs
+main: index.ts
