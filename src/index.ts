@@ -36,5 +36,6 @@ export {
   type WorkflowStepOptions,
 } from "./program/workflow";
 export * from "./run";
+export { type WatchImageOptions, type WatchUrlOptions, watch } from "./watch";
 
 joinSession();

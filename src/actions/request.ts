@@ -123,7 +123,8 @@ export function networkProblem(error: unknown, host: string, port: number): stri
   if (code === "ENOTFOUND" || code === "EAI_AGAIN") return `The name ${host} does not resolve.`;
   if (/^E(HOSTUNREACH|NETUNREACH|TIMEDOUT)$/.test(code)) return `${place} is unreachable (${code}).`;
   if (code === "ECONNRESET") return `${place} closed the connection before it had answered in full.`;
-  if (code === "EPROTO") return `${place} did not complete a TLS handshake. Does it speak plain HTTP?`;
+  if (code === "EPROTO" || code === "ERR_SSL_WRONG_VERSION_NUMBER")
+    return `${place} did not complete a TLS handshake. Does it speak plain HTTP?`;
   if (/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code)) {
     return `Its certificate is not trusted (${messageOf(error)}). For a private CA, give its certificate as ca.`;
   }

@@ -28,6 +28,11 @@ export function describeStage({ unit, number, count, changes }: PlannedStage): s
   return `${unit}, stage ${number} of ${count}: ${phrases.join("; ")}`;
 }
 
+/** Shortens digests and commits. */
+function brief(value: string): string {
+  return value.replace(/\b([\da-f]{12})[\da-f]{28,}\b/g, "$1");
+}
+
 export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors): string[] {
   const signs: Partial<Record<UnitChange["action"] | ResourceChange["action"], string>> = {
     create: green("+"),
@@ -44,6 +49,7 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
   const stages = (plan.stages ?? []).filter(({ count }) => count > 1);
   return [
     bold(`Plan for stack ${plan.stack}`),
+    ...(plan.moved ?? []).map(({ name, from, to }) => dim(printable(`  ${name}: ${brief(from)} → ${brief(to)}`))),
     ...plan.units
       .filter(({ action }) => action !== "same")
       .map((change) => `  ${sign(change.action)} ${describeChange(change)}`),

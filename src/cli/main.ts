@@ -8,9 +8,12 @@ import * as library from "../run";
 import { drawHistory, drawRun } from "./draw-history";
 import { drawStatus } from "./draw-status";
 import { type Flags, Terminal } from "./terminal";
+import { watchOptions, withWatchFlags } from "./watch-flags";
 import { argsFrom } from "./workflow-args";
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+const onlyTriggered = "act on watched values and maxAge alone, and refuse if the program has other changes";
 
 function positive(value: string): number {
   if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError("Give a whole number from 1 up.");
@@ -96,9 +99,12 @@ planning(
   }),
 )
   .option("--replace <unit>", "plan a new generation for this unit or member", collect)
+  .option("--only-triggered", onlyTriggered)
   .option("--expect-no-changes", "exit 1 if the plan has changes");
 
-changing(command("up", "plan, ask, and apply", async (terminal) => (await library.up(terminal.asking())).exitCode));
+changing(
+  command("up", "plan, ask, and apply", async (terminal) => (await library.up(terminal.asking())).exitCode),
+).option("--only-triggered", onlyTriggered);
 
 changing(
   command(
@@ -158,6 +164,16 @@ changing(
     async (terminal) => (await library.abort(terminal.asking())).exitCode,
   ),
 ).option("--forget", "give it up without running its code: nothing is undone");
+
+withWatchFlags(
+  planning(
+    command("watch", "keep running: act on triggers, schedules and webhooks, and heal", async (terminal) => {
+      await library.keepWatch({ ...terminal.options, ...watchOptions(terminal.flags) });
+      return 0;
+    }),
+  ),
+  positive,
+);
 
 onStack(
   command("status", "show what is serving, and what else is running", async (terminal) => {

@@ -52,6 +52,11 @@ export class Progress {
         return indent(printable(event.text)).map(dim);
       case "warning":
         return [`${yellow("warning:")} ${printable(event.text)}`];
+      case "watch": {
+        const line = `${event.time.replace(/\.\d+/, "")} ${printable(event.text)}`;
+        this.clear();
+        return [event.status === "problem" || event.status === "failed" ? yellow(line) : bold(line)];
+      }
       default:
         this.clear();
         return [];

@@ -7,8 +7,9 @@ import { type Colors, indent, printable } from "./draw";
 import { drawPlan } from "./draw-plan";
 import { drawResult } from "./draw-result";
 import { Progress } from "./progress";
+import type { WatchFlags } from "./watch-flags";
 
-export interface Flags extends Omit<DestroyOptions, "approve">, Pick<InitOptions, "name" | "template"> {
+export interface Flags extends Omit<DestroyOptions, "approve">, Pick<InitOptions, "name" | "template">, WatchFlags {
   json?: boolean;
   color?: "auto" | "always" | "never";
   nonInteractive?: boolean;

@@ -7,6 +7,7 @@ import { beginSwitch, commit, expose, mark } from "./ledger";
 import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
 import type { Ledger } from "./records";
 import { retire } from "./retire";
+import { sparing } from "./spare";
 import { idOf, liveIn, type State } from "./state";
 import { type BuildStatus, Run, type Served, type Venue } from "./venue";
 
@@ -23,7 +24,7 @@ export async function conduct(pass: Pass, state: State, venue: Venue, committed:
   const ledger = pass.units
     .flatMap(({ slots }) => slots)
     .reduce((before, order) => final(run, before, order), run.ledger);
-  const stuck = await retire(run, ledger, committed);
+  const stuck = await retire(run, pass.last ? { ...ledger, bases: undefined } : ledger, committed);
   if (stuck.length > 0) return { committed: true, failures: stuck };
   return { committed: true, failures: await inEach(pass.units, (unit) => checkHealth(run, unit, "after")) };
 }
@@ -61,7 +62,7 @@ async function switchAll(run: Run): Promise<Failure[]> {
   }
 
   for (;;) {
-    const builds = await venue.idle();
+    const builds = await sparing(run, await venue.idle());
     await run.sealReady(builds);
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
     if (failures.length > 0) return failures;

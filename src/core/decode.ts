@@ -70,6 +70,15 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
   confirmed: table(table(json)),
   params: table(json),
   watched: table(json),
+  bases: z.optional(
+    z.array(
+      z.object({
+        watched: table(json),
+        served: z.array(z.object({ ...place, id: z.string(), outputs: json, results: table(json) })),
+      }),
+    ),
+  ),
+  rolledBack: z.optional(z.array(z.string())),
 });
 
 const envelope = z.object({ format: z.int().check(z.positive()), data: z.unknown() });

@@ -157,7 +157,8 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
   const units = goal.units.map((unit) => unitOrder(state, progress, unit, moves, now));
   const orders = new Map(units.flatMap(({ slots }) => slots).map((order) => [order.slot, order]));
 
-  let ledger: Ledger = { ...state.ledger, params: goal.params };
+  const { params, watched, bases, suspects } = goal;
+  let ledger: Ledger = { ...state.ledger, params, watched, bases, rolledBack: undefined };
   for (const unit of goal.units) ledger = markOutdated(ledger, state, unit, movesLeft(unit, progress));
   for (const order of orders.values()) {
     const { slot, build } = order;
@@ -188,5 +189,7 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
     hold: others.map(({ id }) => id).filter((id) => held.has(id)),
     remove: others.map(({ id }) => id).filter((id) => !held.has(id)),
     skipRetire: goal.skipRetire,
+    last: goal.units.every((unit) => movesLeft(unit, progress).length <= Number(moves.has(unit.name))),
+    suspects,
   };
 }

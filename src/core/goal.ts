@@ -1,7 +1,7 @@
 // What the program asks for, compared with what exists.
 import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
-import type { Reason } from "./records";
+import type { Basis, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import type { Stage } from "./strategy";
 
@@ -57,6 +57,10 @@ export interface Goal {
   units: UnitGoal[];
   params: Record<string, Json>;
   watched: Record<string, Json>;
+  /** Stored until the goal is reached. */
+  bases?: Basis[] | undefined;
+  /** Live generations that are replaced only if they still fail their checks when their successor is ready. */
+  suspects?: GenerationId[] | undefined;
   keepFailed: boolean;
   /** Generations to delete without their retire and leave steps. */
   skipRetire: GenerationId[];

@@ -58,6 +58,10 @@ export interface Pass {
   hold: GenerationId[];
   remove: GenerationId[];
   skipRetire: GenerationId[];
+  /** No unit has a move to make after this pass. */
+  last?: boolean | undefined;
+  /** See `Goal.suspects`. */
+  suspects?: GenerationId[] | undefined;
 }
 
 export type Phase =

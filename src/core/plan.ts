@@ -32,6 +32,8 @@ export interface Plan {
   /** The order in which each fleet's members change. Absent when the program is not applied, as in `destroy`. */
   stages?: PlannedStage[] | undefined;
   resources: ResourceChange[];
+  /** The watched values that have moved since the last run that finished. A secret one shows as "[secret]". */
+  moved?: { name: string; from: string; to: string }[] | undefined;
   /** Generations that earlier runs left, and that this one deletes. */
   cleanup: { generation: string; state: GenerationState }[];
   warnings: string[];

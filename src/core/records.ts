@@ -111,6 +111,12 @@ export interface Rename {
   upTo: number;
 }
 
+/** What a program reads besides its own text and settings: watched values, and the generations that serve. */
+export interface Basis {
+  watched: Record<string, Json>;
+  served: { id: string; unit: string; member?: string | undefined; outputs: Json; results: Record<string, Json> }[];
+}
+
 /** The lifecycle facts of the whole stack. Each write stores a new copy, and the newest copy counts. */
 export interface Ledger {
   slots: Record<string, SlotRecord>;
@@ -118,8 +124,12 @@ export interface Ledger {
   /** The results of confirm steps, by unit. */
   confirmed: Record<string, Record<string, Json>>;
   params: Record<string, Json>;
-  /** The watched values that the last finished run applied. */
+  /** By name: the watched values that the last run set out to apply. */
   watched: Record<string, Json>;
+  /** Present until that run's work is finished: what the generations that it has not replaced were built on. */
+  bases?: Basis[] | undefined;
+  /** The slots that a rollback has moved since the program was last applied. */
+  rolledBack?: string[] | undefined;
 }
 
 export function encode(data: unknown): string {

@@ -44,7 +44,7 @@ export interface Directive {
   /** By unit: the outputs of the generations that exist and are not built in this pass. */
   existing: Record<string, Json[]>;
   params: Record<string, Json>;
-  /** The watched values that this run has already read. */
+  /** By name: the watched values that need no look-up. */
   watched: Record<string, Json>;
   secrets: string[];
   /** The stack has generations, whose stored steps may have to run. */
@@ -103,6 +103,12 @@ export interface Playing {
   memory: Record<string, string>;
 }
 
+/** By name: what each watched value is now, or why that is not known. */
+export interface Sightings {
+  values: Record<string, Json>;
+  errors: Record<string, string>;
+}
+
 export interface ProgramApi {
   start(args: string[], env: Record<string, string>, directive: Directive): void;
   /** Answers when the program can do nothing more by itself. */
@@ -118,6 +124,7 @@ export interface ProgramApi {
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   healthy(member: Served, patient: boolean): Promise<boolean>;
+  lookAgain(): Promise<Sightings>;
   mask(secrets: string[]): void;
   workflow(playing: Playing): Promise<Stop>;
   /** Ends running steps and closes what they share. */
@@ -135,6 +142,7 @@ export interface CommandApi {
   note(note: Note): Promise<void>;
   plan(params: Values): Promise<Settlement>;
   outputs(): Settlement;
+  watched(name: string, value: Json): void;
 }
 
 /** The runner puts this on `globalThis`, where any installed copy of the library finds it. */

@@ -12,6 +12,7 @@ import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
 import { type Link, linkKey, type ProgramApi, version } from "./protocol";
 import { type StepResult, type StepRun, StepRunner } from "./step-runner";
 import { type Deferred, deferred } from "./values";
+import { Watched } from "./watched";
 import type { WorkflowDefinition } from "./workflow";
 import type { Position } from "./workflow-context";
 
@@ -21,6 +22,7 @@ export class Session {
   readonly workflows = new Map<string, WorkflowDefinition>();
   readonly playing = new AsyncLocalStorage<Position>();
   readonly steps: StepRunner;
+  readonly watched: Watched;
   /** Builds that wait for a health check depend on this. */
   readonly released: Deferred<pulumi.Resource[]> = deferred();
   readonly scope: string = `${pulumi.getProject()}/${pulumi.getStack()}`;
@@ -30,6 +32,7 @@ export class Session {
 
   constructor(readonly link: Link) {
     this.steps = new StepRunner(link);
+    this.watched = new Watched(link, this.steps);
     watchResources(this);
     Object.assign(link.channel.handlers, this.handlers());
     link.snapshot = () => {
@@ -117,6 +120,7 @@ export class Session {
       judge: (...args) => judge(this, ...args),
       membership: (...args) => changeMembership(this, ...args),
       healthy: (...args) => isHealthy(this, ...args),
+      lookAgain: () => this.watched.lookAgain(),
       mask: (secrets) => {
         for (const secret of secrets) this.steps.redactor.add(secret);
       },
@@ -156,10 +160,15 @@ export function joinSession(): Session | undefined {
   return shared[sessionKey];
 }
 
-/** The session, for something that the program declares under this name. */
-export function sessionFor(name: string): Session {
+export function activeSession(): Session {
   const session = joinSession();
   if (!session) throw new ChangeoverError(refusal, { fix: instead });
+  return session;
+}
+
+/** The session, for something that the program declares under this name. */
+export function sessionFor(name: string): Session {
+  const session = activeSession();
   if (typeof name !== "string" || name.trim() === "" || name in Object.prototype) {
     throw misuse(`${JSON.stringify(name)} cannot be a name.`, 'Give the name first, as in new Unit("web", { … }).');
   }

@@ -106,6 +106,12 @@ export type EventBody =
   | { type: "generation"; subject: string; state: GenerationState | "switching" | "deleted" }
   | { type: "output"; text: string }
   | { type: "warning"; text: string }
+  /** From the watcher. `acting` begins a run, which ends as `ran`, `failed`, or `waiting` for another run. */
+  | {
+      type: "watch";
+      status: "started" | "acting" | "waiting" | "ran" | "failed" | "problem" | "recovered" | "stopped";
+      text: string;
+    }
   | { type: "result"; result: Result };
 
 /** Ignore types and fields that you do not know. */

@@ -86,7 +86,13 @@ export class Execution {
     return this.setup.runsProgram;
   }
 
-  load(state: State, directive: Pick<Directive, "kind" | "builds" | "planned" | "existing" | "params">): Promise<void> {
+  /** `pins` stand in for watched values. What does not apply the program gets those that were last applied. */
+  load(
+    state: State,
+    directive: Pick<Directive, "kind" | "builds" | "planned" | "existing" | "params">,
+    pins: Directive["watched"] = {},
+  ): Promise<void> {
+    const applies = directive.kind === "survey" || directive.kind === "forward";
     const { context, update } = this;
     context.mask(configSecrets(update.request));
     const { args, env } = runnerCall(context.stack.project, update.request, update.address);
@@ -95,7 +101,7 @@ export class Execution {
       now: Date.now(),
       logFolder: path.join(context.logRoot, context.runId),
       counters: mapValues(state.ledger.slots, ({ last }) => last),
-      watched: context.watched,
+      watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },
       secrets: [...context.secrets],
       needsLibrary: state.generations.length > 0,
     });
@@ -195,6 +201,9 @@ export class Execution {
       context.emit({ type: "step", ...report });
     };
     handlers.mask = (secrets) => void context.mask(secrets);
+    handlers.watched = (name, value) => {
+      context.watched[name] ??= value;
+    };
     handlers.warn = (text) => context.say("warning", text);
   }
 

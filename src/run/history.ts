@@ -168,8 +168,11 @@ export function folded(entries: Entry[]): Entry[] {
   const eventful = ({ outcome, units, resources, steps }: RunRecord): boolean =>
     outcome !== "declined" &&
     (outcome !== "done" || units.length + resources > 0 || steps.some(({ phase }) => phase === "step"));
+  // An unattended run may be refused each hour for weeks, and would push out all else.
+  const repeats = (run: RunRecord, later: RunRecord | undefined): boolean =>
+    run.outcome === "refused" && later?.outcome === "refused" && String(run.errors) === String(later.errors);
   const kept = runsIn(entries)
-    .filter((run, index) => index === 0 || eventful(run))
+    .filter((run, index, all) => index === 0 || (eventful(run) && !repeats(run, all[index - 1])))
     .slice(0, keptRuns);
   const room = new Map(kept.map(({ id }) => [id, keptSteps]));
   const counters = ofKind(entries, "counters").at(-1);

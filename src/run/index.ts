@@ -5,8 +5,10 @@ import type { RunRecord } from "./history";
 import type { InitOptions, InitResult } from "./init";
 import type { UnlockOptions } from "./inspect";
 import type { PreviewOptions, RunOptions, StackOptions } from "./options";
+import type { WatchOptions } from "./watch/options";
 import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
+export type { Task } from "../core/watch/memory";
 export type { DestroyOptions } from "./destroy";
 export type {
   Event,
@@ -25,6 +27,7 @@ export type { RunRecord, StepRecord } from "./history";
 export type { InitOptions, InitResult } from "./init";
 export type { UnlockOptions } from "./inspect";
 export type { PreviewOptions, RunOptions, StackOptions } from "./options";
+export type { WatchOptions, WebhookOptions } from "./watch/options";
 export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
 /** Plans, and changes nothing. */
@@ -70,6 +73,11 @@ export async function approve(options: ApproveOptions = {}): Promise<Result> {
 /** Undoes the unfinished workflow by running its handlers. */
 export async function abort(options: AbortOptions = {}): Promise<Result> {
   return (await import("./workflow/index.js")).abort(options);
+}
+
+/** What `changeover watch` does: polls, and acts on triggers, schedules and webhooks. It resolves once `signal` has stopped it. */
+export async function keepWatch(options: WatchOptions = {}): Promise<void> {
+  return (await import("./watch/watcher.js")).keepWatch(options);
 }
 
 export async function status(options: StackOptions = {}): Promise<Status> {

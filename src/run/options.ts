@@ -17,6 +17,8 @@ export interface PreviewOptions extends StackOptions {
   parallel?: number | undefined;
   /** Units or members, such as "web" or "web[a]", that get a new generation even if nothing changed. */
   replace?: string[] | undefined;
+  /** Acts on watched values and `maxAge` alone, and refuses if the program has other changes waiting. */
+  onlyTriggered?: boolean | undefined;
   /** Leaves failed generations running. */
   keepFailed?: boolean | undefined;
   /** Stops the run at the next safe point. */

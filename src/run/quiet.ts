@@ -36,10 +36,12 @@ function changesNothing({ op, urn, old, new: current }: EngineStep): boolean {
 }
 
 export function isQuiet({ plan, survey, goal }: Proposal, { checkpoint, state }: Stored): boolean {
-  const values = ({ params, watched }: Pick<Goal, "params" | "watched">): string => canonical([params, watched]);
+  const values = ({ params, watched, bases }: Pick<Goal, "params" | "watched" | "bases">): string =>
+    canonical([params, watched, bases]);
   return (
     !plan.hasChanges &&
     !survey.askedIfPreview &&
+    !state.ledger.rolledBack &&
     values(goal) === values(state.ledger) &&
     state.generations.every(({ slot }) => !state.ledger.slots[slot]?.switching) &&
     [...survey.steps.values()].flat().every(changesNothing) &&

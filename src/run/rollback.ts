@@ -56,6 +56,8 @@ export function rollback(names: string[], options: RunOptions): Promise<Result> 
     )
       return undefined;
     const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
-    return converge(world, { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, skipRetire }, start);
+    const rolledBack = [...new Set([...(state.ledger.rolledBack ?? []), ...Object.keys(slots)])];
+    const noted = { ...start, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
+    return converge(world, { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, skipRetire }, noted);
   });
 }

@@ -1,8 +1,9 @@
 // A survey previews the program with each unit built as a generation that it already has, to learn what must change.
-import { type Json, own } from "../core/data";
+import { type Json, own, unknownValue } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { abridge } from "../core/explain";
 import { comparisons, movesFor, outdatedIn, type SlotGoal, type UnitGoal, withRenames } from "../core/goal";
+import type { Basis } from "../core/records";
 import { find, type Generation, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../core/state";
 import type { Served } from "../core/venue";
 import type { BuildDirective, Declared } from "../program/protocol";
@@ -22,6 +23,14 @@ export interface Inquiry {
   demands: Map<string, Demand>;
   /** Runs health checks, to put unhealthy members first. */
   probes: boolean;
+  /** Refuses changes that no trigger asked for. */
+  onlyTriggered?: boolean | undefined;
+  /** `maxAge` is no reason. */
+  ageless?: boolean | undefined;
+  /** Generations that are replaced if they still fail their checks. */
+  suspects?: string[] | undefined;
+  /** Asks what the program alone would change, were it to read `basis`. The `candidates` of `unsettled` units are unknown. */
+  pinned?: { basis: Basis; unsettled: string[] } | undefined;
 }
 
 export interface Survey {
@@ -50,7 +59,14 @@ export function servedFrom(state: State, generation: Generation): Served {
   };
 }
 
-export async function survey(context: Context, stored: Stored, state: State, inquiry: Inquiry): Promise<Survey> {
+/** `meanwhile` can use the program, fully loaded, before the preview ends. */
+export async function survey(
+  context: Context,
+  stored: Stored,
+  state: State,
+  inquiry: Inquiry,
+  meanwhile?: (execution: Execution, result: Survey) => Promise<void>,
+): Promise<Survey> {
   const choices = new Map(state.generations.map(({ slot }) => [slot, comparisons(state, slot)]));
   for (;;) {
     const execution = await Execution.start(context, stored, {
@@ -61,7 +77,13 @@ export async function survey(context: Context, stored: Stored, state: State, inq
         if (inquiry.probes && event && ["create", "update", "replace"].includes(event.metadata.op)) context.warmUp();
       },
     });
-    const outcome = await new Surveyor(execution, stored, state, inquiry, choices).run().catch((error: Error) => error);
+    const outcome = await new Surveyor(execution, stored, state, inquiry, choices)
+      .run()
+      .then(async (result) => {
+        if (result) await meanwhile?.(execution, result);
+        return result;
+      })
+      .catch((error: Error) => error);
     const complete = outcome !== undefined && !(outcome instanceof Error);
     const faults = await execution.finish(complete, complete);
     const fault = faults.find(({ urn }) => urn && !isBookkeeping(urn)) ?? faults[0];
@@ -107,13 +129,10 @@ class Surveyor {
       };
     }
     const others = state.generations.filter(({ slot, number }) => own(builds, slot)?.number !== number);
-    await execution.load(state, {
-      kind: "survey",
-      builds,
-      planned: [],
-      existing: outputsByUnit(state, others),
-      params: this.inquiry.params,
-    });
+    const { params, pinned } = this.inquiry;
+    const existing = outputsByUnit(state, others);
+    for (const unit of pinned?.unsettled ?? []) existing[unit] = [unknownValue];
+    await execution.load(state, { kind: "survey", builds, planned: [], existing, params }, pinned?.basis.watched);
     const declared = await this.walk();
 
     const misses = [...this.verdicts]
@@ -160,13 +179,20 @@ class Surveyor {
     await execution.heardOf(draft.sealUrn);
     const former = draft.formerly ?? slot;
     const number = this.choices.get(former)?.[0];
-    const demand = this.inquiry.demands.get(idOf(former, number ?? 0));
+    const demand = await this.demandOn(idOf(former, number ?? 0));
     this.state = withRenames(this.state, [{ slot, unit: unit.name, formerly: draft.formerly }]);
     const { state } = this;
-    this.verdicts.set(
-      slot,
-      verdictOn({ execution, stored, state, unit, draft, compared: find(state, slot, number), demand }),
-    );
+    const { ageless, pinned } = this.inquiry;
+    const evidence = { execution, stored, state, draft, demand, compared: find(state, slot, number) };
+    const aging = ageless ? { ...unit, maxAge: undefined } : unit;
+    this.verdicts.set(slot, verdictOn({ ...evidence, unit: aging, pinned: pinned !== undefined }));
+  }
+
+  private async demandOn(id: string): Promise<Demand | undefined> {
+    const { execution, inquiry, state } = this;
+    const suspect = state.generations.find((generation) => generation.id === id && inquiry.suspects?.includes(id));
+    const fails = suspect && !(await execution.call("healthy", servedFrom(state, suspect), false));
+    return fails ? { reason: "unhealthy", why: "it keeps failing its checks" } : inquiry.demands.get(id);
   }
 
   private async open(unit: Declared): Promise<void> {
@@ -194,14 +220,27 @@ class Surveyor {
       };
       return { ...(compared ? servedFrom(state, compared) : blank), outputs: draft.seal.outputs };
     });
-    const confirmed = known && verdicts.every(isLive) ? (own(state.ledger.confirmed, unit.name) ?? {}) : undefined;
+    const given = this.given(unit, verdicts);
+    const confirmed =
+      given || (known && verdicts.every(isLive)) ? (own(state.ledger.confirmed, unit.name) ?? {}) : undefined;
     this.execution.relay.gatesOpened(seals);
     await this.execution.call("open", {
       unit: unit.name,
       seals,
-      served: known ? served : undefined,
+      served: given ?? (known ? served : undefined),
       percent: 0,
       confirmed,
+    });
+  }
+
+  /** What a unit served on the pinned basis. Its readers get that even if it would change. */
+  private given({ name }: Declared, verdicts: Verdict[]): Served[] | undefined {
+    const served = this.inquiry.pinned?.basis.served.filter(({ unit }) => unit === name) ?? [];
+    if (served.length === 0) return undefined;
+    return served.map((each) => {
+      // An edit can change what `build` returns, and no generation with it.
+      const same = verdicts.find(({ compared, change }) => compared?.id === each.id && !change);
+      return { ...each, outputs: same ? same.draft.seal.outputs : each.outputs, steps: [], memory: {}, onTrial: false };
     });
   }
 

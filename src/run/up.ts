@@ -9,6 +9,7 @@ import { locked, masked } from "./locked";
 import type { PreviewOptions, RunOptions } from "./options";
 import { isQuiet } from "./quiet";
 import type { Inquiry } from "./survey";
+import { refuseAfterRollback } from "./triggered";
 import type { Demand } from "./verdict";
 import { type Proposal, StackWorld } from "./world";
 
@@ -21,7 +22,10 @@ export function inquiryFor(world: StackWorld, state: State, probes: boolean): In
   const ended = ofKind(entries, "ended").find(({ run }) => run === last?.run);
   const carried = !ended || ended.outcome === "interrupted" ? (last?.replacing ?? []) : [];
   const named = world.named(context.options.replace, "replace", state).map(({ id }) => id);
-  return { params: state.ledger.params, demands: new Map([...carried, ...named].map((id) => [id, requested])), probes };
+  const { onlyTriggered } = context.options;
+  if (onlyTriggered) refuseAfterRollback(context, state);
+  const demands = new Map([...carried, ...named].map((id) => [id, requested]));
+  return { params: state.ledger.params, demands, probes, onlyTriggered };
 }
 
 /** Shows a plan, asks for approval if it has changes, and records it. */
@@ -59,10 +63,18 @@ export async function apply(world: StackWorld, proposal: Proposal, { doubt }: St
   return converge(world, { kind: "up", goal: proposal.goal }, { state: proposal.survey.state, doubt });
 }
 
-export function up(options: RunOptions): Promise<Result> {
-  return locked(options, options.replace?.length ? `replace ${options.replace.join(" ")}` : "up", async (world) => {
+/** `adjust` is the watcher's say in what is asked, once the lock is held. */
+export function up(
+  options: RunOptions,
+  adjust?: (context: Context, state: State, inquiry: Inquiry) => Inquiry,
+): Promise<Result> {
+  const { replace = [], onlyTriggered } = options;
+  const command = replace.length > 0 ? `replace ${replace.join(" ")}` : onlyTriggered ? "up --only-triggered" : "up";
+  return locked(options, command, async (world) => {
     const start = await startOf(world);
-    return apply(world, await world.propose(start.state, inquiryFor(world, start.state, true)), start);
+    const inquiry = inquiryFor(world, start.state, true);
+    const adjusted = adjust?.(world.context, start.state, inquiry) ?? inquiry;
+    return apply(world, await world.propose(start.state, adjusted), start);
   });
 }
 

@@ -44,6 +44,8 @@ export interface Evidence {
   draft: Draft;
   compared: Generation | undefined;
   demand: Demand | undefined;
+  /** Age and health are no reasons. */
+  pinned: boolean;
 }
 
 export function verdictOn(evidence: Evidence): Verdict {
@@ -103,7 +105,7 @@ export function verdictOn(evidence: Evidence): Verdict {
   // What is not known yet usually follows from what is.
   const causes = [...differences].filter((phrase) => !phrase.endsWith("will change"));
   const why = causes.length > 0 ? causes : [...differences];
-  const demand = demandOn(evidence, compared);
+  const demand = evidence.pinned ? undefined : demandOn(evidence, compared);
   if (!demand && why.length === 0) return { ...verdict, change: undefined };
   const reason = demand && (why.length === 0 || demand.reason === "unhealthy") ? demand.reason : "changed";
   return {

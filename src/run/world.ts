@@ -18,6 +18,7 @@ import { operate } from "./operate";
 import { perform } from "./perform";
 import { planOf } from "./plan";
 import { type Inquiry, type Survey, survey } from "./survey";
+import { movesIn, withTriggers } from "./triggered";
 
 /** A plan, with all that is needed to apply it. */
 export interface Proposal {
@@ -60,6 +61,7 @@ export class StackWorld implements World {
     const theirs = checkpoint.resources.filter(({ urn }) => !isBookkeeping(urn));
     context.mask(theirs.flatMap(({ inputs = {}, outputs = {} }) => secretStrings([inputs, outputs])));
     context.mask(state.generations.flatMap(({ seal }) => secretsIn(seal?.outputs)));
+    context.mask(secretsIn(state.ledger.watched));
     return state;
   }
 
@@ -100,14 +102,18 @@ export class StackWorld implements World {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
     const result = await survey(context, stored, state, inquiry);
-    const goal: Goal = {
+    const surveyed: Goal = {
       units: result.units,
       params: inquiry.params,
+      // Not a copy: a value whose arguments a preview cannot know is read during a pass, and stored with its end.
       watched: context.watched,
+      suspects: inquiry.suspects,
       keepFailed: context.options.keepFailed ?? false,
       skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
     };
-    return { plan: planOf(context.stack.name, result, goal, stored), goal, survey: result, inquiry };
+    const goal = await withTriggers(context, stored, { state, inquiry, result }, surveyed);
+    const plan = { ...planOf(context.stack.name, result, goal, stored), moved: movesIn(context, state) };
+    return { plan, goal, survey: result, inquiry };
   }
 
   async plan(state: State): Promise<Goal> {

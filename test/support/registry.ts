@@ -23,13 +23,14 @@ async function layer(parent: string, files: Record<string, string>) {
 }
 
 /** Starts Debian's docker-registry on a cloud's gateway, over plain HTTP. It stops with the running test. */
-export async function startRegistry(cloud) {
+export async function startRegistry(cloud, moreSettings = {}) {
   const folder = mkdtempSync(join(cloud.folder, "registry-"));
   const settings = {
     version: "0.1",
     log: { accesslog: { disabled: true } },
     storage: { filesystem: { rootdirectory: folder } },
     http: { addr: `${cloud.gateway}:0` },
+    ...moreSettings,
   };
   writeFileSync(join(folder, "config.yml"), JSON.stringify(settings));
   const listening = /listening on ([\d.]+:\d+)/;
@@ -52,6 +53,23 @@ export async function startRegistry(cloud) {
   return {
     /** Its address and port. */
     host,
+    /** The setting that gives another registry the same images. */
+    storage: settings.storage,
+    /** Pushes a multi-platform index of images that the repository has, as in { "linux/amd64": digest }. */
+    async pushIndex(name: string, images: Record<string, string>) {
+      const [repository, tag] = name.split(":");
+      const manifests = Object.entries(images).map(async ([platform, digest]) => {
+        const [os, architecture, variant] = platform.split("/");
+        const mediaType = `${oci}.manifest.v1+json`;
+        const url = `http://${host}/v2/${repository}/manifests/${digest}`;
+        const size = (await (await fetch(url, { headers: { accept: mediaType } })).arrayBuffer()).byteLength;
+        return { mediaType, digest, size, platform: { os, architecture, variant } };
+      });
+      const mediaType = `${oci}.index.v1+json`;
+      const index = JSON.stringify({ schemaVersion: 2, mediaType, manifests: await Promise.all(manifests) });
+      await send("PUT", `/v2/${repository}/manifests/${tag}`, index, mediaType);
+      return digestOf(index);
+    },
     /** Builds and pushes a BusyBox image, named as in "app:1". By default, it serves /www on port 8080. */
     async push(name: string, files: Record<string, string>, command = ["httpd", "-f", "-p", "8080", "-h", "/www"]) {
       const [repository, tag = "latest"] = name.split(":");
@@ -61,6 +79,7 @@ export async function startRegistry(cloud) {
         architecture: process.arch === "x64" ? "amd64" : process.arch,
         config: { Cmd: command, Env: ["PATH=/bin"] },
         rootfs: { type: "layers", diff_ids: [layers[0].digest] },
+        history: [{ created_by: "tar" }],
       });
       const mediaType = `${oci}.manifest.v1+json`;
       const manifest = JSON.stringify({

@@ -1,0 +1,3 @@
+name: image-chain
+runtime: nodejs
+main: index.ts

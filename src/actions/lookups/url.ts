@@ -1,0 +1,37 @@
+import { createHash } from "node:crypto";
+import { isCredential } from "../request";
+import { type LookupContext, request, splitLogin } from "./fetch";
+
+/** The SHA-256 of what a URL serves, in hexadecimal. */
+export async function contentDigest(
+  given: string,
+  extra: Record<string, string>,
+  context: LookupContext,
+): Promise<string> {
+  const { url, authorization } = splitLogin(given, context);
+  const headers: Record<string, string> = authorization ? { authorization } : {};
+  for (const [name, value] of Object.entries(extra)) {
+    headers[name.toLowerCase()] = value.trim();
+    if (isCredential(name)) context.mask(value.trim().replace(/^(Basic|Bearer) +/i, ""));
+  }
+  const response = await follow(url, headers, context);
+  if (response.status !== 200) {
+    await response.body?.cancel();
+    throw new Error(`The server answered ${response.status}.`);
+  }
+  const hash = createHash("sha256");
+  for await (const chunk of response.body ?? []) hash.update(chunk);
+  return hash.digest("hex");
+}
+
+/** Left to itself, `fetch` would hand a header such as PRIVATE-TOKEN to whichever host a redirect names. */
+async function follow(url: URL, headers: Record<string, string>, context: LookupContext, left = 10): Promise<Response> {
+  const response = await request(url, { headers, redirect: "manual" }, context);
+  const location = response.headers.get("location");
+  if (![301, 302, 303, 307, 308].includes(response.status) || !location) return response;
+  await response.body?.cancel();
+  if (left === 0) throw new Error("It redirects without end.");
+  const next = new URL(location, url);
+  const kept = Object.entries(headers).filter(([name]) => next.origin === url.origin || !isCredential(name));
+  return follow(next, Object.fromEntries(kept), context, left - 1);
+}

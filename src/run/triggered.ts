@@ -1,0 +1,145 @@
+// Tells the changes that triggers ask for from the program's own, by planning again as if nothing outside had moved.
+import { basesOf, lastGood, movedBetween } from "../core/basis";
+import { canonical, type Json, reveal, secretsIn } from "../core/data";
+import { ChangeoverError } from "../core/errors";
+import { abridge } from "../core/explain";
+import type { Goal } from "../core/goal";
+import type { Basis } from "../core/records";
+import { liveIn, recordOf, type State, slotOf } from "../core/state";
+import { rollbackNotice } from "../core/watch/round";
+import { isPartlyUnknown } from "../pulumi/secrets";
+import type { Stored } from "../pulumi/stored";
+import { labelOf } from "../pulumi/urn";
+import type { Context } from "./context";
+import type { Plan } from "./events";
+import { planOf } from "./plan";
+import { type Inquiry, type Survey, survey } from "./survey";
+
+/** By slot or URN: a phrase for each change. */
+type Changes = Map<string, string>;
+
+/** Resuming a verified generation and removing a failed one only finish what an earlier run began. */
+function changesIn({ units, resources }: Plan, { steps }: Survey): Changes {
+  const changes: Changes = new Map();
+  for (const { unit, member, action, why } of units) {
+    const slot = slotOf(unit, member);
+    const begun = ["same", "resume", "return"].includes(action) && why.length === 0;
+    if (!begun) changes.set(slot, `${slot} (${why.join(", ") || action})`);
+  }
+  for (const { urn, action } of resources) {
+    const oldCopy = steps.get(urn)?.every(({ op }) => op === "delete-replaced" || op === "same");
+    if (!oldCopy) changes.set(urn, `${labelOf(urn)} (${action})`);
+  }
+  return changes;
+}
+
+/** What the program would change on this basis, with no regard to age or health. */
+async function changesOn(basis: Basis, context: Context, stored: Stored, state: State, goal: Goal): Promise<Changes> {
+  // A run that did not finish may have shown `candidates` a generation that is not stored.
+  const unsettled = goal.units.filter(({ readsCandidates }) => readsCandidates && state.ledger.bases);
+  const pinned = { basis, unsettled: unsettled.map(({ name }) => name) };
+  const result = await survey(context, stored, state, {
+    params: goal.params,
+    demands: new Map(),
+    probes: false,
+    pinned,
+  });
+  const plan = planOf(context.stack.name, result, { ...goal, units: result.units }, stored);
+  const changes = changesIn(plan, result);
+  for (const { urn, properties } of unsettled.length > 0 ? plan.resources : []) {
+    const isUnknown = (path: string): boolean =>
+      isPartlyUnknown(result.registrations.get(urn)?.inputs[path.replace(/[.[].*/, "")] ?? null);
+    if (properties.length > 0 && properties.every(isUnknown)) changes.delete(urn);
+  }
+  // A member that was deleted to make room is not a new one, and a reader may be on either side of an open switch.
+  for (const { unit, member } of basis.served) {
+    if (!liveIn(state, slotOf(unit, member))) changes.delete(slotOf(unit, member));
+  }
+  const open = state.generations.filter(({ slot }) => recordOf(state, slot)?.switching);
+  for (const urn of stored.readersOf(open)) changes.delete(urn);
+  return changes;
+}
+
+function shown(context: Context, value: Json | undefined): string {
+  if (secretsIn(value).length > 0) return "[secret]";
+  const text = context.redactor.redact(typeof value === "string" ? value : canonical(reveal(value)));
+  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
+}
+
+/** The watched values that differ from those of the last run that finished. */
+export function movesIn(context: Context, { ledger }: State): NonNullable<Plan["moved"]> {
+  const before = lastGood(ledger);
+  return movedBetween(before, context.watched).map((name) => ({
+    name,
+    from: shown(context, before[name]),
+    to: shown(context, context.watched[name]),
+  }));
+}
+
+/** `moved` has, for each slot that no edit changed, the watched values that did. */
+function attributed(goal: Goal, moved: Map<string, string[]>): Goal["units"] {
+  const isWatched = (name: string): boolean =>
+    goal.units.some((unit) => unit.name === name && unit.slots.some(causeOf));
+  const causeOf = ({ slot, change }: Goal["units"][number]["slots"][number]): string[] | undefined => {
+    const names = moved.get(slot) ?? [];
+    if (change?.reason !== "changed" || names.length === 0) return undefined;
+    if (change.why[0]?.startsWith("it reads ")) return change.follows.some(isWatched) ? change.why : undefined;
+    // With several, the paths say more than the names could.
+    return names.length === 1 ? [`${names[0]} moved`] : change.why;
+  };
+  return goal.units.map((unit) => ({
+    ...unit,
+    slots: unit.slots.map((slot) => {
+      const why = causeOf(slot);
+      return why && slot.change ? { ...slot, change: { ...slot.change, reason: "watched", why } } : slot;
+    }),
+  }));
+}
+
+/**
+ * Gives a goal the reasons of its watched changes, and the bases to store. A change is the program's own if it is
+ * still there on every basis. With `onlyTriggered`, such a change is refused.
+ */
+export async function withTriggers(
+  context: Context,
+  stored: Stored,
+  { state, inquiry, result }: { state: State; inquiry: Inquiry; result: Survey },
+  goal: Goal,
+): Promise<Goal> {
+  const hasTriggers = Object.keys(goal.watched).length > 0 || goal.units.some(({ maxAge, heal }) => maxAge || heal);
+  if (!hasTriggers && !inquiry.onlyTriggered) return goal;
+  const plan = planOf(context.stack.name, result, goal, stored);
+  const left = changesIn(plan, result);
+  if (left.size === 0) return { ...goal, bases: plan.hasChanges ? state.ledger.bases : undefined };
+  const bases = basesOf(state);
+  const moves = bases.map(({ watched }) => movedBetween(watched, goal.watched));
+  if (!inquiry.onlyTriggered && moves.flat().length === 0) return { ...goal, bases };
+
+  const moved = new Map<string, string[]>();
+  const needed: Basis[] = [];
+  for (const [index, basis] of bases.entries()) {
+    if (left.size === 0) break;
+    const changes = await changesOn(basis, context, stored, state, goal);
+    const explained = [...left.keys()].filter((key) => !changes.has(key));
+    if (index === 0 || explained.length > 0) needed.push(basis);
+    for (const key of explained) moved.set(key, moves[index] ?? []);
+    for (const key of explained) left.delete(key);
+    for (const key of left.keys()) left.set(key, changes.get(key) ?? key);
+  }
+  if (left.size === 0) return { ...goal, units: attributed(goal, moved), bases: needed };
+  if (!inquiry.onlyTriggered) return { ...goal, units: attributed(goal, moved), bases };
+  throw new ChangeoverError(
+    `The program has changes that no trigger asked for: ${abridge([...left.values()], 5).join("; ")}. Nothing was changed.`,
+    {
+      fix: `Apply them with \`changeover up --stack ${context.stack.name}\`, or revert them. Triggers wait until then.`,
+    },
+  );
+}
+
+export function refuseAfterRollback(context: Context, state: State): void {
+  const notice = rollbackNotice(state);
+  if (!notice) return;
+  throw new ChangeoverError(`${notice} Nothing was changed.`, {
+    fix: `Fix or pin what was wrong, then run \`changeover up --stack ${context.stack.name}\`. Triggers wait until then.`,
+  });
+}

@@ -1,0 +1,73 @@
+// Turns the watcher's work into an ordinary run.
+import { lastGood } from "../../core/basis";
+import { ChangeoverError, messageOf } from "../../core/errors";
+import { slotOf } from "../../core/state";
+import type { Outcome, Work } from "../../core/watch/policy";
+import type { Event, Result } from "../events";
+import { status } from "../inspect";
+import type { RunOptions } from "../options";
+import { refuseAfterRollback } from "../triggered";
+import { up } from "../up";
+import { resume, run } from "../workflow";
+
+export interface Report extends Outcome {
+  /** How it went, for people. */
+  text: string;
+}
+
+const endings: Record<Result["outcome"], Outcome["ending"]> = {
+  done: "done",
+  interrupted: "interrupted",
+  failed: "failed",
+  declined: "failed",
+  aborted: "failed",
+  stuck: "stuck",
+  waiting: "stuck",
+  halted: "stuck",
+};
+
+async function start(work: Work, options: RunOptions): Promise<Result> {
+  if (work.kind === "job") {
+    const { task, resumes } = work.job;
+    if (task.command === "run") {
+      const begun = resumes && (await status(options)).workflow?.name === task.workflow;
+      return begun ? resume(options) : run(task.workflow, { ...options, args: task.args });
+    }
+    return up({ ...options, onlyTriggered: task.onlyTriggered }, (context, state, inquiry) => {
+      refuseAfterRollback(context, state);
+      return inquiry;
+    });
+  }
+  // Each run has one cause, so that a broken release or a registry that is down keeps no server from being healed.
+  return up({ ...options, onlyTriggered: true }, (context, state, inquiry) => {
+    if (work.kind !== "moved") Object.assign(context.watched, lastGood(state.ledger));
+    return { ...inquiry, ageless: work.kind !== "upkeep", suspects: work.kind === "heal" ? [work.suspect] : [] };
+  });
+}
+
+function textOf({ failures, status: { units, workflow } }: Result): string {
+  const serving = units.flatMap(({ unit, member, generations }) =>
+    generations.filter(({ serving }) => serving).map(({ number }) => `${slotOf(unit, member)} ${number}`),
+  );
+  const faults = failures.map(({ subject, step, message }) =>
+    [subject, step, message.split("\n")[0]].filter(Boolean).join(": "),
+  );
+  if (workflow?.question) faults.push(`The workflow asks: ${workflow.question.text}`);
+  return [...faults, `Serving: ${serving.join(", ") || "nothing"}.`].join(" ");
+}
+
+export async function act(work: Work, options: RunOptions): Promise<Report> {
+  let built = false;
+  const onEvent = (event: Event): void => {
+    built ||= event.type === "generation" && (event.state === "building" || event.state === "updating");
+    options.onEvent?.(event);
+  };
+  try {
+    const result = await start(work, { ...options, onEvent, message: `watch: ${work.why}` });
+    return { ending: endings[result.outcome], built, text: textOf(result) };
+  } catch (error) {
+    const known = ChangeoverError.is(error) ? error : undefined;
+    const ending = options.signal?.aborted ? "interrupted" : known?.exitCode === 3 ? "held" : "failed";
+    return { ending, built, text: [messageOf(error), known?.fix].filter(Boolean).join(" ") };
+  }
+}

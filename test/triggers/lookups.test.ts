@@ -1,0 +1,165 @@
+import { execFile } from "node:child_process";
+import { createHash, sign, X509Certificate } from "node:crypto";
+import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, test, vi } from "vitest";
+import { commitOf } from "../../src/actions/lookups/git.js";
+import { imageDigest } from "../../src/actions/lookups/image.js";
+import { parseImageName } from "../../src/actions/lookups/image-name.js";
+import { contentDigest } from "../../src/actions/lookups/url.js";
+import { startCloud } from "../support/lab.js";
+import { startRegistry } from "../support/registry.js";
+import { serve } from "../support/watcher.js";
+
+const run = async (program, args, cwd?) => (await promisify(execFile)(program, args, { cwd })).stdout.trim();
+const sha256 = (text) => createHash("sha256").update(text).digest("hex");
+const masked = [];
+const context = { signal: new AbortController().signal, mask: (secret) => masked.push(secret) };
+const basic = (login) => `Basic ${btoa(login)}`;
+
+test.each([
+  ["debian", "registry-1.docker.io library/debian latest"],
+  ["docker.io/debian:12.4", "registry-1.docker.io library/debian 12.4"],
+  ["index.docker.io/grafana/loki:3", "registry-1.docker.io grafana/loki 3"],
+  ["ghcr.io/acme/team/app", "ghcr.io acme/team/app latest"],
+  ["localhost/app:1", "localhost app 1"],
+  ["[::1]:5000/app", "[::1]:5000 app latest"],
+  ...[
+    "",
+    "Debian",
+    "a/../b",
+    "app:",
+    "https://host/app",
+    "me:word@host/app",
+    `app@sha256:${sha256("")}`,
+    "h:99999/app",
+  ].map((text) => [text, undefined]),
+])("the image name %j", (text, parts) => {
+  const image = parseImageName(text);
+  expect(image && `${image.registry} ${image.repository} ${image.tag}`).toBe(parts);
+});
+
+/** A token server in Docker's format, and the settings of a registry that trusts it. Anyone may pull "open". */
+async function tokenServer({ folder, gateway }) {
+  const [key, certificate] = [join(folder, "token.key"), join(folder, "token.pem")];
+  await run("openssl", [
+    "req",
+    "-x509",
+    "-newkey",
+    "rsa:2048",
+    "-nodes",
+    "-subj",
+    "/CN=tokens",
+    "-keyout",
+    key,
+    "-out",
+    certificate,
+  ]);
+  const x5c = [new X509Certificate(readFileSync(certificate)).raw.toString("base64")];
+  const origin = await serve((request, response) => {
+    const { authorization } = request.headers;
+    if (authorization && authorization !== basic("me:open sesame")) return response.writeHead(401).end();
+    const query = new URL(request.url, origin).searchParams;
+    const [type, name, actions] = query.get("scope").split(":");
+    const now = Math.floor(Date.now() / 1000);
+    const access = authorization || name === "open" ? [{ type, name, actions: actions.split(",") }] : [];
+    const claims = { iss: "tests", aud: query.get("service"), nbf: now - 10, exp: now + 300, access };
+    const body = [{ typ: "JWT", alg: "RS256", x5c }, claims]
+      .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+      .join(".");
+    response.end(
+      JSON.stringify({
+        token: `${body}.${sign("sha256", Buffer.from(body), readFileSync(key)).toString("base64url")}`,
+      }),
+    );
+  }, gateway);
+  return { token: { realm: `${origin}/token`, service: "the registry", issuer: "tests", rootcertbundle: certificate } };
+}
+
+test("an image's digest, from a real registry", async () => {
+  const cloud = await startCloud({ bare: true });
+  const registry = await startRegistry(cloud);
+  const guarded = await startRegistry(cloud, { storage: registry.storage, auth: await tokenServer(cloud) });
+  const digest = (name, options = {}, { host } = registry) =>
+    imageDigest(parseImageName(`${host}/${name}`), { insecure: true, ...options }, context);
+  const push = async (name) => (await registry.push(name, { name })).digest;
+  const [open, amd, arm, newArm] = await Promise.all(["open", "app:amd", "app:arm", "app:newer"].map(push));
+
+  const index = await registry.pushIndex("app:all", { "linux/arm64/v8": arm, "linux/amd64": amd });
+  expect(await digest("app:all")).toBe(index);
+  expect(await digest("app:all", { platform: "linux/arm64" })).toBe(arm);
+  await registry.pushIndex("app:all", { "linux/arm64/v8": newArm, "linux/amd64": amd });
+  expect(await digest("app:all", { platform: "linux/arm64" })).toBe(newArm);
+  const fetches = vi.spyOn(globalThis, "fetch");
+  expect(await digest("app:all", { platform: "linux/amd64" })).toBe(amd);
+  expect(fetches.mock.calls.map(([, { method }]) => method)).toEqual(["HEAD"]);
+  fetches.mockRestore();
+  expect(await digest("app:amd", { platform: "linux/amd64" })).toBe(amd);
+  await expect(digest("app:all", { platform: "linux/s390x" })).rejects.toThrow("only linux/arm64/v8, linux/amd64");
+  await expect(digest("app:none")).rejects.toThrow("no such image or tag");
+  await expect(digest("open", { insecure: undefined })).rejects.toThrow("Does it speak plain HTTP?");
+
+  const credentials = { username: "me", password: "open sesame" };
+  expect(await digest("open", {}, guarded)).toBe(open);
+  expect(await digest("app:all", { credentials, platform: "linux/amd64" }, guarded)).toBe(amd);
+  expect(masked).toEqual(expect.arrayContaining(["open sesame", expect.stringMatching(/^eyJ/)]));
+  await expect(digest("app:all", {}, guarded)).rejects.toThrow("wants credentials");
+  await expect(digest("app:all", { credentials: { ...credentials, password: "wrong" } }, guarded)).rejects.toThrow(
+    "refused the credentials",
+  );
+
+  const portal = await serve((_, response) => response.end("<h1>Log in to the network</h1>"));
+  await expect(digest("app", {}, { host: new URL(portal).host })).rejects.toThrow("not an image's manifest");
+});
+
+test("a git ref's commit", async () => {
+  const folder = mkdtempSync(join((await startCloud({ bare: true })).folder, "git-"));
+  const git = (...args) => run("git", ["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], folder);
+  const commit = (message) => git("commit", "--allow-empty", "-m", message).then(() => git("rev-parse", "HEAD"));
+  await git("init", "--initial-branch=main");
+  const first = await commit("first");
+  await git("tag", "-a", "v1", "-m", "v1");
+  await git("branch", "a/main");
+  await git("tag", "both");
+  const second = await commit("second");
+  await git("branch", "both");
+  const refs = ["HEAD", "main", "v1", "refs/tags/both"];
+  expect(await Promise.all(refs.map((ref) => commitOf(folder, ref, context)))).toEqual([second, second, first, first]);
+  await expect(commitOf(folder, "both", context)).rejects.toThrow("both a branch and a tag");
+  await expect(commitOf(folder, "none", context)).rejects.toThrow('no branch or tag "none"');
+  await expect(commitOf(`--upload-pack=touch ${folder}/ran`, "main", context)).rejects.toThrow();
+  expect(existsSync(join(folder, "ran"))).toBe(false);
+
+  await git("update-server-info");
+  let processes = "";
+  const origin = await serve(async ({ url, headers }, response) => {
+    if (headers.authorization !== basic("me:p@ss-word")) return response.writeHead(401).end();
+    processes += await run("sh", ["-c", "cat /proc/[0-9]*/cmdline; true"]);
+    response.end(readFileSync(join(folder, ".git", url.replace(/\?.*/, ""))));
+  });
+  expect(await commitOf(origin.replace("//", "//me:p%40ss-word@"), "main", context)).toBe(second);
+  expect(processes).toContain("remote-http");
+  expect(processes).not.toContain("ss-word");
+  await expect(commitOf(origin, "main", context)).rejects.toThrow("could not read Username");
+});
+
+test("a URL's content", async () => {
+  const elsewhere = await serve(({ headers }, response) =>
+    response.end(`${headers["private-token"]} ${headers.authorization} ${headers.accept}`),
+  );
+  const origin = await serve(({ url, headers }, response) => {
+    if (url === "/away") return response.writeHead(302, { location: elsewhere }).end();
+    if (url === "/loop") return response.writeHead(302, { location: "/loop" }).end();
+    if (url === "/cut")
+      return response.writeHead(200, { "content-length": 100 }).write("half", () => response.destroy());
+    return response.writeHead(url === "/" ? 200 : 503).end(headers.authorization);
+  });
+  const withLogin = origin.replace("//", "//me:word@");
+  expect(await contentDigest(withLogin, {}, context)).toBe(sha256(basic("me:word")));
+  const headers = { "PRIVATE-TOKEN": "a token", Accept: "text/plain" };
+  expect(await contentDigest(`${withLogin}/away`, headers, context)).toBe(sha256("undefined undefined text/plain"));
+  await expect(contentDigest(`${origin}/down`, {}, context)).rejects.toThrow("answered 503");
+  await expect(contentDigest(`${origin}/loop`, {}, context)).rejects.toThrow("without end");
+  await expect(contentDigest(`${origin}/cut`, {}, context)).rejects.toThrow();
+});
