@@ -56,7 +56,10 @@ test("every other snippet, and every example, compiles against the built package
       target: "es2023",
       types: ["node"],
     },
-    paths: { "@changeover/lab": ["../lab/sdk/index.d.ts"] },
+    paths: {
+      "@changeover/lab": ["../lab/sdk/index.d.ts"],
+      "changeover-supply-chain-example": ["../../examples/image-chain/supply-chain/index.d.ts"],
+    },
   };
   const examples = under("examples", ".ts").map((file) => join("../..", file));
   const own = Object.entries(JSON.parse(read("package.json")).exports).filter(([, { types }]) => types);
