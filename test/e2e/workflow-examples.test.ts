@@ -23,3 +23,28 @@ test("zero, one, zero: the data is prepared in one run, and the service scales d
   const reader = await cloud.createServer("reader", { volumeIds: [volume.id] });
   expect(await reader.readFile("/mnt/data/rows")).toBe("1\n2\n3\n");
 });
+
+test("a security group that is in use is swapped by one command, whether it was imported or is a unit", async () => {
+  const cloud = await startCloud({ bare: true });
+  const legacy = await cloud.create("SecurityGroup", { name: "legacy" });
+  const app = deployment(cloud, {
+    "index.ts": `
+      import * as lab from "@changeover/lab";
+      const { id } = new lab.SecurityGroup("legacy", { name: "legacy" }, { import: "${legacy.id}" });
+      new lab.Rule("legacy-http", { securityGroupId: id, port: 80 });
+      new lab.Server("service", { name: "service", securityGroupIds: [id] });`,
+  });
+  await app.up();
+  const kinds = ({ calls }) => calls.map((line) => line.split(" ").slice(0, 2).join(" "));
+  const times = (count, line) => Array(count).fill(line);
+  const swap = (rules, oldRules) => [
+    ...["create SecurityGroup", ...times(rules, "create Rule"), "update Server"],
+    ...[...times(oldRules, "delete Rule"), "delete SecurityGroup"],
+  ];
+
+  app.write({ "index.ts": example("security-group") });
+  expect(kinds(await app.up())).toEqual(swap(2, 1));
+  await app.pulumi("config", "set", "ports", "[443]");
+  expect(kinds(await app.up())).toEqual(swap(1, 2));
+  expect(cloud.resources("Server")[0].inputs.securityGroupIds).toEqual(cloud.resources("SecurityGroup").map(({ id }) => id));
+});
