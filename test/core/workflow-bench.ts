@@ -65,7 +65,9 @@ export class Bench {
       const step = (name, { label = name, once, timedOut } = {}) => {
         const perform = (call) => {
           this.effects.push(label);
-          return later(tasks, () => (this.failing.has(name) ? failure(`${name} broke`, timedOut) : { result: [label, call] }));
+          return later(tasks, () =>
+            this.failing.has(name) ? failure(`${name} broke`, timedOut) : { result: [label, call] },
+          );
         };
         return part.call({ type: "step", name, once, perform });
       };

@@ -19,7 +19,9 @@ const yes = (bench, kind = "passed") => ({ kind, call: bench.standing.asking.cal
 async function throughCrashes(bench, code, answer?) {
   bench.crashChance = 0.08;
   for (;;) {
-    const finished = bench.standing.finished.flatMap(({ type, result }) => (type === "step" && result ? result[0] : []));
+    const finished = bench.standing.finished.flatMap(({ type, result }) =>
+      type === "step" && result ? result[0] : [],
+    );
     const from = bench.effects.length;
     const outcome = await bench.command(code, answer);
     expect(bench.effects.slice(from).filter((label) => finished.includes(label))).toEqual([]);
@@ -171,7 +173,11 @@ describe("code that does not match its journal", () => {
 test("nothing overtakes an approval, even one that is not awaited", async () => {
   const bench = new Bench();
   const code = (wf) => Promise.all([wf.step("before"), wf.approve("go"), wf.step("after"), wf.apply({ size: 1 })]);
-  expect([await bench.command(code), await bench.command(code), bench.effects]).toEqual(["paused", "paused", ["before"]]);
+  expect([await bench.command(code), await bench.command(code), bench.effects]).toEqual([
+    "paused",
+    "paused",
+    ["before"],
+  ]);
   expect(await bench.command(code, yes(bench))).toBe("ended");
   expect(bench.effects).toEqual(["before", "after", 'apply {"size":1}']);
 });

@@ -46,5 +46,7 @@ test("a security group that is in use is swapped by one command, whether it was 
   expect(kinds(await app.up())).toEqual(swap(2, 1));
   await app.pulumi("config", "set", "ports", "[443]");
   expect(kinds(await app.up())).toEqual(swap(1, 2));
-  expect(cloud.resources("Server")[0].inputs.securityGroupIds).toEqual(cloud.resources("SecurityGroup").map(({ id }) => id));
+  expect(cloud.resources("Server")[0].inputs.securityGroupIds).toEqual(
+    cloud.resources("SecurityGroup").map(({ id }) => id),
+  );
 });

@@ -128,19 +128,12 @@ export class Replay {
         if (isInstant(line)) part.deliver(line.call, {});
         return;
       }
-      // Branches that wait for timers may come in another order, so a call that the journal has further on is no fault.
-      const stranger = line.optional ? undefined : part.fresh.find(({ request }) => !this.isAhead(request));
-      if (!stranger && !part.ending && !(await this.stalls())) continue;
+      // Branches that wait for timers may come in another order, so another call is no fault while this one may yet come.
+      if (!part.ending && !(await this.stalls())) continue;
       if (line.optional) return void this.dropped.push(line.call);
-      const found = (stranger ?? part.fresh[0])?.request;
-      throw this.mismatch(describeCall(line), found ? describeCall(found) : this.describeEnd(part));
+      const [found] = part.fresh;
+      throw this.mismatch(describeCall(line), found ? describeCall(found.request) : this.describeEnd(part));
     }
-  }
-
-  private isAhead(call: Call): boolean {
-    const rest = this.script.slice(this.cursor);
-    const end = rest.findIndex(({ note }) => note === "closed");
-    return rest.slice(0, end === -1 ? undefined : end).some((line) => line.note === "called" && same(line, call));
   }
 
   private describeEnd({ ending }: Part): string {

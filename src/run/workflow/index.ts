@@ -69,6 +69,9 @@ class Performance {
         const { call } = stop;
         const settlement = await plans.apply(stop, () => this.write({ note: "started", call }));
         await this.write({ note: "settled", call, ...settlement });
+        const [failure] = settlement.failures ?? [];
+        // The workflow may catch it, and then the result would not tell.
+        if (failure) context.emit({ type: "warning", text: `The apply failed: ${failure.message.split("\n")[0]}` });
         context.emit({ type: "activity", text: "Loading" });
       }
     } catch (error) {

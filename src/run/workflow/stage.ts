@@ -6,6 +6,7 @@ import type { Stop } from "../../core/workflow/replay";
 import { type CommandApi, type Playing, type Snapshot, types } from "../../program/protocol";
 import { ofType, Targets } from "../../pulumi/targets";
 import { EngineEnded, Execution } from "../execution";
+import { remarkIn } from "../faults";
 import { outputsByUnit, servedFrom } from "../survey";
 import type { StackWorld } from "../world";
 
@@ -13,10 +14,10 @@ export type Services = Pick<CommandApi, "note" | "plan" | "outputs">;
 
 export async function stage(world: StackWorld, playing: Omit<Playing, "memory">, services: Services): Promise<Stop> {
   const { context, stored } = world;
-  let isOver = false;
+  let isPlaying = false;
   const note: Services["note"] = async (given) => {
     // A step that fails because the run is stopping has not failed: it is to be run again.
-    if (isOver || context.options.signal?.aborted) throw new Error("The run has stopped.");
+    if (!isPlaying || context.options.signal?.aborted) throw new Error("The run has stopped.");
     await services.note(given);
   };
   // It is a preview that targets nothing of the program's, so the relay answers for every resource.
@@ -25,6 +26,11 @@ export async function stage(world: StackWorld, playing: Omit<Playing, "memory">,
     runsProgram: true,
     targets: new Targets([ofType(types.ledger)]),
     handlers: { ...services, note, activity: (text) => context.emit({ type: "activity", text }) },
+    // The SDK logs what a workflow throws outside its own promise. In a pass that would be a fault, and here nobody would hear.
+    onEvent: (event) => {
+      const remark = remarkIn(event);
+      if (isPlaying && remark?.severity === "error") context.say("warning", remark.message);
+    },
   });
   const play = async (): Promise<Stop> => {
     const { workflows = [] } = await load(execution, world);
@@ -32,10 +38,11 @@ export async function stage(world: StackWorld, playing: Omit<Playing, "memory">,
     // A step trusts the host keys that were pinned when the servers were built.
     const live = serving(stored.state).sort((a, b) => a.birth.createdAt - b.birth.createdAt);
     const memory = Object.assign({}, ...live.map(({ seal }) => seal?.memory));
+    isPlaying = true;
     return execution.call("workflow", { ...playing, memory });
   };
   const stop = await play().catch((error: Error) => error);
-  isOver = true;
+  isPlaying = false;
   const [fault] = await execution.finish(false, false);
   if (stop instanceof EngineEnded) throw new ChangeoverError(fault?.message ?? stop.message, { exitCode: 1 });
   if (stop instanceof Error) throw stop;
