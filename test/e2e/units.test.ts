@@ -102,17 +102,12 @@ describe("several units in a CommonJS program", () => {
     expect(calls).toContain("create Thing late outside");
   });
 
-  test("are quiet when nothing changed", async () => {
-    expect(await it.run(0, "up")).toMatchObject({ calls: [], notes: [] });
-  });
-
-  test("carry a change on to the units that read it, and to no other", async () => {
+  test("carry a change on to the units that read it, and `replace` rebuilds one that has none", async () => {
     it.set({ db: 2 });
-    const { calls, notes, text } = await it.run(0, "up");
+    const { calls, notes, text } = await it.run(0, "replace", "web");
 
     const changed = ["db", "direct", "indirect"];
     expect(notes).toEqual([...changed.map((name) => `drain ${name} 1`), ...changed.map((name) => `install ${name} 2`)]);
-    expect(calls).toHaveLength(7);
     expectInOrder(
       calls,
       "create Server db 2",
@@ -121,6 +116,9 @@ describe("several units in a CommonJS program", () => {
       "delete Server db 1",
     );
     expectInOrder(calls, "update Thing link", "create Server indirect 2", "delete Server indirect 1");
+    expectInOrder(calls, "create Thing late-web 2", "update FloatingIp ip", "delete Thing late-web 1");
+    expectInOrder(calls, "update FloatingIp ip", "delete DnsRecord dns-web 1", "delete Server web 1");
+    expect(calls).toHaveLength(14);
     expect(text).toContain("db 1 → 2: inputs.version changed");
     expect(text).toContain("indirect 1 → 2: it reads db");
     expect(text).toMatch(/link .*update value/);
@@ -131,30 +129,21 @@ describe("several units in a CommonJS program", () => {
     it.cloud.faults.fail({ op: "create", type: "DnsRecord" }, "the zone is read-only");
     const { calls, text } = await it.run(1, "up");
 
-    expect(calls.filter((call) => !call.includes("late-web 2"))).toEqual([
-      "create Server web 2",
-      "create DnsRecord dns-web 2 (failed)",
+    expect(calls.filter((call) => !call.includes("late-web 3"))).toEqual([
+      "create Server web 3",
+      "create DnsRecord dns-web 3 (failed)",
     ]);
     expect(text).toMatch(/the zone is read-only.*at index.js:\d+/s);
   });
 
-  test("build nothing when the program is reverted after a failure", async () => {
-    it.set({ web: 1 });
+  test("build nothing when the program is reverted, retire when they leave it, and are otherwise quiet", async () => {
+    it.set({ web: 1, lone: false });
     const { calls, notes } = await it.run(0, "up");
 
-    expect(calls.filter((call) => call !== "delete Thing late-web 2")).toEqual(["delete Server web 2"]);
-    expect(notes).toEqual([]);
-  });
-
-  test("are retired when they leave the program, and rebuilt by `replace` under a number never used", async () => {
-    it.set({ lone: false });
-    const { calls, notes } = await it.run(0, "replace", "web");
-
+    const sure = calls.filter((call) => call !== "delete Thing late-web 3");
+    expect(sure.sort()).toEqual(["delete Server lone 1", "delete Server web 3"]);
+    expect(it.named("late-web-dev-3")).toEqual([]);
     expect(notes).toEqual(["drain lone 1"]);
-    expect(calls).toContain("delete Server lone 1");
-    expectInOrder(calls, "create Thing late-web 3", "update FloatingIp ip", "delete Thing late-web 1");
-    expectInOrder(calls, "update FloatingIp ip", "delete DnsRecord dns-web 1", "delete Server web 1");
-    expect(calls).toHaveLength(8);
   });
 });
 
