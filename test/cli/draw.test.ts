@@ -30,6 +30,7 @@ const status = {
     },
   ],
   leaks: [],
+  params: {},
   outputs: { address: "10.0.0.1", motd: "two\nlines\u001b[2J" },
 };
 const change = { unit: "web", action: "replace", from: 3, to: 4, why: [`site/${steering}index.html changed`] };
