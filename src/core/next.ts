@@ -2,6 +2,7 @@
 import { own } from "./data";
 import { followed, forwardPass, isWanted, movesNow } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
+import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
 import type { Pass } from "./pass";
 import { isStuck, type Progress } from "./progress";
@@ -22,7 +23,14 @@ import {
 
 export type Intent =
   | { kind: "up"; goal: Goal }
-  | { kind: "rollback"; slots: Record<string, number>; keepFailed: boolean; skipRetire: GenerationId[] }
+  | {
+      kind: "rollback";
+      slots: Record<string, number>;
+      /** Units that read those slots, and are updated in place. */
+      followers?: string[];
+      keepFailed: boolean;
+      skipRetire: GenerationId[];
+    }
   | { kind: "destroy"; skipRetire: GenerationId[] };
 
 export type Decision = Pass | { kind: "refresh" } | { kind: "replan" } | { kind: "end" };
@@ -116,11 +124,13 @@ function waysBack(goal: Goal, state: State): Map<string, Switch> {
   // A unit that is updated in place is a reader too, and only its own steps can move it back.
   for (const unit of goal.units.filter((unit) => followed(unit).some((name) => returning.has(name)))) {
     const live = liveIn(state, unit.name);
-    if (!live || !marksOf(state, live).updating) continue;
-    const build = { number: live.number, mode: "update", reason: "changed", why: "going back" } as const;
-    switches.set(unit.name, { serve: live.number, commits: true, build });
+    if (live && marksOf(state, live).updating) switches.set(unit.name, following(live));
   }
   return switches;
+}
+
+function following({ number }: Generation): Switch {
+  return { serve: number, commits: true, build: { number, mode: "update", reason: "changed", why: "going back" } };
 }
 
 /** After a failure: readers go back, and then what was blamed is removed. */
@@ -159,6 +169,8 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
     if (!failed && (live !== number || switching)) switches.set(slot, { serve: number, commits: true, recheck: true });
     if (failed && live !== number && switching?.to === number) switches.set(slot, { serve: live, commits: true });
   }
+  const followers = switches.size > 0 ? (intent.followers ?? []).flatMap((slot) => liveIn(state, slot) ?? []) : [];
+  for (const live of followers) switches.set(live.slot, following(live));
   const unwanted = (generation: Generation): boolean => {
     const isLater = generation.number > (own(intent.slots, generation.slot) ?? generation.number);
     return isLater && !failed && !intent.keepFailed && !isStuck(progress, generation);
@@ -175,7 +187,7 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   const pass = settlePass(abandoned, { purpose, switches, unwanted, skipRetire: intent.skipRetire });
   return progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0)
     ? { kind: "end" }
-    : pass;
+    : { ...pass, ledger: markUpdates(pass.ledger, pass.units, { updating: true }) };
 }
 
 /** Retires everything. The deletes are left to `pulumi destroy`. */

@@ -1,11 +1,31 @@
 import { converge } from "../core/converge";
 import { ChangeoverError } from "../core/errors";
+import { followed } from "../core/forward";
 import { rollbackTargets } from "../core/next";
-import { liveIn, recordOf } from "../core/state";
+import { liveIn, recordOf, type State } from "../core/state";
 import type { Result, UnitChange } from "./events";
 import { locked } from "./locked";
 import type { RunOptions } from "./options";
 import { approved, startOf } from "./up";
+import type { Demand } from "./verdict";
+import type { StackWorld } from "./world";
+
+/** The units that are updated in place and read these slots. A survey that treats the slots as changing finds them. */
+async function followersOf(world: StackWorld, state: State, slots: string[]): Promise<UnitChange[]> {
+  const moving = state.generations.filter(({ slot }) => slots.includes(slot)).map(({ id }) => id);
+  const isRead = state.generations.some(
+    ({ id, uses }) => !moving.includes(id) && uses.some((used) => moving.includes(used)),
+  );
+  if (!isRead) return [];
+  const demands = new Map(moving.map((id): [string, Demand] => [id, { reason: "replace", why: "rollback requested" }]));
+  // Going back must not depend on a look-up, nor apply what one would find.
+  Object.assign(world.context.watched, state.ledger.watched);
+  world.proposal = await world.propose(state, { params: state.ledger.params, demands, probes: false });
+  const { goal, plan } = world.proposal;
+  const names = slots.map((slot) => recordOf(state, slot)?.unit);
+  const readers = goal.units.filter((unit) => !unit.members && followed(unit).some((name) => names.includes(name)));
+  return plan.units.filter(({ unit, action }) => action === "update" && readers.some(({ name }) => name === unit));
+}
 
 export function rollback(names: string[], options: RunOptions): Promise<Result> {
   return locked(options, `rollback ${names.join(" ")}`, async (world) => {
@@ -36,9 +56,13 @@ export function rollback(names: string[], options: RunOptions): Promise<Result> 
         why: ["rollback requested"],
       };
     });
+    const updates = await followersOf(world, state, Object.keys(slots));
+    const followers = updates.map(({ unit }) => unit);
+    units.push(...updates);
     const left = state.generations.filter(({ slot, number }) => number > (slots[slot] ?? number)).map(({ id }) => id);
     const warnings = state.generations
       .filter((generation) => liveIn(state, generation.slot) === generation && !(generation.slot in slots))
+      .filter(({ slot }) => !followers.includes(slot))
       .flatMap(({ id, uses }) =>
         uses
           .filter((used) => left.includes(used))
@@ -58,6 +82,10 @@ export function rollback(names: string[], options: RunOptions): Promise<Result> 
     const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
     const rolledBack = [...new Set([...(state.ledger.rolledBack ?? []), ...Object.keys(slots)])];
     const noted = { ...start, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
-    return converge(world, { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, skipRetire }, noted);
+    return converge(
+      world,
+      { kind: "rollback", slots, followers, keepFailed: options.keepFailed ?? false, skipRetire },
+      noted,
+    );
   });
 }
