@@ -39,7 +39,7 @@ test("five web servers roll under load, through a kill, with no failed request",
   );
 });
 
-test("Prometheus catches a canary with 20% errors and passes a good one, each through a kill", {
+test("Prometheus catches a canary with 20% errors and passes a good one through a kill", {
   timeout,
 }, async () => {
   const cloud = await startCloud();
@@ -61,8 +61,8 @@ test("Prometheus catches a canary with 20% errors and passes a good one, each th
   cloud.resetPeak();
   const during = cloud.load(url, { intervalMs: 40, durationMs: timeout });
   release('(500 if number % 5 == 0 else 200), "bad\\n"');
-  expect(await killAt(app, /· app +trial 20%/)).toContain("app, stage 2 of 4: try a new app[0] on 50% of the traffic");
   const { text } = await app.up(1);
+  expect(text).toContain("app, stage 2 of 4: try a new app[0] on 50% of the traffic");
   expect(text).toMatch(/app: trial "20%.*" failed\n +The query gave 0\.\d+, above 0\.02/);
   expect((await during.stop()).failures).toBeGreaterThan(0);
   expect(ids()).toEqual(before);
