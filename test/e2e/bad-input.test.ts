@@ -57,6 +57,13 @@ test.each([
     /Server "vm" is created in the build of web.*\{ parent: gen \}/s,
   ],
   [
+    "a reader that goes round the gate",
+    `let vm;
+    new Unit("web", { build(gen) { vm = new lab.Server("vm", {}, { parent: gen }); } });
+    new lab.FloatingIp("ip", { serverId: vm.id }); // here`,
+    /FloatingIp "ip" reads .*Server "vm" from inside a unit.*Return the value from build/s,
+  ],
+  [
     "two units of one name",
     `new Unit("web", { build() {} });
     new Unit("web", { build() {} }); // here`,
