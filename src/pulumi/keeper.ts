@@ -84,7 +84,7 @@ export class Keeper {
     const parameterized = isRecord(inputs?.__internal) && "parameterization" in inputs.__internal;
     // Asked for no version, the engine takes the newest in the checkpoint, and so never comes to a provider that has none.
     const outranked =
-      inputs?.version === undefined &&
+      !/^default_\d/.test(nameOf(urn)) &&
       this.providers.some((other) => other.type === type && other.inputs?.version !== undefined);
     return isDefaultProvider(urn) && !outranked && (!parameterized || this.packages.has(type.split(":")[2] ?? ""));
   }
