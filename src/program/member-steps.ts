@@ -110,7 +110,8 @@ export async function changeMembership(
   const step = cluster?.[phase];
   if (!step || !timing) return [];
   const build = group?.builds.find(({ id }) => id === member.id);
-  const ordered = phase === "bootstrap" ? peers : await healthyFirst(session, peers);
+  const sorted = peers.toSorted((a, b) => a.id.localeCompare(b.id, "en", { numeric: true }));
+  const ordered = phase === "bootstrap" ? sorted : await healthyFirst(session, sorted);
   // Each peer's host key comes from that peer. A copy kept with this member would outlive it, and its address is reused.
   const memory = new Map([
     ...peers.flatMap((peer) => Object.entries(peer.memory)),
