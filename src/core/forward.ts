@@ -62,7 +62,7 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
 }
 
 /** The verified generation that a slot can switch to without a build. */
-export function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal): Generation | undefined {
+function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal): Generation | undefined {
   const generation = find(state, slot, own(progress.verified, slot) ?? matches);
   return generation && stateOf(state, generation) === "verified" ? generation : undefined;
 }

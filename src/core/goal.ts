@@ -20,6 +20,10 @@ export interface Declaration {
   readsCandidates: boolean;
 }
 
+export function declaredSlots({ name, members }: Pick<Declaration, "name" | "members">): string[] {
+  return (members ?? [undefined]).map((member) => slotOf(name, member));
+}
+
 export interface Change {
   reason: Reason;
   why: string[];

@@ -3,7 +3,7 @@ import { own } from "./data";
 import type { BuildOrder, Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
 import { find, type Generation, type GenerationId, idOf, recordOf, type State } from "./state";
 
-export const switchTries = 3;
+const switchTries = 3;
 
 export interface Progress {
   /** How many of each unit's moves are finished. */

@@ -2,7 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
-import type { Declaration } from "../core/goal";
+import { type Declaration, declaredSlots } from "../core/goal";
 import type { Timing } from "../core/records";
 import { slotOf } from "../core/state";
 import type { Served, StepsOutcome } from "../core/venue";
@@ -128,7 +128,7 @@ export class Group {
   }
 
   get slots(): string[] {
-    return (this.args.members ?? [undefined]).map((member) => slotOf(this.name, member));
+    return declaredSlots(this.declaration);
   }
 
   open(opening: Opening): void {

@@ -111,7 +111,9 @@ export class StepRunner {
       return { result: secret ? { [secretKey]: outcome.result } : outcome.result };
     }
     const message = redact(messageOf(outcome.error)).slice(0, 4000);
-    const fix = ChangeoverError.is(outcome.error) && outcome.error.fix ? redact(outcome.error.fix) : undefined;
+    const slow =
+      seen.timedOut && !polled.includes(phase) ? "If it is only slow, give the step a longer timeout." : undefined;
+    const fix = ChangeoverError.is(outcome.error) && outcome.error.fix ? redact(outcome.error.fix) : slow;
     tell({ status: "failed", text: message, ...end });
     return { failure: { phase, subject, step: name, message, fix, output: end.output, logFile: end.logFile, ...seen } };
   }

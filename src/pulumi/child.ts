@@ -1,9 +1,8 @@
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { watchdog } from "../system/watchdog";
 
-// Reads a line if the child has ended, and end-of-file if this process has. The first signal lets Pulumi record
-// what is in flight.
-const watchdog = `read -r _ && exit
-kill -INT "$1" 2>/dev/null
+// The first signal lets Pulumi record what is in flight.
+const stop = `kill -INT "$1" 2>/dev/null
 i=0; while [ $i -lt 100 ] && kill -0 "$1" 2>/dev/null; do sleep 0.1; i=$((i + 1)); done
 kill -KILL -"$1" 2>/dev/null`;
 
@@ -12,13 +11,7 @@ export function spawnOwned(command: string, args: string[], options: SpawnOption
   if (process.platform === "win32") return spawn(command, args, options);
   const child = spawn(command, args, { ...options, detached: true });
   if (child.pid === undefined) return child;
-  const guard = spawn("/bin/sh", ["-c", watchdog, "changeover-watchdog", String(child.pid)], {
-    detached: true,
-    stdio: ["pipe", "ignore", "ignore"],
-  });
-  guard.on("error", () => {});
-  guard.stdin.on("error", () => {});
-  child.once("exit", () => guard.stdin.end("\n"));
+  child.once("exit", watchdog(stop, String(child.pid)).dismiss);
   return child;
 }
 

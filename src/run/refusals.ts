@@ -60,7 +60,7 @@ export function refuseUnsafe(
     throw new ChangeoverError(
       `${slot} is updated in place, but its provider can only change ${labelOf(urn)} by replacing it.`,
       {
-        fix: `Undo that change, or build a new server with \`changeover replace '${slot}'\`.`,
+        fix: `Undo that change. \`changeover replace '${slot}'\` builds a new server, and deletes this one with all that is on it.`,
         where: whereOf(urn),
       },
     );

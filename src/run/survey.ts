@@ -2,9 +2,17 @@
 import { type Json, own, unknownValue } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { abridge } from "../core/explain";
-import { comparisons, movesFor, outdatedIn, type SlotGoal, type UnitGoal, withRenames } from "../core/goal";
+import {
+  comparisons,
+  declaredSlots,
+  movesFor,
+  outdatedIn,
+  type SlotGoal,
+  type UnitGoal,
+  withRenames,
+} from "../core/goal";
 import type { Basis } from "../core/records";
-import { find, type Generation, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../core/state";
+import { find, idOf, liveIn, type State, slotOf, slotsOf } from "../core/state";
 import type { Served } from "../core/venue";
 import type { BuildDirective, Declared } from "../program/protocol";
 import { reach } from "../pulumi/checkpoint";
@@ -15,6 +23,7 @@ import { isBookkeeping, labelOf } from "../pulumi/urn";
 import type { Context } from "./context";
 import { EngineEnded, Execution } from "./execution";
 import { refuseUnsafe } from "./refusals";
+import { outputsByUnit, servedFrom } from "./served";
 import { type Demand, type Verdict, verdictOn } from "./verdict";
 
 export interface Inquiry {
@@ -41,22 +50,6 @@ export interface Survey {
   steps: Map<string, EngineStep[]>;
   registrations: Map<string, Registration>;
   askedIfPreview: boolean;
-}
-
-export function servedFrom(state: State, generation: Generation): Served {
-  const { id, slot, seal } = generation;
-  const { unit = slot, member } = recordOf(state, slot) ?? {};
-  const results = marksOf(state, generation).results ?? {};
-  return {
-    id,
-    unit,
-    member,
-    outputs: seal?.outputs ?? null,
-    steps: seal?.steps ?? [],
-    memory: seal?.memory ?? {},
-    results,
-    onTrial: false,
-  };
 }
 
 /** `meanwhile` can use the program, fully loaded, before the preview ends. */
@@ -153,11 +146,11 @@ class Surveyor {
     for (;;) {
       const { units, builds } = await this.execution.idle();
       const closed = units.filter(({ name }) => !opened.has(name));
-      const ready = closed.filter((unit) => slotsIn(unit).every((slot) => own(builds, slot)?.phase === "ready"));
+      const ready = closed.filter((unit) => declaredSlots(unit).every((slot) => own(builds, slot)?.phase === "ready"));
       const stuck = closed[0];
       if (!stuck) return units;
       if (ready.length === 0) {
-        const waitsFor = slotsIn(stuck)
+        const waitsFor = declaredSlots(stuck)
           .map((slot) => own(builds, slot)?.waitsFor)
           .find(Boolean);
         throw new ChangeoverError(`${stuck.name} waits for ${waitsFor}, which never finishes.`, {
@@ -165,7 +158,7 @@ class Surveyor {
           where: stuck.where,
         });
       }
-      await Promise.all(ready.flatMap((unit) => slotsIn(unit).map((slot) => this.judge(unit, slot))));
+      await Promise.all(ready.flatMap((unit) => declaredSlots(unit).map((slot) => this.judge(unit, slot))));
       for (const unit of ready) {
         await this.open(unit);
         opened.add(unit.name);
@@ -197,7 +190,7 @@ class Surveyor {
 
   private async open(unit: Declared): Promise<void> {
     const { state } = this;
-    const slots = slotsIn(unit);
+    const slots = declaredSlots(unit);
     const verdicts = slots.flatMap((slot) => this.verdicts.get(slot) ?? []);
     const isLive = ({ compared }: Verdict): boolean =>
       compared !== undefined && compared === liveIn(state, compared.slot);
@@ -275,18 +268,4 @@ class Surveyor {
     const needed = reach([draft.sealUrn], (urn) => this.execution.relay.registrations.get(urn)?.needs ?? []);
     return [...new Set([...needed].flatMap((urn) => this.changing.get(urn) ?? []))];
   }
-}
-
-function slotsIn({ name, members }: Declared): string[] {
-  return (members ?? [undefined]).map((member) => slotOf(name, member));
-}
-
-/** What `candidates` shows for generations that the program does not build. */
-export function outputsByUnit(state: State, generations: Generation[]): Record<string, Json[]> {
-  const byUnit: Record<string, Json[]> = {};
-  for (const generation of generations.filter(({ seal }) => seal)) {
-    const { unit, outputs } = servedFrom(state, generation);
-    byUnit[unit] = [...(own(byUnit, unit) ?? []), outputs];
-  }
-  return byUnit;
 }

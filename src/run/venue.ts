@@ -14,7 +14,7 @@ import type { Context } from "./context";
 import type { Execution } from "./execution";
 import { checkUnchanged, type Guard } from "./guard";
 import type { Scope } from "./scope";
-import { outputsByUnit } from "./survey";
+import { outputsByUnit } from "./served";
 
 export interface Setting {
   context: Context;

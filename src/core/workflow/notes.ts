@@ -94,7 +94,7 @@ function reopened(script: Line[], call: number): Line[] {
   });
 }
 
-export function calledIn(lines: Line[], call: number): Called | undefined {
+function calledIn(lines: Line[], call: number): Called | undefined {
   return lines.find((line): line is Called => line.note === "called" && line.call === call);
 }
 

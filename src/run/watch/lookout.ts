@@ -12,7 +12,8 @@ import { Context } from "../context";
 import type { Execution } from "../execution";
 import { masked } from "../locked";
 import type { PreviewOptions } from "../options";
-import { servedFrom, survey } from "../survey";
+import { servedFrom } from "../served";
+import { survey } from "../survey";
 import { StackWorld } from "../world";
 
 /** After this long the program is loaded again, with fresh credentials. */

@@ -7,7 +7,7 @@ import { type CommandApi, type Playing, type Snapshot, types } from "../../progr
 import { ofType, Targets } from "../../pulumi/targets";
 import { EngineEnded, Execution } from "../execution";
 import { remarkIn } from "../faults";
-import { outputsByUnit, servedFrom } from "../survey";
+import { outputsByUnit, servedFrom } from "../served";
 import type { StackWorld } from "../world";
 
 export type Services = Pick<CommandApi, "note" | "plan" | "outputs">;
