@@ -51,7 +51,7 @@ const web = new Unit("web", {
     );
     const host = { host: vm.ipv4Address, user: "root", privateKey };
     const start = sh`
-      podman run --detach --restart always --publish 127.0.0.1:8080:8080 -- ${inputs.image}
+      podman run --detach --restart always --network host -- ${inputs.image}
       systemctl restart nginx
       until curl --silent --output /dev/null http://127.0.0.1:8080/; do sleep 1; done
     `;

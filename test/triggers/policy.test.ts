@@ -10,6 +10,7 @@ import {
   withSchedules,
 } from "../../src/core/watch/memory.js";
 import { begin, decide, end, requeued, tidied, wanted } from "../../src/core/watch/policy.js";
+import { roundOf } from "../../src/core/watch/round.js";
 import { folded, runsIn } from "../../src/run/history.js";
 
 const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
@@ -264,4 +265,36 @@ test("a refusal that repeats takes one place in the history", () => {
   const refusals = Array.from({ length: 30 }, (_, id) => run(`refusal ${id}`, "refused", ["edits wait"]));
   const kept = runsIn(folded([run("failure", "failed", []), ...refusals].flat()));
   expect(kept.map(({ id }) => id)).toEqual(["refusal 29", "failure"]);
+});
+
+describe("a poll", () => {
+  const generation = (number, createdAt) => ({
+    id: `web ${number}`,
+    slot: "web",
+    number,
+    birth: { createdAt },
+    seal: {},
+    uses: [],
+  });
+  const poll = (now, { unit = {}, ledger = {}, slot = {}, values = {} } = {}) => {
+    const web = { unit: "web", last: 2, live: 2, marks: { 1: { served: true, keepUntil: hour } }, ...slot };
+    const state = {
+      generations: [generation(1, -day), generation(2, 0)],
+      ledger: { slots: { web }, watched: { base: "v1" }, ...ledger },
+    };
+    return roundOf(state, [{ name: "web", maxAge: day, ...unit }], { values, errors: {}, checks: [] }, now);
+  };
+
+  test("finds what has moved, aged or expired", () => {
+    expect(poll(minute, { values: { base: "v1" } })).toMatchObject({ ...quiet, paused: undefined });
+    expect(poll(hour, { values: { base: "v2" } })).toMatchObject({ moved: ["base"], aged: [], expired: ["web 1"] });
+    expect(poll(day).aged).toEqual(["web 2"]);
+  });
+
+  test("leaves the next move to a person after a rollback, or a switch that stopped", () => {
+    const slot = { switching: { exposed: [] } };
+    expect(poll(0, { slot })).toMatchObject({ unfinished: true, paused: undefined });
+    expect(poll(0, { slot, unit: { onFailure: "stop" } }).paused).toContain("is not settled");
+    expect(poll(0, { ledger: { rolledBack: ["web"] } }).paused).toContain("a rollback of web");
+  });
 });
