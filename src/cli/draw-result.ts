@@ -59,7 +59,9 @@ export function drawResult(result: Result, colors: Colors): string[] {
   return [
     "",
     ...failures.filter(({ phase }) => phase !== "interrupted").flatMap((failure) => drawFailure(failure, colors)),
-    ...(serving.length > 0 || failures.length === 0 || status.units.length === 0 ? serving : ["Serving now", "  nothing"]),
+    ...(serving.length > 0 || failures.length === 0 || status.units.length === 0
+      ? serving
+      : ["Serving now", "  nothing"]),
     ...section(
       "Left running, and costing money",
       (generation) => !generation.serving && generation.resources.length > 0,
