@@ -23,6 +23,18 @@ module.exports = {
       to: { path: "^src/program/", pathNot: "^src/program/(action|files)\\.ts$" },
     },
     {
+      name: "recipes-use-the-public-interface",
+      severity: "error",
+      from: { path: "^src/recipes/([^/]+)/" },
+      to: { path: "^src/", pathNot: ["^src/index\\.ts$", "^src/recipes/$1/"] },
+    },
+    {
+      name: "nothing-imports-a-recipe",
+      severity: "error",
+      from: { pathNot: "^src/recipes/" },
+      to: { path: "^src/recipes/" },
+    },
+    {
       name: "no-cycles",
       severity: "error",
       from: {},

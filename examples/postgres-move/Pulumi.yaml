@@ -1,0 +1,3 @@
+name: postgres-move
+runtime: nodejs
+main: index.ts

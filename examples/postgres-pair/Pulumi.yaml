@@ -1,0 +1,3 @@
+name: postgres-pair
+runtime: nodejs
+main: index.ts

@@ -1,0 +1,2 @@
+export type { PostgresServer } from "./server";
+export { type PairUpgrade, upgradePair } from "./upgrade-pair";
