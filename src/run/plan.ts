@@ -68,7 +68,7 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
   return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
 }
 
-function warningsFor({ steps, registrations }: Survey): string[] {
+export function warningsFor({ steps, registrations }: Survey): string[] {
   const warnings = [...registrations.values()].flatMap(({ urn, managed, where, needs }) => {
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
     if (!managed) return [];
