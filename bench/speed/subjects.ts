@@ -98,6 +98,12 @@ export async function blueGreen(cloud) {
   let serverId = "";
   const colour = () => plainStack(cloud, async () => ({ id: new lab.Server("vm", { image: `v${release}` }).id }));
   const colours = [await colour(), await colour()];
+  // The SDK refuses to destroy a stack that has an inline program on a CLI before 3.181.
+  const withoutProgram = await Promise.all(
+    colours.map(({ workspace: { workDir } }) =>
+      LocalWorkspace.selectStack({ stackName: "dev", workDir }, { envVars: cloud.env }),
+    ),
+  );
   const router = await plainStack(cloud, async () => void new lab.FloatingIp("ip", { serverId }));
   serverId = (await colours[0].up()).outputs.id.value;
   await router.up();
@@ -106,7 +112,7 @@ export async function blueGreen(cloud) {
       release++;
       serverId = (await previewAndUp(colours[release % 2])).outputs.id.value;
       await previewAndUp(router);
-      await colours[(release + 1) % 2].destroy();
+      await withoutProgram[(release + 1) % 2].destroy();
     });
   return { change };
 }
