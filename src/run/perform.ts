@@ -84,22 +84,11 @@ export async function perform(
       inspect: (registration, facts) => {
         const { urn, needs } = registration;
         guard.check(registration);
-        const wanted = facts.skipped
-          ? pass.kind === "forward" || facts.implicit
-            ? [urn]
-            : []
-          : scope.targets?.has(urn)
-            ? needs.filter((need) => skipped.has(need))
-            : [];
         if (facts.skipped) skipped.add(urn);
-        if (wanted.length === 0) return;
-        extraTargets.push(
-          ...wanted.flatMap((each) =>
-            stored.checkpoint.resources.some((other) => chainOf(other.urn).startsWith(chainOf(each)))
-              ? [exactly(each)]
-              : [ofType(chainOf(each)), ofType(`${chainOf(each)}$**`)],
-          ),
-        );
+        const missed = facts.skipped && (pass.kind === "forward" || facts.implicit) ? [urn] : [];
+        if (scope.targets?.has(urn)) missed.push(...needs.filter((need) => skipped.has(need)));
+        if (missed.length === 0) return;
+        extraTargets.push(...missed.flatMap((each) => patternsFor(stored, each)));
         throw new Missed(`${labelOf(urn)} was not targeted.`);
       },
     });
@@ -115,9 +104,10 @@ export async function perform(
   const outcome = await direct(venue)
     .then(async (result) => {
       if (result.failures.length > 0 || result.again) return result;
-      const replacedNow = (urn: string): boolean =>
-        (relay.registrations.get(urn)?.id || undefined) !== undefined &&
-        relay.registrations.get(urn)?.id !== stored.checkpoint.get(urn)?.id;
+      const replacedNow = (urn: string): boolean => {
+        const id = relay.registrations.get(urn)?.id;
+        return Boolean(id) && id !== stored.checkpoint.get(urn)?.id;
+      };
       halted = venue.strays.length > 0 || scope.keepsOldCopy(replacedNow);
       if (!halted) await execution.during(relay.keeper?.keepRest() ?? Promise.resolve());
       return result;
@@ -148,6 +138,13 @@ export async function perform(
     .filter((urn) => !isProvider(urn) && !execution.steps.has(urn) && typeOf(urn) !== types.ledger);
   const swept = await operate(context, "destroy", unwanted, (event) => reportResource(context, event, subjectOf));
   return { failures: swept.map((fault) => failureOf(fault, subjectOf, false, true)) };
+}
+
+/** Targets a new resource: with all of its type and under it, unless that would take in something that is stored. */
+function patternsFor({ checkpoint }: Stored, urn: string): string[] {
+  const chain = chainOf(urn);
+  const isShared = checkpoint.resources.some((other) => chainOf(other.urn).startsWith(chain));
+  return isShared ? [exactly(urn)] : [ofType(chain), ofType(`${chain}$**`)];
 }
 
 function needsProgram({ pass, state }: Performance, scope: Scope): boolean {
