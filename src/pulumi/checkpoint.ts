@@ -1,7 +1,8 @@
 // A stack's stored resources, as `stack export` gives them, and the graph that they form.
 import type { Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
-import { pulumi, type Workspace } from "./cli";
+import { pulumi, type Workspace, withLazyCollector } from "./cli";
+import type { Passphrase } from "./passphrase";
 import { providerUrn } from "./urn";
 
 export interface StoredResource {
@@ -87,10 +88,21 @@ export class Checkpoint {
   }
 }
 
-export async function exportStack(workspace: Workspace, stack: string): Promise<Checkpoint> {
-  const { version, deployment } = JSON.parse(
-    await pulumi(workspace, ["stack", "export", "--stack", stack, "--show-secrets"]),
-  );
+interface Export {
+  version: number;
+  deployment?: { resources?: StoredResource[]; pending_operations?: PendingOperation[] };
+}
+
+/** With a `passphrase` that opens them, the secrets are decrypted here. Otherwise Pulumi does that. */
+export async function exportStack(
+  workspace: Workspace,
+  stack: string,
+  passphrase: Promise<Passphrase | undefined> | undefined,
+): Promise<Checkpoint> {
+  const read = async (...flags: string[]): Promise<Json> =>
+    JSON.parse(await pulumi(withLazyCollector(workspace), ["stack", "export", "--stack", stack, ...flags]));
+  const opened = passphrase && (await read().then(async (sealed) => (await passphrase)?.reveal(sealed)));
+  const { version, deployment } = (opened ?? (await read("--show-secrets"))) as unknown as Export;
   if (version > 4) {
     throw new ChangeoverError(`The stack's checkpoint has version ${version}, which this changeover does not know.`, {
       fix: "Upgrade: npm install changeover@latest",

@@ -42,6 +42,11 @@ function environmentFrom(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(theirs), PULUMI_SKIP_UPDATE_CHECK: "true", PULUMI_DEBUG_COMMANDS: "true" };
 }
 
+/** For a command that starts no plugin, which would inherit this. Collecting garbage is a third of the CLI's start. */
+export function withLazyCollector(workspace: Workspace): Workspace {
+  return { ...workspace, env: { GOGC: "off", GOMEMLIMIT: "256MiB", ...workspace.env } };
+}
+
 export function startPulumi(workspace: Workspace, args: string[], onEvent?: (event: EngineEvent) => void): Command {
   // An update writes to files, not pipes: if this process dies, a broken pipe must not kill it halfway through a write.
   const folder = onEvent && scratchFolder();

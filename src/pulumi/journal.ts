@@ -4,7 +4,7 @@ import { decode } from "../core/decode";
 import { ChangeoverError } from "../core/errors";
 import { encode } from "../core/records";
 import { exportStack } from "./checkpoint";
-import { errorFrom, PulumiError } from "./cli";
+import { errorFrom, PulumiError, withLazyCollector } from "./cli";
 import { secretOnWire } from "./secrets";
 import { isMissing, type Stack } from "./stack";
 import { recordIn } from "./stored";
@@ -35,7 +35,7 @@ async function explained(stack: Stack, error: unknown): Promise<unknown> {
 
 export async function readJournal(stack: Stack): Promise<Pages> {
   try {
-    const { resources } = await exportStack(stack.companion, stack.companionName);
+    const { resources } = await exportStack(stack.companion, stack.companionName, stack.passphrase());
     const pages = resources
       .filter(({ type }) => type === pageType)
       .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))
@@ -54,6 +54,7 @@ export async function readJournal(stack: Stack): Promise<Pages> {
 export class Journal {
   private writing: Promise<void> = Promise.resolve();
   private queued: unknown[] = [];
+  private timer: NodeJS.Timeout | undefined;
   private last = 0;
 
   private constructor(private readonly update: Update) {}
@@ -61,7 +62,7 @@ export class Journal {
   /** Takes the lock, or throws a PulumiError of kind "locked". */
   static async lock(stack: Stack): Promise<Journal> {
     const args = ["up", "--stack", stack.companionName, "--yes", "--skip-preview"];
-    const start = (): Promise<Update> => Update.start(stack.companion, { args, onEvent: () => {} });
+    const start = (): Promise<Update> => Update.start(withLazyCollector(stack.companion), { args, onEvent: () => {} });
     const update = await start().catch(async (error) => {
       if (!isMissing(error)) throw await explained(stack, error);
       await stack.ensure();
@@ -80,14 +81,21 @@ export class Journal {
     this.last = last;
   }
 
-  /** Resolves once the entry is stored. Entries that come while a write is under way share the next one. */
+  /** Resolves once the entry is stored, with all before it. Entries that come while a write is under way share the next one. */
   append(entry: unknown): Promise<void> {
-    if (this.queued.push(entry) === 1) this.writing = this.writing.then(() => this.write(false, this.queued.splice(0)));
-    return this.writing;
+    this.queued.push(entry);
+    return this.flush();
+  }
+
+  /** For an entry that nothing waits for. Each write costs a resource and a checkpoint, so it waits a moment for company. */
+  appendSoon(entry: unknown): void {
+    this.queued.push(entry);
+    this.timer ??= setTimeout(() => this.flush().catch(() => {}), 250);
   }
 
   /** Releases the lock. With `entries`, they replace all that the journal held. */
   async release(entries?: unknown[]): Promise<void> {
+    clearTimeout(this.timer);
     const folding = this.writing.then(() => entries && this.write(true, entries));
     await this.update.finish(
       await folding.then(
@@ -95,6 +103,15 @@ export class Journal {
         () => false,
       ),
     );
+  }
+
+  private flush(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.writing = this.writing.then(() =>
+      this.queued.length > 0 ? this.write(false, this.queued.splice(0)) : undefined,
+    );
+    return this.writing;
   }
 
   private async write(whole: boolean, entries: unknown[]): Promise<void> {

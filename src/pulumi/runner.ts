@@ -52,8 +52,7 @@ channel.handlers.start = (args, env, directive) => {
     return { units: [], builds: {}, ...link.snapshot?.(), error, askedIfPreview: sdk.askedIfPreview() };
   };
   Object.assign(process.env, env);
-  process.argv = [process.execPath, sdk.runner, ...args];
-  require(sdk.runner);
+  sdk.run(args);
 };
 
 channel.handlers.leave = () => {

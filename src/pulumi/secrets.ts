@@ -19,6 +19,16 @@ function mapMarked(value: Json, replace: (content: Json) => Json): Json {
   );
 }
 
+/** Turns each secret of an export from ciphertext into plaintext. A secret inside another is not encrypted twice. */
+export function revealed(value: Json, decrypt: (ciphertext: string) => string): Json {
+  if (Array.isArray(value)) return value.map((item) => revealed(item, decrypt));
+  if (!isRecord(value)) return value;
+  if (value[signatureKey] !== secretSignature || typeof value.ciphertext !== "string")
+    return mapValues(value, (item) => revealed(item, decrypt));
+  const content = revealed(JSON.parse(decrypt(value.ciphertext)), (inner) => inner);
+  return { [signatureKey]: secretSignature, plaintext: JSON.stringify(content) };
+}
+
 export function exportedToWire(value: Json): Json {
   return mapMarked(value, secretOnWire);
 }

@@ -4,58 +4,102 @@ import { createRequire, Module } from "node:module";
 import * as path from "node:path";
 
 export interface WarmSdk {
-  /** The file of the SDK's own runner. */
-  runner: string;
+  /** Hands over to the SDK's own runner. */
+  run(args: string[]): void;
   /** Whether the program has asked if this is a preview. If so, a preview does not show all that an update would do. */
   askedIfPreview(): boolean;
 }
 
-/**
- * Loads a module that exports only functions when the first of them is called. The SDK's closure serializer, which
- * only dynamic providers use, brings in a TypeScript compiler and most of npm: two thirds of the SDK's load time.
- */
-function defer(file: string): void {
-  const standIn = new Module(file);
-  const load = (): Record<string, (...args: unknown[]) => unknown> => {
-    if (require.cache[file] === standIn) delete require.cache[file];
-    return require(file);
-  };
-  const exports = new Proxy(
-    {},
-    {
-      get:
-        (_, name: string) =>
-        (...args: unknown[]) =>
-          load()[name]?.(...args),
-    },
-  );
-  require.cache[file] ??= Object.assign(standIn, { filename: file, loaded: true, exports });
+type Exports = Record<string, unknown>;
+
+/** Gives a module's export of this name, or a substitute. `load` loads the real module. */
+type StandIn = (name: string, load: () => Exports) => unknown;
+
+const onFirstUse: StandIn = (name, load) => load()[name];
+
+const onFirstCall: StandIn =
+  (name, load) =>
+  (...args: unknown[]) =>
+    Reflect.apply(load()[name] as () => unknown, undefined, args);
+
+/** What `act` loads gets stand-ins for these modules. Whatever asks for them later gets the real ones. */
+function withStandIns(from: NodeJS.Require, standIns: Record<string, StandIn>, act: () => void): void {
+  const withdrawals = Object.entries(standIns).map(([id, standIn]) => {
+    const file = resolved(from, id);
+    if (!file || require.cache[file]) return () => {};
+    const withdraw = (): void => void (require.cache[file] === module && delete require.cache[file]);
+    const load = (): Exports => {
+      withdraw();
+      return require(file);
+    };
+    const exports = new Proxy({}, { get: (_, name: string) => name === "__esModule" || standIn(name, load) });
+    const module = Object.assign(new Module(file), { filename: file, loaded: true, exports });
+    require.cache[file] = module;
+    return withdraw;
+  });
+  try {
+    act();
+  } finally {
+    for (const withdraw of withdrawals) withdraw();
+  }
 }
+
+/** Another SDK may have other parts. */
+function resolved(from: NodeJS.Require, id: string): string | undefined {
+  try {
+    return from.resolve(id);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Together, these are most of the SDK's load time. */
+const seldomUsed: Record<string, StandIn> = {
+  // The closure serializer serves only dynamic providers, and brings in a TypeScript compiler and most of npm.
+  "../../runtime/closure/serializeClosure": onFirstCall,
+  "../../runtime/closure/codePaths": onFirstCall,
+  ...Object.fromEntries(
+    ["resources", "sdk-trace-base", "sdk-trace-node", "exporter-zipkin", "instrumentation", "instrumentation-grpc"].map(
+      (name) => [`@opentelemetry/${name}`, onFirstUse],
+    ),
+  ),
+};
+
+/** The runner would attach a debugger, which slows all that follows. The closure serializer attaches it when it needs it. */
+const noDebugger: Record<string, StandIn> = {
+  "../../runtime/closure/v8Hooks": (name, load) => (name === "isInitializedAsync" ? async () => {} : load()[name]),
+};
 
 /** The SDK reads its settings at its first use, not when it loads, so it can load before they are known. */
 export function loadSdk(): WarmSdk {
   const fromProgram = createRequire(path.resolve("index.js"));
   const runner = fromProgram.resolve("@pulumi/pulumi/cmd/run");
+  const fromRunner = createRequire(runner);
   // The SDK's runner installs a source map library that cannot see tsx's maps. Node's own support can.
   const { prepareStackTrace } = Error;
-  try {
-    createRequire(runner)("source-map-support/register");
-    fromProgram("@pulumi/pulumi/cmd/run/tracing");
-    for (const part of ["serializeClosure", "codePaths"])
-      defer(fromProgram.resolve(`@pulumi/pulumi/runtime/closure/${part}`));
-  } catch {
-    // Another SDK has other parts, and loads them itself.
-  }
+  withStandIns(fromRunner, seldomUsed, () => {
+    for (const id of ["source-map-support/register", "./tracing", "../.."])
+      if (resolved(fromRunner, id)) fromRunner(id);
+  });
   Error.prepareStackTrace = prepareStackTrace;
+  // The library's index joins the pass, so it must wait. Its parts need not.
+  if (resolved(fromProgram, "changeover") === require.resolve(".."))
+    for (const part of ["actions", "program/fleet", "program/unit", "program/workflow", "watch"]) require(`../${part}`);
 
-  const { runtime } = fromProgram("@pulumi/pulumi");
+  const { runtime, log } = fromProgram("@pulumi/pulumi");
+  // The SDK sends the engine several debug messages for each resource, one call after another, and nothing shows them.
+  Reflect.set(log, "debug", async () => {});
   const { isDryRun } = runtime;
   let asked = false;
   const watching = Reflect.set(runtime, "isDryRun", () => {
     asked = true;
     return isDryRun();
   });
-  return { runner, askedIfPreview: () => asked || !watching };
+  const run = (args: string[]): void => {
+    process.argv = [process.execPath, runner, ...args];
+    withStandIns(fromRunner, noDebugger, () => require(runner));
+  };
+  return { run, askedIfPreview: () => asked || !watching };
 }
 
 /** tsx loads TypeScript without checking types. Its hook for ES modules starts a thread, so it waits until it is needed. */

@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
 import * as path from "node:path";
 import type { Json } from "../core/data";
+import { ChangeoverError } from "../core/errors";
 import { Redactor } from "../core/redact";
-import { checkInstalled, Program } from "../pulumi/program";
 import { pulumiHome, Stack } from "../pulumi/stack";
 import { watchBackend } from "./backend-watch";
 import type { Event, EventBody } from "./events";
+import { HeadStart } from "./head-start";
 import type { RunOptions } from "./options";
 
 /** The fields that can hold what a program, a server or a provider said. */
@@ -24,17 +25,19 @@ export class Context {
   watched: Record<string, Json> = {};
   /** Runs an operation on the stack. A run that holds the lock makes it take over what a dead run left locked. */
   unlocked: <T>(operation: () => Promise<T>) => Promise<T> = (operation) => operation();
-  private spare: Program | undefined;
+  readonly ahead: HeadStart;
   private readonly said = new Set<string>();
 
   private constructor(
     readonly stack: Stack,
     readonly options: RunOptions,
   ) {
+    this.ahead = new HeadStart(stack);
     if (options.onEvent) this.listeners.push(options.onEvent);
     this.mask([stack.workspace.env.PULUMI_CONFIG_PASSPHRASE ?? ""].filter((phrase) => phrase.length >= 12));
   }
 
+  /** Secrets are masked in an error on its way out. */
   static async use<T>(options: RunOptions, act: (context: Context) => Promise<T>): Promise<T> {
     const stack = await Stack.find(
       options.cwd ?? ".",
@@ -45,10 +48,16 @@ export class Context {
     const context = new Context(stack, options);
     const unwatch = watchBackend(context);
     try {
+      // This is slow, and runs on another thread while the command loads the rest of its code.
+      void stack.passphrase();
       return await act(context);
+    } catch (error) {
+      if (!ChangeoverError.is(error)) throw error;
+      const { message, fix } = context.redact({ message: error.message, fix: error.fix });
+      throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });
     } finally {
       unwatch();
-      await context.spare?.kill();
+      await context.ahead.close();
       stack.close();
     }
   }
@@ -71,19 +80,6 @@ export class Context {
       ...(configFile ? ["--config-file", this.stack.configFile] : []),
       ...(parallel ? ["--parallel", String(parallel)] : []),
     ];
-  }
-
-  /** Starts a process for the next pass ahead of time. It loads the SDK, and not yet the program. */
-  warmUp(): Program {
-    checkInstalled(this.stack.project);
-    this.spare ??= new Program(this.stack.project, this.stack.workspace.env);
-    return this.spare;
-  }
-
-  takeProgram(): Program {
-    const program = this.warmUp();
-    this.spare = undefined;
-    return program;
   }
 
   /** Returns those that are new. */

@@ -1,10 +1,10 @@
-import { converge } from "../core/converge";
+import { converge, type Ending } from "../core/converge";
 import { mapValues } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { liveIn, recordOf, stateOf } from "../core/state";
 import { pulumi } from "../pulumi/cli";
 import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
-import { Context } from "./context";
+import type { Context } from "./context";
 import type { Plan, Result } from "./events";
 import { Interrupted } from "./execution";
 import { leaksIn, leakWarning } from "./leaks";
@@ -52,38 +52,38 @@ function planFor({ context, stored }: StackWorld): Plan {
   };
 }
 
-export async function destroy(options: DestroyOptions): Promise<Result> {
-  const result = await locked(options, "destroy", async (world) => {
-    const { context } = world;
-    if (options.refresh) await world.refreshOnly(undefined);
-    const state = await world.read();
-    const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
-    if (!(await approved(world, planFor(world)))) return undefined;
-    await world.record({
-      kind: "counters",
-      slots: mapValues(state.ledger.slots, ({ unit, member, last }) => ({ unit, member, last, marks: {} })),
-    });
-    const retired = await converge(world, { kind: "destroy", skipRetire }, { state, doubt: false });
-    if (retired.failures.length > 0) return retired;
-
-    await world.record({ kind: "pass", run: context.runId, purpose: "destroy" });
-    const subjectOf = subjectsIn(state);
-    const faults = await operate(context, "destroy", undefined, (event) =>
-      reportResource(context, event, subjectOf),
-    ).catch((error) => {
-      if (!options.signal?.aborted) throw error;
-      return undefined;
-    });
-    const failures = faults?.map((fault) => failureOf(fault, subjectOf, false, true)) ?? [
-      failureFrom(new Interrupted()),
-    ];
-    return { state: await world.read(), failures, stranded: false };
+async function takeDown(world: StackWorld): Promise<Ending | undefined> {
+  const { context } = world;
+  const { options } = context;
+  if (options.refresh) await world.refreshOnly(undefined);
+  const state = await world.read();
+  const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  if (!(await approved(world, planFor(world)))) return undefined;
+  await world.record({
+    kind: "counters",
+    slots: mapValues(state.ledger.slots, ({ unit, member, last }) => ({ unit, member, last, marks: {} })),
   });
-  if (options.remove && result.outcome === "done") {
-    await Context.use(options, async ({ stack }) => {
-      await pulumi(stack.companion, ["stack", "rm", "--stack", stack.companionName, "--yes", "--force"]);
-      await pulumi(stack.workspace, ["stack", "rm", "--stack", stack.name, "--yes"]);
-    });
+  const retired = await converge(world, { kind: "destroy", skipRetire }, { state, doubt: false });
+  if (retired.failures.length > 0) return retired;
+
+  await world.record({ kind: "pass", run: context.runId, purpose: "destroy" });
+  const subjectOf = subjectsIn(state);
+  const faults = await operate(context, "destroy", undefined, (event) =>
+    reportResource(context, event, subjectOf),
+  ).catch((error) => {
+    if (!options.signal?.aborted) throw error;
+    return undefined;
+  });
+  const failures = faults?.map((fault) => failureOf(fault, subjectOf, false, true)) ?? [failureFrom(new Interrupted())];
+  return { state: await world.read(), failures, stranded: false };
+}
+
+export async function destroy(context: Context, remove: boolean | undefined): Promise<Result> {
+  const { stack } = context;
+  const result = await locked(context, "destroy", takeDown);
+  if (remove && result.outcome === "done") {
+    await pulumi(stack.companion, ["stack", "rm", "--stack", stack.companionName, "--yes", "--force"]);
+    await pulumi(stack.workspace, ["stack", "rm", "--stack", stack.name, "--yes"]);
   }
   return result;
 }

@@ -12,7 +12,7 @@ import { Relay, type RelayHooks } from "../pulumi/relay";
 import { configSecrets, runnerCall } from "../pulumi/sdk";
 import type { Stored } from "../pulumi/stored";
 import type { Targets } from "../pulumi/targets";
-import { Update } from "../pulumi/update";
+import type { Update } from "../pulumi/update";
 import type { Context } from "./context";
 import { type EngineFault, Faults, remarkIn } from "./faults";
 
@@ -38,6 +38,14 @@ const patience = 60;
 const stillRunning =
   "The program has not talked to Pulumi or run a step for a minute, and is not finished. Gates open when it is, " +
   "so look for a timer, server or connection that it or one of its actions left open.";
+
+export function argumentsFor(context: Context, { preview, targets }: Pick<Setup, "preview" | "targets">): string[] {
+  const { message } = context.options;
+  const command = preview
+    ? ["preview"]
+    : ["up", "--yes", "--skip-preview", ...(message ? [`--message=${message}`] : [])];
+  return [...command, "--refresh=false", ...context.flags, ...(targets?.args ?? [])];
+}
 
 export class Execution {
   /** By URN, in the order of the engine's events. */
@@ -164,19 +172,14 @@ export class Execution {
 
   private async begin({ checkpoint }: Stored): Promise<void> {
     const { context, setup } = this;
-    const { project, workspace } = context.stack;
-    const { message, signal } = context.options;
+    const { project } = context.stack;
+    const { signal } = context.options;
     // The program's process starts beside the CLI, and is told what to do once the engine asks.
-    const program = setup.runsProgram ? context.takeProgram() : undefined;
+    const program = setup.runsProgram ? context.ahead.takeProgram() : undefined;
     this.program = program;
-    const command = setup.preview
-      ? ["preview"]
-      : ["up", "--yes", "--skip-preview", ...(message ? [`--message=${message}`] : [])];
-    const args = [...command, "--refresh=false", ...context.flags, ...(setup.targets?.args ?? [])];
+    const args = argumentsFor(context, setup);
     try {
-      this.update = await context.unlocked(() =>
-        Update.start(workspace, { args, onEvent: (event) => this.hear(event) }),
-      );
+      this.update = await context.unlocked(() => context.ahead.update({ args, onEvent: (event) => this.hear(event) }));
     } catch (error) {
       await program?.kill();
       throw error;

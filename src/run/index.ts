@@ -1,4 +1,5 @@
 // The operations, as library functions. Each loads its code when it is called, so that a program does not pay for it.
+import type { Context } from "./context";
 import type { DestroyOptions } from "./destroy";
 import type { Plan, Result, Status } from "./events";
 import type { RunRecord } from "./history";
@@ -30,14 +31,18 @@ export type { PreviewOptions, RunOptions, StackOptions } from "./options";
 export type { WatchOptions, WebhookOptions } from "./watch/options";
 export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
+async function onStack<T>(options: RunOptions, act: (context: Context) => Promise<T>): Promise<T> {
+  return (await import("./context.js")).Context.use(options, act);
+}
+
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
-  return (await import("./up.js")).preview(options);
+  return onStack(options, async (context) => (await import("./up.js")).preview(context));
 }
 
 /** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */
 export async function up(options: RunOptions = {}): Promise<Result> {
-  return (await import("./up.js")).up(options);
+  return onStack(options, async (context) => (await import("./up.js")).up(context));
 }
 
 /** Like `up`, with a new generation for these units or members even if nothing changed. */
@@ -47,32 +52,34 @@ export function replace(units: string | string[], options: RunOptions = {}): Pro
 
 /** Returns the readers of these units or members to the generation that `keepPrevious` kept. */
 export async function rollback(units: string | string[], options: RunOptions = {}): Promise<Result> {
-  return (await import("./rollback.js")).rollback([units].flat(), options);
+  return onStack(options, async (context) => (await import("./rollback.js")).rollback(context, [units].flat()));
 }
 
 /** Retires every generation, then deletes all that the stack has. */
 export async function destroy(options: DestroyOptions = {}): Promise<Result> {
-  return (await import("./destroy.js")).destroy(options);
+  return onStack(options, async (context) => (await import("./destroy.js")).destroy(context, options.remove));
 }
 
 /** Starts a workflow. `options.approve` is asked about each plan that it applies, and never answers `wf.approve`. */
 export async function run(workflow: string, options: WorkflowRunOptions = {}): Promise<Result> {
-  return (await import("./workflow/index.js")).run(workflow, options);
+  return onStack(options, async (context) =>
+    (await import("./workflow/index.js")).run(context, workflow, options.args),
+  );
 }
 
 /** Goes on with the unfinished workflow. */
 export async function resume(options: ResumeOptions = {}): Promise<Result> {
-  return (await import("./workflow/index.js")).resume(options);
+  return onStack(options, async (context) => (await import("./workflow/index.js")).resume(context, options.assume));
 }
 
 /** Gives the approval that the unfinished workflow waits for, and goes on with it. */
 export async function approve(options: ApproveOptions = {}): Promise<Result> {
-  return (await import("./workflow/index.js")).approve(options);
+  return onStack(options, async (context) => (await import("./workflow/index.js")).approve(context, options.name));
 }
 
 /** Undoes the unfinished workflow by running its handlers. */
 export async function abort(options: AbortOptions = {}): Promise<Result> {
-  return (await import("./workflow/index.js")).abort(options);
+  return onStack(options, async (context) => (await import("./workflow/index.js")).abort(context, options));
 }
 
 /** What `changeover watch` does: polls, and acts on triggers, schedules and webhooks. It resolves once `signal` has stopped it. */
@@ -81,17 +88,17 @@ export async function keepWatch(options: WatchOptions = {}): Promise<void> {
 }
 
 export async function status(options: StackOptions = {}): Promise<Status> {
-  return (await import("./inspect.js")).status(options);
+  return onStack(options, async (context) => (await import("./inspect.js")).status(context));
 }
 
 /** The recent runs, newest first. */
 export async function history(options: StackOptions = {}): Promise<RunRecord[]> {
-  return (await import("./inspect.js")).history(options);
+  return onStack(options, async (context) => (await import("./inspect.js")).history(context));
 }
 
 /** Removes the locks of a run that died on another machine. Returns false if that was declined. */
-export async function unlock(options: UnlockOptions = {}): Promise<boolean> {
-  return (await import("./inspect.js")).unlock(options);
+export async function unlock({ approve, ...options }: UnlockOptions = {}): Promise<boolean> {
+  return onStack(options, async (context) => (await import("./inspect.js")).unlock(context, approve));
 }
 
 /** Writes a working project into a folder. */

@@ -3,7 +3,7 @@ import { ChangeoverError } from "../core/errors";
 import { readJournal } from "../pulumi/journal";
 import { fateOf } from "../pulumi/owner";
 import { Stored } from "../pulumi/stored";
-import { Context } from "./context";
+import type { Context } from "./context";
 import type { Status } from "./events";
 import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "./history";
 import { cancel, cancelRunLock } from "./lock";
@@ -18,16 +18,14 @@ async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
   return [new Stored(await checkpoint, {}), entriesFrom((await journal).entries)];
 }
 
-export function status(options: StackOptions): Promise<Status> {
-  return Context.use(options, async (context) => {
-    const [stored, entries] = await readBoth(context);
-    const run = unfinishedIn(entries);
-    return { ...statusOf(context.stack.name, stored, run), workflow: workflowStatus(entries, run) };
-  });
+export async function status(context: Context): Promise<Status> {
+  const [stored, entries] = await readBoth(context);
+  const run = unfinishedIn(entries);
+  return { ...statusOf(context.stack.name, stored, run), workflow: workflowStatus(entries, run) };
 }
 
-export function history(options: StackOptions): Promise<RunRecord[]> {
-  return Context.use(options, async (context) => runsIn((await readBoth(context))[1]));
+export async function history(context: Context): Promise<RunRecord[]> {
+  return runsIn((await readBoth(context))[1]);
 }
 
 export interface UnlockOptions extends StackOptions {
@@ -35,24 +33,21 @@ export interface UnlockOptions extends StackOptions {
   approve?: ((holder: Status["unfinished"]) => boolean | Promise<boolean>) | undefined;
 }
 
-export function unlock({ approve, ...options }: UnlockOptions): Promise<boolean> {
-  return Context.use(options, async (context) => {
-    const { stack } = context;
-    const run = unfinishedIn(entriesFrom((await readJournal(stack)).entries));
-    if (run && fateOf(run.owner) === "alive") {
-      throw new ChangeoverError(
-        `The run that holds stack ${stack.name} is alive on this machine (pid ${run.owner.pid}), and unlocking would not stop it.`,
-        {
-          fix: `Wait for it, or stop it with: kill ${run.owner.pid}`,
-          exitCode: 3,
-        },
-      );
-    }
-    if (approve && !(await approve(run && holderOf(run)))) return false;
-    await cancel(stack, stack.name);
-    await cancelRunLock(stack);
-    // Names a stack that does not exist.
-    await stack.export();
-    return true;
-  });
+export async function unlock({ stack }: Context, approve: UnlockOptions["approve"]): Promise<boolean> {
+  const run = unfinishedIn(entriesFrom((await readJournal(stack)).entries));
+  if (run && fateOf(run.owner) === "alive") {
+    throw new ChangeoverError(
+      `The run that holds stack ${stack.name} is alive on this machine (pid ${run.owner.pid}), and unlocking would not stop it.`,
+      {
+        fix: `Wait for it, or stop it with: kill ${run.owner.pid}`,
+        exitCode: 3,
+      },
+    );
+  }
+  if (approve && !(await approve(run && holderOf(run)))) return false;
+  await cancel(stack, stack.name);
+  await cancelRunLock(stack);
+  // Names a stack that does not exist.
+  await stack.export();
+  return true;
 }

@@ -2,103 +2,97 @@
 import { readdirSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import type { Ending } from "../core/converge";
-import { ChangeoverError, messageOf } from "../core/errors";
+import { messageOf } from "../core/errors";
 import { checkVersion } from "../pulumi/cli";
 import { readJournal } from "../pulumi/journal";
 import { thisProcess } from "../pulumi/owner";
-import { Context } from "./context";
+import type { Context } from "./context";
 import type { Result } from "./events";
 import { type Entry, entriesFrom, entryFor, folded, ofKind, unfinishedIn } from "./history";
 import { lockRun, takingOver } from "./lock";
-import type { RunOptions } from "./options";
 import { resultOf } from "./result";
+import { anticipateSurvey } from "./survey";
 import { refuseOverWorkflow } from "./workflow/journal";
 import { StackWorld } from "./world";
 
-/** Masks secrets in an error on its way out of the library. */
-export function masked(context: Context, error: unknown): unknown {
-  if (!ChangeoverError.is(error)) return error;
-  const { message, fix, where, exitCode } = error;
-  const safe = context.redact({ message, fix });
-  return new ChangeoverError(safe.message, { fix: safe.fix, where, exitCode });
-}
-
 export interface Frame {
   /** The command may run while a workflow is unfinished. */
-  overWorkflow: boolean;
-  conclude: typeof resultOf;
+  overWorkflow?: boolean;
+  /** What it will need first, which then starts early. A survey needs the program too. */
+  needs?: "program" | "survey";
+  conclude?: typeof resultOf;
 }
 
 /** `act` returns how the run ended, or nothing if its plan was declined. */
-export function locked(
-  options: RunOptions,
+export async function locked(
+  context: Context,
   command: string,
   act: (world: StackWorld) => Promise<Ending | undefined>,
-  { overWorkflow, conclude }: Frame = { overWorkflow: false, conclude: resultOf },
+  { overWorkflow, needs, conclude = resultOf }: Frame = {},
 ): Promise<Result> {
-  return Context.use(options, async (context) => {
-    const { stack, runId: run } = context;
-    context.emit({ type: "activity", text: "Taking the lock" });
-    if (!command.startsWith("destroy")) context.warmUp();
-    const checking = checkVersion(stack.workspace, context.home);
-    checking.catch(() => {});
-    const journal = await lockRun(context).finally(() => checking);
-    let entries: Entry[] | undefined;
-    try {
-      const first = stack.ensure();
-      first.catch(() => {});
-      const pages = await readJournal(stack).catch(async (error) => {
-        await first;
-        throw error;
-      });
-      journal.continueAfter(pages);
-      const all = entriesFrom(pages.entries);
-      context.unlocked = takingOver(context, unfinishedIn(all));
-      const record = (entry: Entry): Promise<void> => {
-        all.push(entry);
-        return journal.append(entry);
-      };
-      entries = all;
-      await record({
-        kind: "started",
-        run,
-        at: context.startedAt,
-        command,
-        message: options.message,
-        owner: thisProcess(),
-        lockPid: journal.pid,
-      });
-      context.listeners.push((event) => {
-        const entry = entryFor(run, event);
-        if (entry) record(entry).catch(() => {});
-      });
-      if (!overWorkflow) refuseOverWorkflow(stack.name, all);
-      const world = new StackWorld(context, all, record, first);
-      const ending = await act(world);
-      const result = context.redact(conclude(world, command, ending));
-      const errors = result.failures.map(({ subject, step, message }) =>
-        [subject, step, message].filter(Boolean).join(": "),
-      );
-      all.push({ kind: "ended", run, at: Date.now(), outcome: result.outcome, errors });
-      context.emit({ type: "result", result });
-      return result;
-    } catch (thrown) {
-      const error = masked(context, thrown);
-      const began = ofKind(entries ?? [], "pass").some((entry) => entry.run === run);
-      entries?.push({
-        kind: "ended",
-        run,
-        at: Date.now(),
-        outcome: began ? "failed" : "refused",
-        errors: [messageOf(error)],
-      });
+  const { stack, options, runId: run } = context;
+  context.emit({ type: "activity", text: "Taking the lock" });
+  if (needs) context.ahead.startProgram();
+  const checking = checkVersion(stack.workspace, context.home);
+  checking.catch(() => {});
+  const journal = await lockRun(context).finally(() => checking);
+  let entries: Entry[] | undefined;
+  try {
+    if (needs === "survey") anticipateSurvey(context);
+    const first = stack.ensure();
+    first.catch(() => {});
+    const pages = await readJournal(stack).catch(async (error) => {
+      await first;
       throw error;
-    } finally {
-      const kept = entries && folded(entries);
-      await journal.release(kept);
-      if (kept) pruneLogs(context, kept);
-    }
-  });
+    });
+    journal.continueAfter(pages);
+    const all = entriesFrom(pages.entries);
+    context.unlocked = takingOver(context, unfinishedIn(all));
+    const record = (entry: Entry): Promise<void> => {
+      all.push(entry);
+      return journal.append(entry);
+    };
+    entries = all;
+    await record({
+      kind: "started",
+      run,
+      at: context.startedAt,
+      command,
+      message: options.message,
+      owner: thisProcess(),
+      lockPid: journal.pid,
+    });
+    context.listeners.push((event) => {
+      const entry = entryFor(run, event);
+      if (!entry) return;
+      all.push(entry);
+      journal.appendSoon(entry);
+    });
+    if (!overWorkflow) refuseOverWorkflow(stack.name, all);
+    const world = new StackWorld(context, all, record, first);
+    const ending = await act(world);
+    const result = context.redact(conclude(world, command, ending));
+    const errors = result.failures.map(({ subject, step, message }) =>
+      [subject, step, message].filter(Boolean).join(": "),
+    );
+    all.push({ kind: "ended", run, at: Date.now(), outcome: result.outcome, errors });
+    context.emit({ type: "result", result });
+    return result;
+  } catch (error) {
+    const began = ofKind(entries ?? [], "pass").some((entry) => entry.run === run);
+    entries?.push({
+      kind: "ended",
+      run,
+      at: Date.now(),
+      outcome: began ? "failed" : "refused",
+      errors: [context.redactor.redact(messageOf(error))],
+    });
+    throw error;
+  } finally {
+    const kept = entries && folded(entries);
+    await journal.release(kept);
+    if (kept) pruneLogs(context, kept);
+  }
 }
 
 /** Full logs stay for as long as their run is in the history. */

@@ -98,7 +98,7 @@ export async function perform(
   }
 
   const { relay } = execution;
-  if (pass.kind === "forward" && performance.moreToCome) context.warmUp();
+  if (pass.kind === "forward" && performance.moreToCome) context.ahead.startProgram();
   const venue = new PulumiVenue({ context, execution, stored, state, pass, scope, guard, planned: survey?.steps });
   let halted = false;
   const outcome = await direct(venue)

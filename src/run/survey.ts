@@ -1,4 +1,5 @@
 // A survey previews the program with each unit built as a generation that it already has, to learn what must change.
+import { existsSync } from "node:fs";
 import { type Json, own, unknownValue } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { abridge } from "../core/explain";
@@ -21,7 +22,7 @@ import type { Registration } from "../pulumi/registration";
 import type { Stored } from "../pulumi/stored";
 import { isBookkeeping, labelOf } from "../pulumi/urn";
 import type { Context } from "./context";
-import { EngineEnded, Execution } from "./execution";
+import { argumentsFor, EngineEnded, Execution } from "./execution";
 import { refuseUnsafe } from "./refusals";
 import { outputsByUnit, servedFrom } from "./served";
 import { type Demand, type Verdict, verdictOn } from "./verdict";
@@ -52,6 +53,12 @@ export interface Survey {
   askedIfPreview: boolean;
 }
 
+/** Starts the CLI for the next survey while the stack is still being read. A stack with no file may be about to be made. */
+export function anticipateSurvey(context: Context): void {
+  context.ahead.startProgram();
+  if (existsSync(context.stack.configFile)) context.ahead.startPreview(argumentsFor(context, { preview: true }));
+}
+
 /** `meanwhile` can use the program, fully loaded, before the preview ends. */
 export async function survey(
   context: Context,
@@ -67,7 +74,8 @@ export async function survey(
       runsProgram: true,
       // At the first sign of a change, the pass that will make it can get ready.
       onEvent: ({ resourcePreEvent: event }) => {
-        if (inquiry.probes && event && ["create", "update", "replace"].includes(event.metadata.op)) context.warmUp();
+        if (inquiry.probes && event && ["create", "update", "replace"].includes(event.metadata.op))
+          context.ahead.startProgram();
       },
     });
     const outcome = await new Surveyor(execution, stored, state, inquiry, choices)

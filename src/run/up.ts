@@ -2,13 +2,12 @@ import { converge, type Ending, recover, type Start } from "../core/converge";
 import type { State } from "../core/state";
 import { checkVersion } from "../pulumi/cli";
 import { readJournal } from "../pulumi/journal";
-import { Context } from "./context";
+import type { Context } from "./context";
 import type { Plan, Result } from "./events";
 import { entriesFrom, ofKind } from "./history";
-import { locked, masked } from "./locked";
-import type { PreviewOptions, RunOptions } from "./options";
+import { locked } from "./locked";
 import { isQuiet } from "./quiet";
-import type { Inquiry } from "./survey";
+import { anticipateSurvey, type Inquiry } from "./survey";
 import { refuseAfterRollback } from "./triggered";
 import type { Demand } from "./verdict";
 import { type Proposal, StackWorld } from "./world";
@@ -64,35 +63,26 @@ export async function apply(world: StackWorld, proposal: Proposal, { doubt }: St
 }
 
 /** `adjust` is the watcher's say in what is asked, once the lock is held. */
-export function up(
-  options: RunOptions,
-  adjust?: (context: Context, state: State, inquiry: Inquiry) => Inquiry,
-): Promise<Result> {
-  const { replace = [], onlyTriggered } = options;
+export function up(context: Context, adjust?: (state: State, inquiry: Inquiry) => Inquiry): Promise<Result> {
+  const { replace = [], onlyTriggered, refresh } = context.options;
   const command = replace.length > 0 ? `replace ${replace.join(" ")}` : onlyTriggered ? "up --only-triggered" : "up";
-  return locked(options, command, async (world) => {
+  const act = async (world: StackWorld): Promise<Ending | undefined> => {
     const start = await startOf(world);
     const inquiry = inquiryFor(world, start.state, true);
-    const adjusted = adjust?.(world.context, start.state, inquiry) ?? inquiry;
-    return apply(world, await world.propose(start.state, adjusted), start);
-  });
+    return apply(world, await world.propose(start.state, adjust?.(start.state, inquiry) ?? inquiry), start);
+  };
+  return locked(context, command, act, { needs: refresh ? "program" : "survey" });
 }
 
-export function preview(options: PreviewOptions): Promise<Plan> {
-  return Context.use(options, async (context) => {
-    const { stack } = context;
-    context.warmUp();
-    const [first, journal] = [stack.ensure(), readJournal(stack)];
-    await Promise.allSettled([first, journal]);
-    await Promise.all([checkVersion(stack.workspace, context.home), first]);
-    const world = new StackWorld(context, entriesFrom((await journal).entries), async () => {}, first);
-    try {
-      const state = await world.read();
-      const { plan } = await world.propose(state, inquiryFor(world, state, false));
-      context.emit({ type: "plan", plan });
-      return plan;
-    } catch (error) {
-      throw masked(context, error);
-    }
-  });
+export async function preview(context: Context): Promise<Plan> {
+  const { stack } = context;
+  anticipateSurvey(context);
+  const [first, journal] = [stack.ensure(), readJournal(stack)];
+  await Promise.allSettled([first, journal]);
+  await Promise.all([checkVersion(stack.workspace, context.home), first]);
+  const world = new StackWorld(context, entriesFrom((await journal).entries), async () => {}, first);
+  const state = await world.read();
+  const { plan } = await world.propose(state, inquiryFor(world, state, false));
+  context.emit({ type: "plan", plan });
+  return plan;
 }

@@ -3,6 +3,7 @@ import { lastGood } from "../../core/basis";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import { slotOf } from "../../core/state";
 import type { Outcome, Work } from "../../core/watch/policy";
+import { Context } from "../context";
 import type { Event, Result } from "../events";
 import { status } from "../inspect";
 import type { RunOptions } from "../options";
@@ -26,20 +27,20 @@ const endings: Record<Result["outcome"], Outcome["ending"]> = {
   halted: "stuck",
 };
 
-async function start(work: Work, options: RunOptions): Promise<Result> {
+async function start(context: Context, work: Work): Promise<Result> {
   if (work.kind === "job") {
     const { task, resumes } = work.job;
     if (task.command === "run") {
-      const begun = resumes && (await status(options)).workflow?.name === task.workflow;
-      return begun ? resume(options) : run(task.workflow, { ...options, args: task.args });
+      const begun = resumes && (await status(context)).workflow?.name === task.workflow;
+      return begun ? resume(context) : run(context, task.workflow, task.args);
     }
-    return up({ ...options, onlyTriggered: task.onlyTriggered }, (context, state, inquiry) => {
+    return up(context, (state, inquiry) => {
       refuseAfterRollback(context, state);
       return inquiry;
     });
   }
   // Each run has one cause, so that a broken release or a registry that is down keeps no server from being healed.
-  return up({ ...options, onlyTriggered: true }, (context, state, inquiry) => {
+  return up(context, (state, inquiry) => {
     if (work.kind !== "moved") Object.assign(context.watched, lastGood(state.ledger));
     return { ...inquiry, ageless: work.kind !== "upkeep", suspects: work.kind === "heal" ? [work.suspect] : [] };
   });
@@ -62,8 +63,10 @@ export async function act(work: Work, options: RunOptions): Promise<Report> {
     built ||= event.type === "generation" && (event.state === "building" || event.state === "updating");
     options.onEvent?.(event);
   };
+  const onlyTriggered = work.kind !== "job" || (work.job.task.command === "up" && work.job.task.onlyTriggered);
+  const settings = { ...options, onEvent, onlyTriggered, message: `watch: ${work.why}` };
   try {
-    const result = await start(work, { ...options, onEvent, message: `watch: ${work.why}` });
+    const result = await Context.use(settings, (context) => start(context, work));
     return { ending: endings[result.outcome], built, text: textOf(result) };
   } catch (error) {
     const known = ChangeoverError.is(error) ? error : undefined;

@@ -10,10 +10,9 @@ import { liveIn, type State, slotsOf } from "../../core/state";
 import { type Check, type Round, roundOf } from "../../core/watch/round";
 import { Context } from "../context";
 import type { Execution } from "../execution";
-import { masked } from "../locked";
 import type { PreviewOptions } from "../options";
 import { servedFrom } from "../served";
-import { survey } from "../survey";
+import { anticipateSurvey, survey } from "../survey";
 import { StackWorld } from "../world";
 
 /** After this long the program is loaded again, with fresh credentials. */
@@ -52,7 +51,7 @@ export function lookOut(
   hear: (round: Round) => Promise<boolean>,
 ): Promise<void> {
   return Context.use(options, async (context) => {
-    context.warmUp();
+    anticipateSurvey(context);
     const world = new StackWorld(context, [], async () => {}, undefined);
     try {
       let state = await world.read();
@@ -71,8 +70,6 @@ export function lookOut(
           state = await world.read();
         }
       });
-    } catch (error) {
-      throw masked(context, error);
     } finally {
       rmSync(path.join(context.logRoot, context.runId), { recursive: true, force: true });
     }

@@ -8,6 +8,7 @@ import type { Answer } from "../../core/workflow/replay";
 import type { Playing } from "../../program/protocol";
 import { thisProcess } from "../../pulumi/owner";
 import { plain } from "../../pulumi/secrets";
+import type { Context } from "../context";
 import type { Result } from "../events";
 import { Interrupted } from "../execution";
 import { openWorkflowIn } from "../history";
@@ -102,7 +103,7 @@ class Performance {
 }
 
 function perform(
-  options: RunOptions,
+  context: Context,
   command: string,
   act: (world: StackWorld, performance: Performance) => Promise<Ending>,
 ): Promise<Result> {
@@ -133,16 +134,16 @@ function perform(
     performance = new Performance(world);
     return act(world, performance);
   };
-  return locked(options, command, start, { overWorkflow: true, conclude });
+  return locked(context, command, start, { overWorkflow: true, needs: "program", conclude });
 }
 
 /** Goes on with the unfinished workflow. `answer` checks that the command makes sense where it stands. */
 function carryOn(
-  options: RunOptions,
+  context: Context,
   command: string,
   answer: (standing: Standing) => Answer | undefined,
 ): Promise<Result> {
-  return perform(options, command, (world, performance) => {
+  return perform(context, command, (world, performance) => {
     const standing = standingOf(notesIn(world.entries));
     if (!standing) throw noWorkflow(world);
     return performance.play({ ...standing.began, args: {} }, answer(standing));
@@ -155,18 +156,17 @@ function noWorkflow({ context }: StackWorld): ChangeoverError {
   });
 }
 
-export function run(name: string, options: WorkflowRunOptions): Promise<Result> {
-  return perform(options, `run ${quoted(name)}`, (world, performance) => {
-    const { runId: id, startedAt: at, stack } = world.context;
+export function run(context: Context, name: string, args: Given = {}): Promise<Result> {
+  return perform(context, `run ${quoted(name)}`, (world, performance) => {
+    const { runId: id, startedAt: at, stack } = context;
     refuseOverWorkflow(stack.name, world.entries);
     const { user, host } = thisProcess();
-    return performance.play({ id, name, args: options.args ?? {}, at, by: `${user}@${host}` });
+    return performance.play({ id, name, args, at, by: `${user}@${host}` });
   });
 }
 
-export function resume(options: ResumeOptions): Promise<Result> {
-  const { assume } = options;
-  return carryOn(options, assume ? `resume --assume ${assume}` : "resume", ({ began, asking }) => {
+export function resume(context: Context, assume?: ResumeOptions["assume"]): Promise<Result> {
+  return carryOn(context, assume ? `resume --assume ${assume}` : "resume", ({ began, asking }) => {
     if (assume === undefined) return undefined;
     if (assume !== "done" && assume !== "not-done")
       throw new ChangeoverError(`Nothing can be assumed ${JSON.stringify(assume)}.`, {
@@ -179,9 +179,8 @@ export function resume(options: ResumeOptions): Promise<Result> {
   });
 }
 
-export function approve(options: ApproveOptions): Promise<Result> {
-  const { name } = options;
-  return carryOn(options, name === undefined ? "approve" : `approve ${quoted(name)}`, ({ began, asking }) => {
+export function approve(context: Context, name: string | undefined): Promise<Result> {
+  return carryOn(context, name === undefined ? "approve" : `approve ${quoted(name)}`, ({ began, asking }) => {
     const waiting = asking?.type === "approve" ? asking : undefined;
     if (waiting && (name ?? waiting.name) === waiting.name) return { kind: "passed", call: waiting.call };
     throw new ChangeoverError(
@@ -191,9 +190,9 @@ export function approve(options: ApproveOptions): Promise<Result> {
   });
 }
 
-export function abort(options: AbortOptions): Promise<Result> {
-  if (options.forget) return perform(options, "abort --forget", forget);
-  return carryOn(options, "abort", ({ began, committed }) => {
+export function abort(context: Context, options: AbortOptions): Promise<Result> {
+  if (options.forget) return perform(context, "abort --forget", forget);
+  return carryOn(context, "abort", ({ began, committed }) => {
     if (!committed) return { kind: "abort" };
     throw new ChangeoverError(`Workflow "${began.name}" is past its point of no return, so nothing was undone.`, {
       fix: "Finish it with `changeover resume`. As a last resort, `changeover abort --forget` gives it up as it stands.",
