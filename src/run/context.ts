@@ -4,9 +4,9 @@ import type { Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { Redactor } from "../core/redact";
 import { pulumiHome, Stack } from "../pulumi/stack";
-import { watchBackend } from "./backend-watch";
+import { watchBackend } from "./engine/backend-watch";
+import { HeadStart } from "./engine/head-start";
 import type { Event, EventBody } from "./events";
-import { HeadStart } from "./head-start";
 import type { RunOptions } from "./options";
 
 /** The fields that can hold what a program, a server or a provider said. */

@@ -1,16 +1,19 @@
 // The operations, as library functions. Each loads its code when it is called, so that a program does not pay for it.
+
+import type { DestroyOptions } from "./commands/destroy";
+import type { InitOptions, InitResult } from "./commands/init";
+import type { UnlockOptions } from "./commands/inspect";
 import type { Context } from "./context";
-import type { DestroyOptions } from "./destroy";
 import type { Plan, Result, Status } from "./events";
-import type { RunRecord } from "./history";
-import type { InitOptions, InitResult } from "./init";
-import type { UnlockOptions } from "./inspect";
+import type { RunRecord } from "./journal/history";
 import type { PreviewOptions, RunOptions, StackOptions } from "./options";
 import type { WatchOptions } from "./watch/options";
 import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
 export type { Task } from "../core/watch/memory";
-export type { DestroyOptions } from "./destroy";
+export type { DestroyOptions } from "./commands/destroy";
+export type { InitOptions, InitResult } from "./commands/init";
+export type { UnlockOptions } from "./commands/inspect";
 export type {
   Event,
   EventBody,
@@ -24,9 +27,7 @@ export type {
   UnitStatus,
   WorkflowStatus,
 } from "./events";
-export type { RunRecord, StepRecord } from "./history";
-export type { InitOptions, InitResult } from "./init";
-export type { UnlockOptions } from "./inspect";
+export type { RunRecord, StepRecord } from "./journal/history";
 export type { PreviewOptions, RunOptions, StackOptions } from "./options";
 export type { WatchOptions, WebhookOptions } from "./watch/options";
 export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
@@ -37,12 +38,12 @@ async function onStack<T>(options: RunOptions, act: (context: Context) => Promis
 
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
-  return onStack(options, async (context) => (await import("./up.js")).preview(context));
+  return onStack(options, async (context) => (await import("./commands/up.js")).preview(context));
 }
 
 /** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */
 export async function up(options: RunOptions = {}): Promise<Result> {
-  return onStack(options, async (context) => (await import("./up.js")).up(context));
+  return onStack(options, async (context) => (await import("./commands/up.js")).up(context));
 }
 
 /** Like `up`, with a new generation for these units or members even if nothing changed. */
@@ -52,12 +53,14 @@ export function replace(units: string | string[], options: RunOptions = {}): Pro
 
 /** Returns the readers of these units or members to the generation that `keepPrevious` kept. */
 export async function rollback(units: string | string[], options: RunOptions = {}): Promise<Result> {
-  return onStack(options, async (context) => (await import("./rollback.js")).rollback(context, [units].flat()));
+  return onStack(options, async (context) =>
+    (await import("./commands/rollback.js")).rollback(context, [units].flat()),
+  );
 }
 
 /** Retires every generation, then deletes all that the stack has. */
 export async function destroy(options: DestroyOptions = {}): Promise<Result> {
-  return onStack(options, async (context) => (await import("./destroy.js")).destroy(context, options.remove));
+  return onStack(options, async (context) => (await import("./commands/destroy.js")).destroy(context, options.remove));
 }
 
 /** Starts a workflow. `options.approve` is asked about each plan that it applies, and never answers `wf.approve`. */
@@ -88,20 +91,20 @@ export async function keepWatch(options: WatchOptions = {}): Promise<void> {
 }
 
 export async function status(options: StackOptions = {}): Promise<Status> {
-  return onStack(options, async (context) => (await import("./inspect.js")).status(context));
+  return onStack(options, async (context) => (await import("./commands/inspect.js")).status(context));
 }
 
 /** The recent runs, newest first. */
 export async function history(options: StackOptions = {}): Promise<RunRecord[]> {
-  return onStack(options, async (context) => (await import("./inspect.js")).history(context));
+  return onStack(options, async (context) => (await import("./commands/inspect.js")).history(context));
 }
 
 /** Removes the locks of a run that died on another machine. Returns false if that was declined. */
 export async function unlock({ approve, ...options }: UnlockOptions = {}): Promise<boolean> {
-  return onStack(options, async (context) => (await import("./inspect.js")).unlock(context, approve));
+  return onStack(options, async (context) => (await import("./commands/inspect.js")).unlock(context, approve));
 }
 
 /** Writes a working project into a folder. */
 export async function init(options: InitOptions = {}): Promise<InitResult> {
-  return (await import("./init.js")).init(options);
+  return (await import("./commands/init.js")).init(options);
 }

@@ -6,7 +6,7 @@ import { blinded } from "../pulumi/secrets";
 import type { Stored } from "../pulumi/stored";
 import { isBookkeeping, isProvider, nameOf, rootType } from "../pulumi/urn";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
-import { holderOf, type Started } from "./history";
+import { holderOf, type Started } from "./journal/history";
 import { leaksIn } from "./leaks";
 
 export function outputsIn({ resources }: Checkpoint): Record<string, Json> {

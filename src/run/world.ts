@@ -12,13 +12,13 @@ import { secretStrings } from "../pulumi/secrets";
 import { Stored } from "../pulumi/stored";
 import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
 import type { Context } from "./context";
+import { operate } from "./engine/operate";
 import type { Plan } from "./events";
-import { countersIn, type Entry } from "./history";
-import { operate } from "./operate";
-import { perform } from "./perform";
-import { planOf } from "./plan";
-import { type Inquiry, type Survey, survey } from "./survey";
-import { movesIn, withTriggers } from "./triggered";
+import { countersIn, type Entry } from "./journal/history";
+import { perform } from "./pass/perform";
+import { planOf } from "./planning/plan";
+import { type Inquiry, type Survey, survey } from "./planning/survey";
+import { movesIn, withTriggers } from "./planning/triggered";
 
 /** A plan, with all that is needed to apply it. */
 export interface Proposal {

@@ -11,7 +11,7 @@ import {
 } from "../../src/core/watch/memory.js";
 import { begin, decide, end, requeued, tidied, wanted } from "../../src/core/watch/policy.js";
 import { roundOf } from "../../src/core/watch/round.js";
-import { folded, runsIn } from "../../src/run/history.js";
+import { folded, runsIn } from "../../src/run/journal/history.js";
 
 const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
 const limits = { tries: 3, maxRebuilds: 10, backoff: minute };

@@ -3,12 +3,12 @@ import { lastGood } from "../../core/basis";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import { slotOf } from "../../core/state";
 import type { Outcome, Work } from "../../core/watch/policy";
+import { status } from "../commands/inspect";
+import { up } from "../commands/up";
 import { Context } from "../context";
 import type { Event, Result } from "../events";
-import { status } from "../inspect";
 import type { RunOptions } from "../options";
-import { refuseAfterRollback } from "../triggered";
-import { up } from "../up";
+import { refuseAfterRollback } from "../planning/triggered";
 import { resume, run } from "../workflow";
 
 export interface Report extends Outcome {

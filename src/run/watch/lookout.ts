@@ -9,10 +9,10 @@ import type { Basis } from "../../core/records";
 import { liveIn, type State, slotsOf } from "../../core/state";
 import { type Check, type Round, roundOf } from "../../core/watch/round";
 import { Context } from "../context";
-import type { Execution } from "../execution";
+import type { Execution } from "../engine/execution";
 import type { PreviewOptions } from "../options";
+import { anticipateSurvey, survey } from "../planning/survey";
 import { servedFrom } from "../served";
-import { anticipateSurvey, survey } from "../survey";
 import { StackWorld } from "../world";
 
 /** After this long the program is loaded again, with fresh credentials. */

@@ -6,7 +6,7 @@ import { describeCall, type Note, type Standing, standingOf } from "../../core/w
 import { checkNotes } from "../../core/workflow/schema";
 import { fateOf } from "../../pulumi/owner";
 import type { WorkflowStatus } from "../events";
-import { type Entry, openWorkflowIn, type Started } from "../history";
+import { type Entry, openWorkflowIn, type Started } from "../journal/history";
 import { nextFor } from "./next";
 
 export function notesIn(entries: Entry[]): Note[] {

@@ -9,9 +9,9 @@ import { digest } from "../../program/fingerprint";
 import { types } from "../../program/protocol";
 import { plain } from "../../pulumi/secrets";
 import { isBookkeeping, typeOf } from "../../pulumi/urn";
-import { Interrupted } from "../execution";
-import { failureFrom } from "../perform";
-import { apply, inquiryFor } from "../up";
+import { apply, inquiryFor } from "../commands/up";
+import { Interrupted } from "../engine/execution";
+import { failureFrom } from "../pass/perform";
 import type { Proposal, StackWorld } from "../world";
 
 /** What a plan rests on: the stack, and all that the program would make of it. The same from any folder, at any time. */

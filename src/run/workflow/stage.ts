@@ -5,8 +5,8 @@ import { type Generation, liveIn, type State, slotsOf } from "../../core/state";
 import type { Stop } from "../../core/workflow/replay";
 import { type CommandApi, type Playing, type Snapshot, types } from "../../program/protocol";
 import { ofType, Targets } from "../../pulumi/targets";
-import { EngineEnded, Execution } from "../execution";
-import { remarkIn } from "../faults";
+import { EngineEnded, Execution } from "../engine/execution";
+import { remarkIn } from "../engine/faults";
 import { outputsByUnit, servedFrom } from "../served";
 import type { StackWorld } from "../world";
 

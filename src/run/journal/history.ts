@@ -1,10 +1,10 @@
 // The journal's entries, and the history that they tell. Part of the stored format.
 import * as z from "zod/mini";
-import { ChangeoverError } from "../core/errors";
-import type { Ledger } from "../core/records";
-import type { Note } from "../core/workflow/notes";
-import { fateOf, type Owner } from "../pulumi/owner";
-import type { Event, Result, Status, UnitChange } from "./events";
+import { ChangeoverError } from "../../core/errors";
+import type { Ledger } from "../../core/records";
+import type { Note } from "../../core/workflow/notes";
+import { fateOf, type Owner } from "../../pulumi/owner";
+import type { Event, Result, Status, UnitChange } from "../events";
 
 export interface Started {
   kind: "started";

@@ -1,16 +1,16 @@
 // Compares one build in a survey with the generation that it was built as.
-import { formatDuration } from "../core/duration";
-import { ChangeoverError } from "../core/errors";
-import { explain, unknownDigest } from "../core/explain";
-import type { Change } from "../core/goal";
-import type { Reason } from "../core/records";
-import { type Generation, marksOf, type State } from "../core/state";
-import type { Declared, Draft } from "../program/protocol";
-import type { EngineStep } from "../pulumi/engine-events";
-import { isPartlyUnknown } from "../pulumi/secrets";
-import type { Stored } from "../pulumi/stored";
-import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "../pulumi/urn";
-import type { Execution } from "./execution";
+import { formatDuration } from "../../core/duration";
+import { ChangeoverError } from "../../core/errors";
+import { explain, unknownDigest } from "../../core/explain";
+import type { Change } from "../../core/goal";
+import type { Reason } from "../../core/records";
+import { type Generation, marksOf, type State } from "../../core/state";
+import type { Declared, Draft } from "../../program/protocol";
+import type { EngineStep } from "../../pulumi/engine-events";
+import { isPartlyUnknown } from "../../pulumi/secrets";
+import type { Stored } from "../../pulumi/stored";
+import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "../../pulumi/urn";
+import type { Execution } from "../engine/execution";
 
 /** A reason for a new generation that is not in the program. */
 export interface Demand {

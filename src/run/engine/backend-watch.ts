@@ -1,9 +1,9 @@
 // Pulumi waits for ever on a backend that has gone silent, so a command that lasts asks now and then if it still answers.
-import { formatDuration, parseDuration } from "../core/duration";
-import { ChangeoverError } from "../core/errors";
-import { pulumi } from "../pulumi/cli";
-import { isMissing } from "../pulumi/stack";
-import type { Context } from "./context";
+import { formatDuration, parseDuration } from "../../core/duration";
+import { ChangeoverError } from "../../core/errors";
+import { pulumi } from "../../pulumi/cli";
+import { isMissing } from "../../pulumi/stack";
+import type { Context } from "../context";
 
 /** How many times it asks within the timeout. */
 const probes = 4;

@@ -1,9 +1,9 @@
 // Plans that could not keep the promises. They are refused before anything changes.
-import { ChangeoverError } from "../core/errors";
-import { type Generation, liveIn } from "../core/state";
-import type { EngineStep } from "../pulumi/engine-events";
-import type { Stored } from "../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
+import { ChangeoverError } from "../../core/errors";
+import { type Generation, liveIn } from "../../core/state";
+import type { EngineStep } from "../../pulumi/engine-events";
+import type { Stored } from "../../pulumi/stored";
+import { generationTypeOf, isBookkeeping, labelOf } from "../../pulumi/urn";
 import type { Survey } from "./survey";
 import type { Verdict } from "./verdict";
 

@@ -1,19 +1,19 @@
 // One Pulumi update and the program that it runs, from start to end. Surveys and passes both stand on this.
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { mapValues } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import type { State } from "../core/state";
-import type { CommandApi, Directive, ProgramApi, Snapshot } from "../program/protocol";
-import { errorFrom } from "../pulumi/cli";
-import type { EngineEvent, EngineStep } from "../pulumi/engine-events";
-import type { Program } from "../pulumi/program";
-import { Relay, type RelayHooks } from "../pulumi/relay";
-import { configSecrets, runnerCall } from "../pulumi/sdk";
-import type { Stored } from "../pulumi/stored";
-import type { Targets } from "../pulumi/targets";
-import type { Update } from "../pulumi/update";
-import type { Context } from "./context";
+import { mapValues } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import type { State } from "../../core/state";
+import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../program/protocol";
+import { errorFrom } from "../../pulumi/cli";
+import type { EngineEvent, EngineStep } from "../../pulumi/engine-events";
+import type { Program } from "../../pulumi/program";
+import { Relay, type RelayHooks } from "../../pulumi/relay";
+import { configSecrets, runnerCall } from "../../pulumi/sdk";
+import type { Stored } from "../../pulumi/stored";
+import type { Targets } from "../../pulumi/targets";
+import type { Update } from "../../pulumi/update";
+import type { Context } from "../context";
 import { type EngineFault, Faults, remarkIn } from "./faults";
 
 export interface Setup {

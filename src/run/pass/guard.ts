@@ -1,11 +1,11 @@
 // Stops a pass before it changes a generation that the plan said would stay as it is.
-import { canonical } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import { explain } from "../core/explain";
-import type { Seal } from "../core/records";
-import type { Registration } from "../pulumi/registration";
-import { isPartlyUnknown } from "../pulumi/secrets";
-import { generationTypeOf, isBookkeeping, isProvider, nameOf } from "../pulumi/urn";
+import { canonical } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import { explain } from "../../core/explain";
+import type { Seal } from "../../core/records";
+import type { Registration } from "../../pulumi/registration";
+import { isPartlyUnknown } from "../../pulumi/secrets";
+import { generationTypeOf, isBookkeeping, isProvider, nameOf } from "../../pulumi/urn";
 import type { Scope } from "./scope";
 
 export class Guard {

@@ -1,16 +1,16 @@
-import { converge, type Ending, recover, type Start } from "../core/converge";
-import type { State } from "../core/state";
-import { checkVersion } from "../pulumi/cli";
-import { readJournal } from "../pulumi/journal";
-import type { Context } from "./context";
-import type { Plan, Result } from "./events";
-import { entriesFrom, ofKind } from "./history";
-import { locked } from "./locked";
-import { isQuiet } from "./quiet";
-import { anticipateSurvey, type Inquiry } from "./survey";
-import { refuseAfterRollback } from "./triggered";
-import type { Demand } from "./verdict";
-import { type Proposal, StackWorld } from "./world";
+import { converge, type Ending, recover, type Start } from "../../core/converge";
+import type { State } from "../../core/state";
+import { checkVersion } from "../../pulumi/cli";
+import { readJournal } from "../../pulumi/journal";
+import type { Context } from "../context";
+import type { Plan, Result } from "../events";
+import { entriesFrom, ofKind } from "../journal/history";
+import { locked } from "../journal/locked";
+import { isQuiet } from "../planning/quiet";
+import { anticipateSurvey, type Inquiry } from "../planning/survey";
+import { refuseAfterRollback } from "../planning/triggered";
+import type { Demand } from "../planning/verdict";
+import { type Proposal, StackWorld } from "../world";
 
 const requested: Demand = { reason: "replace", why: "replacement requested" };
 

@@ -1,8 +1,8 @@
 // A survey previews the program with each unit built as a generation that it already has, to learn what must change.
 import { existsSync } from "node:fs";
-import { type Json, own, unknownValue } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import { abridge } from "../core/explain";
+import { type Json, own, unknownValue } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import { abridge } from "../../core/explain";
 import {
   comparisons,
   declaredSlots,
@@ -11,20 +11,20 @@ import {
   type SlotGoal,
   type UnitGoal,
   withRenames,
-} from "../core/goal";
-import type { Basis } from "../core/records";
-import { find, idOf, liveIn, type State, slotOf, slotsOf } from "../core/state";
-import type { Served } from "../core/venue";
-import type { BuildDirective, Declared } from "../program/protocol";
-import { reach } from "../pulumi/checkpoint";
-import type { EngineStep } from "../pulumi/engine-events";
-import type { Registration } from "../pulumi/registration";
-import type { Stored } from "../pulumi/stored";
-import { isBookkeeping, labelOf } from "../pulumi/urn";
-import type { Context } from "./context";
-import { argumentsFor, EngineEnded, Execution } from "./execution";
+} from "../../core/goal";
+import type { Basis } from "../../core/records";
+import { find, idOf, liveIn, type State, slotOf, slotsOf } from "../../core/state";
+import type { Served } from "../../core/venue";
+import type { BuildDirective, Declared } from "../../program/protocol";
+import { reach } from "../../pulumi/checkpoint";
+import type { EngineStep } from "../../pulumi/engine-events";
+import type { Registration } from "../../pulumi/registration";
+import type { Stored } from "../../pulumi/stored";
+import { isBookkeeping, labelOf } from "../../pulumi/urn";
+import type { Context } from "../context";
+import { argumentsFor, EngineEnded, Execution } from "../engine/execution";
+import { outputsByUnit, servedFrom } from "../served";
 import { refuseUnsafe } from "./refusals";
-import { outputsByUnit, servedFrom } from "./served";
 import { type Demand, type Verdict, verdictOn } from "./verdict";
 
 export interface Inquiry {

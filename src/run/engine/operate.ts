@@ -1,8 +1,8 @@
 // Pulumi operations that run no program: they refresh or delete what the checkpoint holds.
-import { errorFrom, startPulumi } from "../pulumi/cli";
-import type { EngineEvent } from "../pulumi/engine-events";
-import { exactly, Targets } from "../pulumi/targets";
-import type { Context } from "./context";
+import { errorFrom, startPulumi } from "../../pulumi/cli";
+import type { EngineEvent } from "../../pulumi/engine-events";
+import { exactly, Targets } from "../../pulumi/targets";
+import type { Context } from "../context";
 import { type EngineFault, Faults } from "./faults";
 
 /** `only` limits the operation to these URNs. */

@@ -1,21 +1,21 @@
-import { converge, type Ending } from "../core/converge";
-import { mapValues } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import { liveIn, recordOf, stateOf } from "../core/state";
-import { pulumi } from "../pulumi/cli";
-import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
-import type { Context } from "./context";
-import type { Plan, Result } from "./events";
-import { Interrupted } from "./execution";
-import { leaksIn, leakWarning } from "./leaks";
-import { locked } from "./locked";
-import { operate } from "./operate";
-import type { RunOptions } from "./options";
-import { failureFrom, failureOf, reportResource, subjectsIn } from "./perform";
-import { resourceChange } from "./plan";
-import { refuseProtected } from "./refusals";
+import { converge, type Ending } from "../../core/converge";
+import { mapValues } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import { liveIn, recordOf, stateOf } from "../../core/state";
+import { pulumi } from "../../pulumi/cli";
+import { generationTypeOf, isBookkeeping, labelOf } from "../../pulumi/urn";
+import type { Context } from "../context";
+import { Interrupted } from "../engine/execution";
+import { operate } from "../engine/operate";
+import type { Plan, Result } from "../events";
+import { locked } from "../journal/locked";
+import { leaksIn, leakWarning } from "../leaks";
+import type { RunOptions } from "../options";
+import { failureFrom, failureOf, reportResource, subjectsIn } from "../pass/perform";
+import { resourceChange } from "../planning/plan";
+import { refuseProtected } from "../planning/refusals";
+import type { StackWorld } from "../world";
 import { approved } from "./up";
-import type { StackWorld } from "./world";
 
 export interface DestroyOptions extends RunOptions {
   /** Afterwards, removes the stack itself, its configuration file and its history. */

@@ -1,14 +1,14 @@
 // Tells when an update would store nothing new, so that the survey was all the work there is.
-import { canonical, type Json } from "../core/data";
-import type { Goal } from "../core/goal";
-import { types } from "../program/protocol";
-import { needsOf, type StoredResource } from "../pulumi/checkpoint";
-import type { EngineStep } from "../pulumi/engine-events";
-import type { Registration } from "../pulumi/registration";
-import { exportedToWire } from "../pulumi/secrets";
-import type { Stored } from "../pulumi/stored";
-import { generationTypeOf, isDefaultProvider, typeOf } from "../pulumi/urn";
-import type { Proposal } from "./world";
+import { canonical, type Json } from "../../core/data";
+import type { Goal } from "../../core/goal";
+import { types } from "../../program/protocol";
+import { needsOf, type StoredResource } from "../../pulumi/checkpoint";
+import type { EngineStep } from "../../pulumi/engine-events";
+import type { Registration } from "../../pulumi/registration";
+import { exportedToWire } from "../../pulumi/secrets";
+import type { Stored } from "../../pulumi/stored";
+import { generationTypeOf, isDefaultProvider, typeOf } from "../../pulumi/urn";
+import type { Proposal } from "../world";
 
 function isAsStored(registration: Registration, stored: StoredResource | undefined): boolean {
   if (!stored || !registration.options) return false;

@@ -1,14 +1,14 @@
-import { converge, type Ending } from "../core/converge";
-import { ChangeoverError } from "../core/errors";
-import { followed } from "../core/forward";
-import { rollbackTargets } from "../core/next";
-import { liveIn, recordOf, type State } from "../core/state";
-import type { Context } from "./context";
-import type { Result, UnitChange } from "./events";
-import { locked } from "./locked";
+import { converge, type Ending } from "../../core/converge";
+import { ChangeoverError } from "../../core/errors";
+import { followed } from "../../core/forward";
+import { rollbackTargets } from "../../core/next";
+import { liveIn, recordOf, type State } from "../../core/state";
+import type { Context } from "../context";
+import type { Result, UnitChange } from "../events";
+import { locked } from "../journal/locked";
+import type { Demand } from "../planning/verdict";
+import type { StackWorld } from "../world";
 import { approved, startOf } from "./up";
-import type { Demand } from "./verdict";
-import type { StackWorld } from "./world";
 
 /** The units that are updated in place and read these slots. A survey that treats the slots as changing finds them. */
 async function followersOf(world: StackWorld, state: State, slots: string[]): Promise<UnitChange[]> {

@@ -1,21 +1,21 @@
 // Carries out one pass: starts the update, lets the core conduct it, and tells how it ended.
-import { ChangeoverError, messageOf } from "../core/errors";
-import type { Failure, Outcome, Pass } from "../core/pass";
-import { marksOf, type State } from "../core/state";
-import type { Venue } from "../core/venue";
-import { types } from "../program/protocol";
-import type { EngineEvent } from "../pulumi/engine-events";
-import { type Stored, typeOfGeneration } from "../pulumi/stored";
-import { exactly, ofType } from "../pulumi/targets";
-import { chainOf, generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf, typeOf } from "../pulumi/urn";
-import type { Context } from "./context";
-import type { ResourceChange } from "./events";
-import { EngineEnded, Execution, Interrupted } from "./execution";
-import type { EngineFault } from "./faults";
+import { ChangeoverError, messageOf } from "../../core/errors";
+import type { Failure, Outcome, Pass } from "../../core/pass";
+import { marksOf, type State } from "../../core/state";
+import type { Venue } from "../../core/venue";
+import { types } from "../../program/protocol";
+import type { EngineEvent } from "../../pulumi/engine-events";
+import { type Stored, typeOfGeneration } from "../../pulumi/stored";
+import { exactly, ofType } from "../../pulumi/targets";
+import { chainOf, generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf, typeOf } from "../../pulumi/urn";
+import type { Context } from "../context";
+import { EngineEnded, Execution, Interrupted } from "../engine/execution";
+import type { EngineFault } from "../engine/faults";
+import { operate } from "../engine/operate";
+import type { ResourceChange } from "../events";
+import type { Survey } from "../planning/survey";
 import { Guard } from "./guard";
-import { operate } from "./operate";
 import { Scope } from "./scope";
-import type { Survey } from "./survey";
 import { PulumiVenue } from "./venue";
 
 /** The pass left out a resource that it should have made. It has been added, for the next try. */

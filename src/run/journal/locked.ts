@@ -1,19 +1,19 @@
 // The frame of every command that changes a stack: the lock, the journal, and the result.
 import { readdirSync, rmSync } from "node:fs";
 import * as path from "node:path";
-import type { Ending } from "../core/converge";
-import { messageOf } from "../core/errors";
-import { checkVersion } from "../pulumi/cli";
-import { readJournal } from "../pulumi/journal";
-import { thisProcess } from "../pulumi/owner";
-import type { Context } from "./context";
-import type { Result } from "./events";
+import type { Ending } from "../../core/converge";
+import { messageOf } from "../../core/errors";
+import { checkVersion } from "../../pulumi/cli";
+import { readJournal } from "../../pulumi/journal";
+import { thisProcess } from "../../pulumi/owner";
+import type { Context } from "../context";
+import type { Result } from "../events";
+import { anticipateSurvey } from "../planning/survey";
+import { resultOf } from "../result";
+import { refuseOverWorkflow } from "../workflow/journal";
+import { StackWorld } from "../world";
 import { type Entry, entriesFrom, entryFor, folded, ofKind, unfinishedIn } from "./history";
 import { lockRun, takingOver } from "./lock";
-import { resultOf } from "./result";
-import { anticipateSurvey } from "./survey";
-import { refuseOverWorkflow } from "./workflow/journal";
-import { StackWorld } from "./world";
 
 export interface Frame {
   /** The command may run while a workflow is unfinished. */

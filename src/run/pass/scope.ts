@@ -1,12 +1,12 @@
 // What a pass may touch, as `--target` patterns.
-import type { Pass } from "../core/pass";
-import { find, type Generation, type State } from "../core/state";
-import { generationType } from "../program/names";
-import { types } from "../program/protocol";
-import { type Stored, typeOfGeneration } from "../pulumi/stored";
-import { allBut, exactly, generationPatterns, ofType, Targets } from "../pulumi/targets";
-import { generationTypeOf, isDefaultProvider } from "../pulumi/urn";
-import type { Survey } from "./survey";
+import type { Pass } from "../../core/pass";
+import { find, type Generation, type State } from "../../core/state";
+import { generationType } from "../../program/names";
+import { types } from "../../program/protocol";
+import { type Stored, typeOfGeneration } from "../../pulumi/stored";
+import { allBut, exactly, generationPatterns, ofType, Targets } from "../../pulumi/targets";
+import { generationTypeOf, isDefaultProvider } from "../../pulumi/urn";
+import type { Survey } from "../planning/survey";
 
 export class Scope {
   readonly held: Generation[];

@@ -1,15 +1,15 @@
 // Commands that take no lock.
-import { ChangeoverError } from "../core/errors";
-import { readJournal } from "../pulumi/journal";
-import { fateOf } from "../pulumi/owner";
-import { Stored } from "../pulumi/stored";
-import type { Context } from "./context";
-import type { Status } from "./events";
-import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "./history";
-import { cancel, cancelRunLock } from "./lock";
-import type { StackOptions } from "./options";
-import { statusOf } from "./status";
-import { workflowStatus } from "./workflow/journal";
+import { ChangeoverError } from "../../core/errors";
+import { readJournal } from "../../pulumi/journal";
+import { fateOf } from "../../pulumi/owner";
+import { Stored } from "../../pulumi/stored";
+import type { Context } from "../context";
+import type { Status } from "../events";
+import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "../journal/history";
+import { cancel, cancelRunLock } from "../journal/lock";
+import type { StackOptions } from "../options";
+import { statusOf } from "../status";
+import { workflowStatus } from "../workflow/journal";
 
 /** Reads the stack and its journal side by side. An error of the stack itself comes first. */
 async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {

@@ -1,4 +1,4 @@
-import type { EngineEvent } from "../pulumi/engine-events";
+import type { EngineEvent } from "../../pulumi/engine-events";
 
 /** What went wrong in the engine, as far as its events tell. */
 export interface EngineFault {

@@ -1,20 +1,20 @@
 // The core's Venue, on a real update and a real program.
-import { canonical, type Json, mapValues } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import type { Pass, UnitOrder } from "../core/pass";
-import { encode, type Ledger, type Seal } from "../core/records";
-import { find, idOf, liveIn, marksOf, type State } from "../core/state";
-import type { BuildStatus, Served, Venue } from "../core/venue";
-import { type BuildDirective, types } from "../program/protocol";
-import type { EngineStep } from "../pulumi/engine-events";
-import { secretOnWire } from "../pulumi/secrets";
-import { type Stored, typeOfGeneration } from "../pulumi/stored";
-import { generationTypeOf, labelOf } from "../pulumi/urn";
-import type { Context } from "./context";
-import type { Execution } from "./execution";
+import { canonical, type Json, mapValues } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import type { Pass, UnitOrder } from "../../core/pass";
+import { encode, type Ledger, type Seal } from "../../core/records";
+import { find, idOf, liveIn, marksOf, type State } from "../../core/state";
+import type { BuildStatus, Served, Venue } from "../../core/venue";
+import { type BuildDirective, types } from "../../program/protocol";
+import type { EngineStep } from "../../pulumi/engine-events";
+import { secretOnWire } from "../../pulumi/secrets";
+import { type Stored, typeOfGeneration } from "../../pulumi/stored";
+import { generationTypeOf, labelOf } from "../../pulumi/urn";
+import type { Context } from "../context";
+import type { Execution } from "../engine/execution";
+import { outputsByUnit } from "../served";
 import { checkUnchanged, type Guard } from "./guard";
 import type { Scope } from "./scope";
-import { outputsByUnit } from "./served";
 
 export interface Setting {
   context: Context;

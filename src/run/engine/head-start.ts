@@ -1,8 +1,8 @@
 // Processes that are started before they are needed, so that their start overlaps other work.
-import type { EngineEvent } from "../pulumi/engine-events";
-import { checkInstalled, Program } from "../pulumi/program";
-import type { Stack } from "../pulumi/stack";
-import type { Update, UpdateOptions } from "../pulumi/update";
+import type { EngineEvent } from "../../pulumi/engine-events";
+import { checkInstalled, Program } from "../../pulumi/program";
+import type { Stack } from "../../pulumi/stack";
+import type { Update, UpdateOptions } from "../../pulumi/update";
 
 interface Waiting {
   args: string[];
@@ -63,6 +63,6 @@ export class HeadStart {
 
   /** gRPC loads only now, so that the program's process does not wait for it to start. */
   private async start(options: UpdateOptions): Promise<Update> {
-    return (await import("../pulumi/update.js")).Update.start(this.stack.workspace, options);
+    return (await import("../../pulumi/update.js")).Update.start(this.stack.workspace, options);
   }
 }

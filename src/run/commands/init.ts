@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
-import { ChangeoverError } from "../core/errors";
-import { version } from "../program/protocol";
-import { projectFileIn } from "../pulumi/project";
-import { backendOf } from "../pulumi/stack";
-import { quoted } from "./result";
+import { ChangeoverError } from "../../core/errors";
+import { version } from "../../program/protocol";
+import { projectFileIn } from "../../pulumi/project";
+import { backendOf } from "../../pulumi/stack";
+import { quoted } from "../result";
 
 export interface InitOptions {
   /** Made if it is missing. Defaults to the current folder. */
@@ -65,7 +65,7 @@ export async function init({
     });
   }
 
-  const source = path.join(__dirname, "..", "..", "examples", template);
+  const source = path.join(__dirname, "..", "..", "..", "examples", template);
   const files = Object.fromEntries(
     ["index.ts", "site/index.html"].map((file) => [file, readFileSync(path.join(source, file), "utf8")]),
   );

@@ -1,17 +1,17 @@
 // Tells the changes that triggers ask for from the program's own, by planning again as if nothing outside had moved.
-import { basesOf, lastGood, movedBetween } from "../core/basis";
-import { canonical, type Json, reveal, secretsIn } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import { abridge } from "../core/explain";
-import type { Goal } from "../core/goal";
-import type { Basis } from "../core/records";
-import { liveIn, recordOf, type State, slotOf } from "../core/state";
-import { rollbackNotice } from "../core/watch/round";
-import { isPartlyUnknown } from "../pulumi/secrets";
-import type { Stored } from "../pulumi/stored";
-import { labelOf } from "../pulumi/urn";
-import type { Context } from "./context";
-import type { Plan } from "./events";
+import { basesOf, lastGood, movedBetween } from "../../core/basis";
+import { canonical, type Json, reveal, secretsIn } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
+import { abridge } from "../../core/explain";
+import type { Goal } from "../../core/goal";
+import type { Basis } from "../../core/records";
+import { liveIn, recordOf, type State, slotOf } from "../../core/state";
+import { rollbackNotice } from "../../core/watch/round";
+import { isPartlyUnknown } from "../../pulumi/secrets";
+import type { Stored } from "../../pulumi/stored";
+import { labelOf } from "../../pulumi/urn";
+import type { Context } from "../context";
+import type { Plan } from "../events";
 import { planOf } from "./plan";
 import { type Inquiry, type Survey, survey } from "./survey";
 

@@ -1,14 +1,14 @@
 // Turns a survey into the plan that people read.
-import { isWanted } from "../core/forward";
-import type { Goal, SlotGoal, UnitGoal } from "../core/goal";
-import { freshProgress } from "../core/progress";
-import { stagesOf } from "../core/roll";
-import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../core/state";
-import type { EngineStep } from "../pulumi/engine-events";
-import type { Stored } from "../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../pulumi/urn";
-import type { Plan, ResourceChange, UnitChange } from "./events";
-import { leaksIn, leakWarning } from "./leaks";
+import { isWanted } from "../../core/forward";
+import type { Goal, SlotGoal, UnitGoal } from "../../core/goal";
+import { freshProgress } from "../../core/progress";
+import { stagesOf } from "../../core/roll";
+import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../../core/state";
+import type { EngineStep } from "../../pulumi/engine-events";
+import type { Stored } from "../../pulumi/stored";
+import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../../pulumi/urn";
+import type { Plan, ResourceChange, UnitChange } from "../events";
+import { leaksIn, leakWarning } from "../leaks";
 import { deletesFirst } from "./refusals";
 import type { Survey } from "./survey";
 import { propertiesOf } from "./verdict";
