@@ -47,7 +47,14 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
     getPluginInfo: unary(() => new PluginInfo().setVersion(version)),
     cancel: unary(() => new Empty()),
     checkConfig: unary((message: proto.CheckRequest) => new proto.CheckResponse().setInputs(message.getNews())),
-    diffConfig: unary(() => new proto.DiffResponse()),
+    // As on AWS, another region is another provider.
+    diffConfig: unary((message: proto.DiffRequest) => {
+      const [before, after] = [message.getOlds(), message.getNews()].map((config) => config?.toJavaScript().region);
+      const response = new proto.DiffResponse();
+      return before === after
+        ? response
+        : response.setChanges(proto.DiffResponse.DiffChanges.DIFF_SOME).setReplacesList(["region"]);
+    }),
     configure: unary(() => new proto.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true)),
 
     check: unary((message: proto.CheckRequest, gone) => {

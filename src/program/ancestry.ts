@@ -5,12 +5,18 @@ import { misuse } from "./location";
 import { isGenerationType, types } from "./protocol";
 import type { Session } from "./session";
 
+/** A resource and all its ancestors. */
+type Lineage = (resource: pulumi.Resource) => pulumi.Resource[];
+
 export function watchResources(session: Session): void {
   const owners = new WeakMap<pulumi.Resource, Build>();
+  const lineages = new WeakMap<pulumi.Resource, pulumi.Resource[]>();
+  const lineageOf: Lineage = (resource) => lineages.get(resource) ?? [resource];
   const ownerOf = (parent: pulumi.Resource | undefined): Build | undefined =>
     parent && (owners.get(parent) ?? session.buildOf(parent));
 
   pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
+    lineages.set(resource, [resource, ...(opts.parent ? lineageOf(opts.parent) : [])]);
     if (isGenerationType(type) || type === types.seal) return undefined;
     const label = `${type} "${name}"`;
     const owner = ownerOf(opts.parent);
@@ -21,7 +27,7 @@ export function watchResources(session: Session): void {
         "Give it { parent: gen }, or move it out of the unit if it should outlive the servers.",
       );
     }
-    let changed = { ...opts, ...gatedDependencies(session, opts) };
+    let changed = { ...opts, ...gatedDependencies(session, resource, opts, lineageOf) };
     if (owner) {
       if ((opts as pulumi.CustomResourceOptions).import !== undefined) {
         throw misuse(
@@ -39,12 +45,21 @@ export function watchResources(session: Session): void {
   });
 }
 
-/** Depending on a unit means waiting for its gate, not for its unverified resources. */
-function gatedDependencies(session: Session, { dependsOn }: pulumi.ResourceOptions): pulumi.ResourceOptions {
-  const list: unknown[] = [dependsOn ?? []].flat();
-  const groups = list.map((item) => session.groups.find(({ resource }) => resource === item));
-  if (!groups.some(Boolean)) return {};
-  const resolved = Promise.all(list.map((item, index) => groups[index]?.seals ?? [item]));
-  const resources = resolved.then((lists) => lists.flat() as pulumi.Resource[]);
+/** Depending on a unit, or on a component around one, means waiting for its gate and not just for its unverified resources. */
+function gatedDependencies(
+  { groups }: Session,
+  dependent: pulumi.Resource,
+  { dependsOn }: pulumi.ResourceOptions,
+  lineageOf: Lineage,
+): pulumi.ResourceOptions {
+  const list = [dependsOn ?? []].flat() as pulumi.Resource[];
+  // What is inside a component cannot wait for all of it.
+  const outside = list.filter((item) => !lineageOf(dependent).includes(item));
+  const gated = groups.filter(
+    ({ resource }) => list.includes(resource) || outside.some((item) => lineageOf(resource).includes(item)),
+  );
+  if (gated.length === 0) return {};
+  const others = list.filter((item) => !gated.some(({ resource }) => resource === item));
+  const resources = Promise.all(gated.map(({ seals }) => seals)).then((seals) => [...others, ...seals.flat()]);
   return { dependsOn: resources };
 }

@@ -134,3 +134,77 @@ test.runIf(allCases)("a generation is held whatever its providers do, and whatev
   expect(cloud.resources().filter(({ name }) => /-[2-9]$/.test(name))).toEqual([]);
   await expectInStep(cloud, app, [found.id]);
 });
+
+test("a provider's new version rebuilds nothing, and a provider is never replaced under a generation", async () => {
+  const cloud = await startCloud({ bare: true });
+  const app = sketch(
+    cloud,
+    `const { version = "0.9.0", name = "regional", region = "north", keep } = settings;
+    const provider = new lab.Provider(name, { region }, { version });
+    const web = new Unit("web", {
+      keepPrevious: keep,
+      build(gen) {
+        new lab.Thing("disk", { name: "disk-" + gen.number }, { parent: gen, version });
+        gen.provision("install", note("install " + gen.number));
+        return { id: new lab.Server("vm", { name: "web-" + gen.number }, { parent: gen, provider }).id };
+      },
+    });
+    new lab.FloatingIp("ip", { serverId: web.outputs.id });
+    web.confirm("confirm", note("confirm"), once);`,
+  );
+  await app.up();
+  app.notes();
+
+  app.set({ version: "1.0.0" });
+  expect((await app.up()).calls).toEqual([]);
+  expect(app.notes()).toEqual([]);
+
+  app.set({ version: "1.0.0", region: "south" });
+  const refused = await app.up(2);
+  expect(refused.text).toMatch(/"regional" would be replaced, .* no way back to web 1.*new name/s);
+  expect(refused.calls).toEqual([]);
+
+  app.set({ version: "1.0.0" });
+  await app.pulumi("config", "set", "lab:region", "south");
+  expect((await app.up(2)).text).toMatch(/no way back to web 1.*explicit provider/s);
+  await app.pulumi("config", "rm", "lab:region");
+
+  const moved = { version: "1.0.0", name: "southern", region: "south" };
+  app.set({ ...moved, failing: ["confirm"] });
+  await app.up(1);
+  expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1"], "web-1"]);
+  await expectInStep(cloud, app);
+
+  app.set({ ...moved, keep: "1h" });
+  await app.up();
+  expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1", "web-3"], "web-3"]);
+  await expectInStep(cloud, app);
+
+  app.set(moved);
+  await app.run("replace", "web", "--yes");
+  expect(names(cloud, "Server")).toEqual(["web-4"]);
+  await expectInStep(cloud, app);
+});
+
+test("what depends on a component waits until the unit inside it is verified", async () => {
+  const cloud = await startCloud({ bare: true });
+  const app = sketch(
+    cloud,
+    `const tier = new pulumi.ComponentResource("test:index:Tier", "tier");
+    new Unit("db", { build(gen) {
+      new lab.Server("vm", { name: "db-" + gen.number }, { parent: gen });
+      gen.verify("check", note("check"), once);
+    } }, { parent: tier });
+    new lab.Thing("inside", { name: "inside" }, { parent: tier, dependsOn: [tier] });
+    new lab.Thing("after", { name: "after" }, { dependsOn: [tier] });`,
+  );
+  app.set({ failing: ["check"] });
+  await app.up(1);
+  expect(names(cloud, "Thing")).toEqual(["inside"]);
+
+  app.set({});
+  await app.up();
+  expect(names(cloud, "Thing")).toEqual(["after", "inside"]);
+  expect((await app.up()).calls).toEqual([]);
+  await expectInStep(cloud, app);
+});

@@ -1,11 +1,11 @@
 // Plans that could not keep the promises. They are refused before anything changes.
 import { ChangeoverError } from "../../core/errors";
-import { type Generation, liveIn } from "../../core/state";
+import { type Generation, liveIn, type State } from "../../core/state";
 import type { EngineStep } from "../../pulumi/engine-events";
 import type { Stored } from "../../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf } from "../../pulumi/urn";
+import { generationTypeOf, isBookkeeping, isDefaultProvider, isProvider, labelOf, providerUrn } from "../../pulumi/urn";
 import type { Survey } from "./survey";
-import type { Verdict } from "./verdict";
+import { propertiesOf, type Verdict } from "./verdict";
 
 export function deletesFirst(steps: EngineStep[]): boolean {
   return steps[0]?.op === "delete-replaced" && steps.some(({ op }) => op === "create-replacement");
@@ -46,11 +46,8 @@ function refuseLeaks(registrations: Survey["registrations"]): void {
   }
 }
 
-export function refuseUnsafe(
-  { units, state, steps, registrations }: Survey,
-  stored: Stored,
-  verdicts: Map<string, Verdict>,
-): void {
+export function refuseUnsafe(survey: Survey, stored: Stored, verdicts: Map<string, Verdict>): void {
+  const { units, state, steps, registrations } = survey;
   const whereOf = (urn: string): string | undefined => registrations.get(urn)?.where;
   refuseLeaks(registrations);
   const updated = units.flatMap(({ moves }) => moves).flatMap(({ update }) => update);
@@ -90,19 +87,52 @@ export function refuseUnsafe(
     });
   }
 
+  refuseDeletingFirst(survey, stored);
+  refuseReplacingProvider(survey, stored);
+}
+
+/** A verified generation that depends on this resource. */
+function userOf(urn: string, { generations }: State, stored: Stored): Generation | undefined {
+  const dependents = stored.checkpoint.withDependents([urn]);
+  return generations.find(
+    (generation) => generation.seal && stored.urnsOf([generation]).some((own) => dependents.has(own)),
+  );
+}
+
+function refuseDeletingFirst({ state, steps, registrations }: Survey, stored: Stored): void {
   for (const [urn, list] of steps) {
-    if (generationTypeOf(urn) !== undefined || !deletesFirst(list)) continue;
-    const dependents = stored.checkpoint.withDependents([list[0]?.old?.urn ?? urn]);
-    const user = state.generations.find(
-      (generation) => generation.seal && stored.urnsOf([generation]).some((own) => dependents.has(own)),
-    );
+    const user = !generationTypeOf(urn) && deletesFirst(list) && userOf(list[0]?.old?.urn ?? urn, state, stored);
     if (!user) continue;
     throw new ChangeoverError(
       `${labelOf(urn)} would be deleted before its replacement exists, and ${user.id} depends on it.`,
       {
         fix: "Set deleteBeforeReplace: false and give it a new name, or declare its replacement beside it under another name.",
-        where: whereOf(urn),
+        where: registrations.get(urn)?.where,
       },
     );
+  }
+}
+
+/** The provider that this step shows is being replaced. Default providers have no steps of their own to show it. */
+function replacedProvider(step: EngineStep): string | undefined {
+  if (step.op !== "replace") return undefined;
+  if (isProvider(step.urn)) return step.old?.urn;
+  const [before, after] = [providerUrn(step.old?.provider ?? ""), providerUrn(step.new?.provider ?? "")];
+  return propertiesOf(step).includes("provider") && isDefaultProvider(before) && isDefaultProvider(after)
+    ? before
+    : undefined;
+}
+
+/** The engine cannot leave a resource out of an update once its provider waits to be deleted, so nothing could be held. */
+function refuseReplacingProvider({ state, steps, registrations }: Survey, stored: Stored): void {
+  for (const urn of new Set([...steps.values()].flat().flatMap((step) => replacedProvider(step) ?? []))) {
+    const user = !generationTypeOf(urn) && userOf(urn, state, stored);
+    if (!user) continue;
+    throw new ChangeoverError(`${labelOf(urn)} would be replaced, and that would leave no way back to ${user.id}.`, {
+      fix: isDefaultProvider(urn)
+        ? "Put its configuration back, and give the new settings to an explicit provider."
+        : "Give the provider a new name along with its new settings. The old one then stays for as long as it is needed.",
+      where: registrations.get(urn)?.where,
+    });
   }
 }
