@@ -2,6 +2,7 @@
 import { Cloud } from "../../lab/index.js";
 import { report, rounds } from "./measure.js";
 import { outage } from "./outage.js";
+import { profile } from "./profile.js";
 import { blueGreen, changeover, fleet, openTofu, plain } from "./subjects.js";
 
 const count = Number(process.env.ROUNDS ?? 5);
@@ -41,6 +42,10 @@ const cases = {
     const changed = await rounds(fewer, { ours: ours.changeWatchingMemory, plain: theirs.change });
     report("Replace 100 units of 3 resources, against plain", changed.ours, changed.plain, 2);
     console.log(`| The same, peak memory | ${Math.max(...ours.peaks)} MB | | | under 1 GB |`);
+    const sizes = (await Promise.all([ours.checkpoint(), theirs.checkpoint()])).map(
+      (text) => `${JSON.parse(text).deployment.resources.length} resources, ${Math.round(text.length / 1000)} kB`,
+    );
+    console.log(`| The same, the checkpoint | ${sizes.join(" | ")} | | |`);
   },
   async aged(cloud) {
     const [old, young] = [await changeover(cloud), await changeover(cloud)];
@@ -49,6 +54,13 @@ const cases = {
     report("Nothing changed, after 100 runs against after 1", times.old, times.young, 1.1);
   },
   outage,
+  async profile(cloud) {
+    const one = await changeover(cloud);
+    await profile("Nothing changed", one.env, one.same, count);
+    await profile("Replace one unit", one.env, one.change, count);
+    const hundred = await changeover(cloud, 100);
+    await profile("Replace 100 units", hundred.env, hundred.change, 1);
+  },
 };
 
 async function main(names) {

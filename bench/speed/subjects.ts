@@ -48,7 +48,8 @@ async function changeoverOn(cloud, program) {
       await succeed(running.done);
     });
   };
-  return { same, change, changeWatchingMemory, peaks };
+  const checkpoint = async () => (await app.pulumi("stack", "export")).stdout;
+  return { same, change, changeWatchingMemory, peaks, env: app.env, checkpoint };
 }
 
 let projects = 0;
@@ -89,7 +90,9 @@ export async function plain(cloud, units = 0) {
     release++;
     return same();
   };
-  return { same, change, upAlone: () => seconds(() => stack.up()) };
+  const checkpoint = async () =>
+    (await launch("pulumi", ["stack", "export", "--stack", "dev"], stack.workspace.workDir, cloud.env).done).stdout;
+  return { same, change, upAlone: () => seconds(() => stack.up()), checkpoint };
 }
 
 /** Blue and green stacks with a server each, and a third with the address. */
