@@ -9,7 +9,7 @@ export function secret(value: unknown): Properties {
   return { [signatureKey]: secretSignature, value };
 }
 
-export function hasSecret(value: unknown): boolean {
+function hasSecret(value: unknown): boolean {
   return JSON.stringify(value ?? null).includes(secretSignature);
 }
 

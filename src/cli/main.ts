@@ -65,8 +65,15 @@ function planning(added: Command): Command {
     .option("--keep-failed", "leave failed generations running, for debugging");
 }
 
-function changing(added: Command): Command {
-  return planning(added)
+/** Adds a command that changes a stack, and asks first. */
+function changing<Args extends unknown[]>(
+  usage: string,
+  description: string,
+  operate: (options: Flags & library.RunOptions, ...args: Args) => Promise<library.Result>,
+): Command {
+  const act = async (terminal: Terminal, ...args: Args): Promise<number> =>
+    (await operate(terminal.asking(), ...args)).exitCode;
+  return planning(command(usage, description, act))
     .option("-y, --yes", "do not ask")
     .option("-m, --message <text>", "a note for the history")
     .option("-r, --refresh", "read every resource from the cloud first")
@@ -102,68 +109,39 @@ planning(
   .option("--only-triggered", onlyTriggered)
   .option("--expect-no-changes", "exit 1 if the plan has changes");
 
-changing(
-  command("up", "plan, ask, and apply", async (terminal) => (await library.up(terminal.asking())).exitCode),
-).option("--only-triggered", onlyTriggered);
+changing("up", "plan, ask, and apply", library.up).option("--only-triggered", onlyTriggered);
 
-changing(
-  command(
-    "replace <unit...>",
-    "like up, with a new generation even if nothing changed",
-    async (terminal, units: string[]) => (await library.replace(units, terminal.asking())).exitCode,
-  ),
+changing("replace <unit...>", "like up, with a new generation even if nothing changed", (options, units: string[]) =>
+  library.replace(units, options),
 );
 
-changing(
-  command(
-    "rollback <unit...>",
-    "go back to the generation that keepPrevious kept",
-    async (terminal, units: string[]) => (await library.rollback(units, terminal.asking())).exitCode,
-  ),
+changing("rollback <unit...>", "go back to the generation that keepPrevious kept", (options, units: string[]) =>
+  library.rollback(units, options),
 );
 
-changing(
-  command(
-    "destroy",
-    "retire and delete everything",
-    async (terminal) => (await library.destroy(terminal.asking())).exitCode,
-  ),
-).option("--remove", "then remove the stack, its configuration and its history");
+changing("destroy", "retire and delete everything", library.destroy).option(
+  "--remove",
+  "then remove the stack, its configuration and its history",
+);
 
-changing(
-  command("run <workflow>", "start a workflow", async (terminal, name: string) => {
-    const args = argsFrom(terminal.flags.arg, terminal.flags.argEnv);
-    return (await library.run(name, { ...terminal.asking(), args })).exitCode;
-  }),
+changing("run <workflow>", "start a workflow", (options, name: string) =>
+  library.run(name, { ...options, args: argsFrom(options.arg, options.argEnv) }),
 )
   .option("--arg <name=value>", "an argument of the workflow", collect)
   .option("--arg-env <name=variable>", "an argument from the environment, for secrets", collect);
 
-changing(
-  command(
-    "resume",
-    "go on with the unfinished workflow",
-    async (terminal) => (await library.resume(terminal.asking())).exitCode,
-  ),
-).addOption(
+changing("resume", "go on with the unfinished workflow", library.resume).addOption(
   new Option("--assume <answer>", "whether the once step that was cut short took effect").choices(["done", "not-done"]),
 );
 
-changing(
-  command(
-    "approve [name]",
-    "give the approval that the workflow waits for, and go on",
-    async (terminal, name?: string) => (await library.approve({ ...terminal.asking(), name })).exitCode,
-  ),
+changing("approve [name]", "give the approval that the workflow waits for, and go on", (options, name?: string) =>
+  library.approve({ ...options, name }),
 );
 
-changing(
-  command(
-    "abort",
-    "undo the unfinished workflow",
-    async (terminal) => (await library.abort(terminal.asking())).exitCode,
-  ),
-).option("--forget", "give it up without running its code: nothing is undone");
+changing("abort", "undo the unfinished workflow", library.abort).option(
+  "--forget",
+  "give it up without running its code: nothing is undone",
+);
 
 withWatchFlags(
   planning(

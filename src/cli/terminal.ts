@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline/promises";
 import { createColors, isColorSupported } from "picocolors";
 import { ChangeoverError, messageOf } from "../core/errors";
-import type { DestroyOptions, Event, InitOptions } from "../run";
+import type { DestroyOptions, Event, InitOptions, RunOptions } from "../run";
 import { type Colors, indent, printable } from "./draw";
 import { drawPlan } from "./draw-plan";
 import { drawResult } from "./draw-result";
@@ -55,12 +55,12 @@ export class Terminal {
   }
 
   /** The options of an operation that the first Ctrl-C stops at a safe point. */
-  get options(): DestroyOptions {
+  get options(): Flags & RunOptions {
     for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => this.interrupt());
     return { ...this.flags, signal: this.stopping.signal, onEvent: (event) => this.hear(event) };
   }
 
-  asking(): DestroyOptions {
+  asking(): Flags & RunOptions {
     const ask = this.question();
     return { ...this.options, approve: () => ask("Apply this plan?") };
   }

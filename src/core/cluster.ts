@@ -2,8 +2,9 @@
 import { own } from "./data";
 import { mark } from "./ledger";
 import type { Failure, UnitOrder } from "./pass";
+import type { Served } from "./served";
 import { idOf, liveIn } from "./state";
-import type { BuildStatus, Run, Served } from "./venue";
+import type { BuildStatus, Run } from "./venue";
 
 /** The members that were live when the pass began. */
 function liveMembers(run: Run, unit: UnitOrder): Served[] {

@@ -7,9 +7,10 @@ import { beginSwitch, commit, expose, mark } from "./ledger";
 import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
 import type { Ledger } from "./records";
 import { retire } from "./retire";
+import type { Served } from "./served";
 import { sparing } from "./spare";
 import { idOf, liveIn, type State } from "./state";
-import { type BuildStatus, Run, type Served, type Venue } from "./venue";
+import { type BuildStatus, Run, type Venue } from "./venue";
 
 export async function conduct(pass: Pass, state: State, venue: Venue, committed: () => void): Promise<Outcome> {
   const run = new Run(pass, state, venue);

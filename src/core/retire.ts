@@ -4,8 +4,9 @@ import { own } from "./data";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
 import type { Ledger } from "./records";
+import type { Served } from "./served";
 import { type Generation, marksOf, recordOf, stateOf } from "./state";
-import type { Run, Served } from "./venue";
+import type { Run } from "./venue";
 
 /** `switched` is the ledger with the pass's switches committed. */
 export async function retire(run: Run, switched: Ledger, committed: () => void): Promise<Failure[]> {

@@ -1,7 +1,8 @@
 import { type Json, own } from "./data";
 import type { Failure, Pass, SlotOrder, UnitOrder } from "./pass";
 import type { Ledger, Marks, Seal, StoredStep } from "./records";
-import { find, type GenerationId, idOf, type State } from "./state";
+import { type Served, servedOf } from "./served";
+import { find, type GenerationId, type State } from "./state";
 
 /** Where a build stands when the program is idle. */
 export interface BuildStatus {
@@ -12,19 +13,6 @@ export interface BuildStatus {
   failure?: Failure | undefined;
   /** While `waiting`: it has run no step, and changed no resource. */
   untouched?: boolean | undefined;
-}
-
-/** A generation as steps and readers see it. */
-export interface Served {
-  id: GenerationId;
-  unit: string;
-  member?: string | undefined;
-  outputs: Json;
-  steps: StoredStep[];
-  memory: Record<string, string>;
-  /** The results of its activate steps. */
-  results: Record<string, Json>;
-  onTrial: boolean;
 }
 
 export interface StepsOutcome {
@@ -92,19 +80,7 @@ export class Run {
   }
 
   served({ slot, trial }: Pick<SlotOrder, "slot" | "trial">, number: number): Served {
-    const seal = this.sealOf(slot, number);
-    const record = own(this.ledger.slots, slot);
-    const marks = this.marks(slot, number);
-    return {
-      id: idOf(slot, number),
-      unit: record?.unit ?? slot,
-      member: record?.member,
-      outputs: seal ? seal.outputs : (marks.joined ?? null),
-      steps: seal?.steps ?? [],
-      memory: seal?.memory ?? {},
-      results: marks.results ?? {},
-      onTrial: trial === number,
-    };
+    return { ...servedOf(this.ledger, { slot, number, seal: this.sealOf(slot, number) }), onTrial: trial === number };
   }
 
   has(slot: string, number: number, phase: StoredStep["phase"]): boolean {

@@ -4,8 +4,9 @@ import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data"
 import type { Duration } from "../core/duration";
 import { type Declaration, declaredSlots } from "../core/goal";
 import type { Timing } from "../core/records";
+import type { Served } from "../core/served";
 import { slotOf } from "../core/state";
-import type { Served, StepsOutcome } from "../core/venue";
+import type { StepsOutcome } from "../core/venue";
 import type { Action } from "./action";
 import { type Blueprint, Build } from "./build";
 import { here, misuse } from "./location";

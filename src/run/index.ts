@@ -100,8 +100,9 @@ export async function history(options: StackOptions = {}): Promise<RunRecord[]> 
 }
 
 /** Removes the locks of a run that died on another machine. Returns false if that was declined. */
-export async function unlock({ approve, ...options }: UnlockOptions = {}): Promise<boolean> {
-  return onStack(options, async (context) => (await import("./commands/inspect.js")).unlock(context, approve));
+export async function unlock(options: UnlockOptions = {}): Promise<boolean> {
+  const { approve, ...rest } = options;
+  return onStack(rest, async (context) => (await import("./commands/inspect.js")).unlock(context, approve));
 }
 
 /** Writes a working project into a folder. */

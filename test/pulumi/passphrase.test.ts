@@ -5,17 +5,17 @@ import * as pulumi from "@pulumi/pulumi";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { exportStack } from "../../src/pulumi/checkpoint.js";
-import { pulumi as run } from "../../src/pulumi/cli.js";
+import { pulumi as run, type Workspace } from "../../src/pulumi/cli.js";
 import { Passphrase } from "../../src/pulumi/passphrase.js";
 import { exportedToWire } from "../../src/pulumi/secrets.js";
 import { Cloud } from "../support/lab.js";
 import { inlineStack } from "../support/lab-pulumi.js";
 
 let cloud: Cloud;
-let workspace;
+let workspace: Workspace;
 let salt: string;
-let sealed;
-let shown;
+let sealed: ReturnType<typeof JSON.parse>;
+let shown: typeof sealed;
 
 beforeAll(async () => {
   cloud = await Cloud.start({ bare: true });

@@ -1,8 +1,9 @@
 // The program's side of a pass: builds, gates and steps.
 import type { BuildOrder, Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "../../src/core/pass";
 import type { Ledger, Seal, StoredStep } from "../../src/core/records";
+import type { Served } from "../../src/core/served";
 import { idOf } from "../../src/core/state";
-import type { BuildStatus, Served, Venue } from "../../src/core/venue";
+import type { BuildStatus, Venue } from "../../src/core/venue";
 import { Engine, ended } from "./engine";
 import type { Spec } from "./program";
 import { Server, type Stack, type Target } from "./stack";

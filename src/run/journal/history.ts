@@ -59,7 +59,7 @@ export interface RunRecord {
   errors: string[];
 }
 
-export const keptRuns = 20;
+const keptRuns = 20;
 const keptSteps = 100;
 
 const entrySchema = z.looseObject({ kind: z.string() });

@@ -13,8 +13,9 @@ import {
   withRenames,
 } from "../../core/goal";
 import type { Basis } from "../../core/records";
+import type { Served } from "../../core/served";
+import { outputsByUnit, servedOf } from "../../core/served";
 import { find, idOf, liveIn, type State, slotOf, slotsOf } from "../../core/state";
-import type { Served } from "../../core/venue";
 import type { BuildDirective, Declared } from "../../program/protocol";
 import { reach } from "../../pulumi/checkpoint";
 import type { EngineStep } from "../../pulumi/engine-events";
@@ -23,7 +24,6 @@ import type { Stored } from "../../pulumi/stored";
 import { isBookkeeping, labelOf } from "../../pulumi/urn";
 import type { Context } from "../context";
 import { argumentsFor, EngineEnded, Execution } from "../engine/execution";
-import { outputsByUnit, servedFrom } from "../served";
 import { refuseUnsafe } from "./refusals";
 import { type Demand, type Verdict, verdictOn } from "./verdict";
 
@@ -192,7 +192,7 @@ class Surveyor {
   private async demandOn(id: string): Promise<Demand | undefined> {
     const { execution, inquiry, state } = this;
     const suspect = state.generations.find((generation) => generation.id === id && inquiry.suspects?.includes(id));
-    const fails = suspect && !(await execution.call("healthy", servedFrom(state, suspect), false));
+    const fails = suspect && !(await execution.call("healthy", servedOf(state.ledger, suspect), false));
     return fails ? { reason: "unhealthy", why: "it keeps failing its checks" } : inquiry.demands.get(id);
   }
 
@@ -219,7 +219,7 @@ class Surveyor {
         results: {},
         onTrial: false,
       };
-      return { ...(compared ? servedFrom(state, compared) : blank), outputs: draft.seal.outputs };
+      return { ...(compared ? servedOf(state.ledger, compared) : blank), outputs: draft.seal.outputs };
     });
     const given = this.given(unit, verdicts);
     const confirmed =
@@ -263,7 +263,7 @@ class Surveyor {
     const changes = outdatedIn(state, slots, []).length > 0 || (unit.cluster && serving.length > slots.length);
     const probed = this.inquiry.probes && unit.members && changes ? serving : [];
     const healthy = await Promise.all(
-      probed.map((generation) => execution.call("healthy", servedFrom(state, generation), false)),
+      probed.map((generation) => execution.call("healthy", servedOf(state.ledger, generation), false)),
     );
     const unhealthy = probed.filter((_, index) => !healthy[index]).map(({ slot }) => slot);
     const outdated = outdatedIn(state, slots, unhealthy).map(({ member }) => member ?? unit.name);

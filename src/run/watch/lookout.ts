@@ -6,13 +6,13 @@ import { basesOf } from "../../core/basis";
 import { ChangeoverError } from "../../core/errors";
 import type { Declaration } from "../../core/goal";
 import type { Basis } from "../../core/records";
+import { servedOf } from "../../core/served";
 import { liveIn, type State, slotsOf } from "../../core/state";
 import { type Check, type Round, roundOf } from "../../core/watch/round";
 import { Context } from "../context";
 import type { Execution } from "../engine/execution";
 import type { PreviewOptions } from "../options";
 import { anticipateSurvey, survey } from "../planning/survey";
-import { servedFrom } from "../served";
 import { StackWorld } from "../world";
 
 /** After this long the program is loaded again, with fresh credentials. */
@@ -30,7 +30,7 @@ function checksOf(context: Context, execution: Execution, state: State, unit: De
     );
   return checked.map(async (generation) => {
     const { id, slot, uses } = generation;
-    const healthy = await execution.call("healthy", servedFrom(state, generation), false);
+    const healthy = await execution.call("healthy", servedOf(state.ledger, generation), false);
     return { id, slot, unit: name, heals: heal, healthy, uses };
   });
 }

@@ -1,13 +1,13 @@
 // Loads the program on the stack as it is stored, so that its Outputs have their current values, and plays a workflow in it.
 import { own } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
+import { outputsByUnit, servedOf } from "../../core/served";
 import { type Generation, liveIn, type State, slotsOf } from "../../core/state";
 import type { Stop } from "../../core/workflow/replay";
 import { type CommandApi, type Playing, type Snapshot, types } from "../../program/protocol";
 import { ofType, Targets } from "../../pulumi/targets";
 import { EngineEnded, Execution } from "../engine/execution";
 import { remarkIn } from "../engine/faults";
-import { outputsByUnit, servedFrom } from "../served";
 import type { StackWorld } from "../world";
 
 export type Services = Pick<CommandApi, "note" | "plan" | "outputs">;
@@ -64,7 +64,7 @@ async function load(execution: Execution, { stored }: StackWorld): Promise<Snaps
     await execution.call("open", {
       unit: name,
       seals: live.flatMap((generation) => stored.placementOf(generation).seal?.urn ?? []),
-      served: members || live.length > 0 ? live.map((generation) => servedFrom(state, generation)) : undefined,
+      served: members || live.length > 0 ? live.map((generation) => servedOf(state.ledger, generation)) : undefined,
       percent: 0,
       confirmed: own(state.ledger.confirmed, name) ?? {},
     });
