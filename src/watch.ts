@@ -1,6 +1,6 @@
 // The kinds of watched value: each joins a look-up from actions/ to the program's cache.
 import * as pulumi from "@pulumi/pulumi";
-import { fields, filled, flag, matching, must, optional, type Rule, text } from "./actions/arguments";
+import { checkArguments, fields, filled, flag, matching, must, optional, type Rule, text } from "./actions/arguments";
 import { commitOf } from "./actions/lookups/git";
 import { type ImageOptions, imageDigest } from "./actions/lookups/image";
 import { type ImageName, parseImageName } from "./actions/lookups/image-name";
@@ -26,10 +26,7 @@ function declare<Args, T>(
   given: Record<keyof Args, unknown>,
   { name, read }: Source<Args>,
 ): pulumi.Output<T> {
-  const check = (args: Record<keyof Args, unknown>): void => {
-    for (const field of Object.keys(rules) as (keyof Args & string)[])
-      rules[field](args[field], `watch.${kind}'s ${field}`);
-  };
+  const check = (args: Record<keyof Args, unknown>): void => checkArguments(`watch.${kind}`, rules, args);
   check(given);
   const checked: Source<Args>["name"] = (args, secretFields) => {
     check(args);

@@ -127,3 +127,12 @@ export function address(name: string, number: number | string | undefined): stri
   if (number === undefined) return bare(name);
   return `${name.includes(":") ? `[${bare(name)}]` : name}:${number}`;
 }
+
+/** Holds each of a function's arguments against its rule. */
+export function checkArguments<Name extends string>(
+  callee: string,
+  rules: Record<Name, Rule>,
+  args: Record<Name, unknown>,
+): void {
+  for (const name of Object.keys(rules) as Name[]) rules[name](args[name], `${callee}'s ${name}`);
+}

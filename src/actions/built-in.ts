@@ -1,5 +1,5 @@
 import { type Action, type ActionContext, defineAction, type Inputs } from "../program/action";
-import { isRecord, type Rule } from "./arguments";
+import { checkArguments, isRecord, type Rule } from "./arguments";
 
 interface BuiltIn<Args, Result> {
   rules: { [Name in keyof Args]-?: Rule };
@@ -13,9 +13,8 @@ export function builtIn<Args, Result>(
   name: string,
   { rules, fingerprint, run }: BuiltIn<Args, Result>,
 ): (args: { [Name in keyof Args]: unknown }) => Action<Result> {
-  function check(args: { [Name in keyof Args]: unknown }): void {
-    for (const field of Object.keys(rules) as (keyof Args & string)[]) rules[field](args[field], `${name}'s ${field}`);
-  }
+  const check = (args: { [Name in keyof Args]: unknown }): void =>
+    checkArguments<keyof Args & string>(name, rules, args);
   const create = defineAction<Args, Result>(
     `changeover:${name}`,
     async (args, context) => {

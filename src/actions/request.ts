@@ -138,7 +138,17 @@ function headersFor(url: URL, options: RequestOptions, context: ActionContext): 
     headers.authorization = `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
     for (const secret of [url.password, password]) if (secret) context.mask(secret);
   }
-  for (const [name, value] of Object.entries(options.headers ?? {})) headers[name.toLowerCase()] = value.trim();
+  return withHeaders(headers, options.headers ?? {}, context);
+}
+
+/** Adds a user's headers, and masks every credential among them all. */
+export function withHeaders(
+  own: Record<string, string>,
+  given: Record<string, string>,
+  context: Pick<ActionContext, "mask">,
+): Record<string, string> {
+  const headers = { ...own };
+  for (const [name, value] of Object.entries(given)) headers[name.toLowerCase()] = value.trim();
   for (const [name, value] of Object.entries(headers)) {
     if (value && isCredential(name)) context.mask(value.replace(/^(Basic|Bearer) +/i, ""));
   }

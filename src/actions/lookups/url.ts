@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isCredential } from "../request";
+import { isCredential, withHeaders } from "../request";
 import { type LookupContext, request, splitLogin } from "./fetch";
 
 /** The SHA-256 of what a URL serves, in hexadecimal. */
@@ -9,11 +9,7 @@ export async function contentDigest(
   context: LookupContext,
 ): Promise<string> {
   const { url, authorization } = splitLogin(given, context);
-  const headers: Record<string, string> = authorization ? { authorization } : {};
-  for (const [name, value] of Object.entries(extra)) {
-    headers[name.toLowerCase()] = value.trim();
-    if (isCredential(name)) context.mask(value.trim().replace(/^(Basic|Bearer) +/i, ""));
-  }
+  const headers = withHeaders(authorization ? { authorization } : {}, extra, context);
   const response = await follow(url, headers, context);
   if (response.status !== 200) {
     await response.body?.cancel();
