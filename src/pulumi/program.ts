@@ -44,7 +44,7 @@ export class Program {
     const tsconfig = project.tsconfig && { TSX_TSCONFIG_PATH: path.resolve(project.programFolder, project.tsconfig) };
     const child = spawnOwned(
       process.execPath,
-      [...project.nodeArgs, path.join(__dirname, "runner.js"), loaderFor(project)],
+      [...project.nodeArgs, path.join(__dirname, "runner.js"), loaderFor(project), project.entry],
       {
         cwd: project.programFolder,
         env: {

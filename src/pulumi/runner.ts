@@ -3,13 +3,14 @@ import * as path from "node:path";
 import { Channel, type Message, type SentError, sendable } from "../program/channel";
 import { locationIn } from "../program/location";
 import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../program/protocol";
-import { loadSdk, loadTypeScript } from "./warm-up";
+import { loadSdk, loadTypeScript, precompile } from "./warm-up";
 
 // Node 22 can keep compiled code between runs.
 require("node:module").enableCompileCache?.();
 const sdk = loadSdk();
-const loader = process.argv[2];
+const [loader, entry = "."] = process.argv.slice(2);
 if (loader !== "none") loadTypeScript(loader === "module");
+if (loader === "commonjs") precompile(entry);
 
 let onIdle: (() => void) | undefined;
 let leaving = false;

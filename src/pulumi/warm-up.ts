@@ -125,3 +125,14 @@ export function loadTypeScript(isModule: boolean): void {
     };
   }
 }
+
+/** Has tsx compile a CommonJS entry into its cache, and runs none of it. */
+export function precompile(entry: string): void {
+  try {
+    const file = require.resolve(path.resolve(entry));
+    if (file.endsWith(".ts"))
+      require.extensions[".ts"]?.(Object.assign(new Module(file), { _compile: () => {} }), file);
+  } catch {
+    // Loading it will say what is wrong.
+  }
+}
