@@ -1,28 +1,15 @@
 // The run's lock and journal: an update held open on the companion stack, and the components registered in it.
-import * as z from "zod/mini";
-import { decode } from "../core/decode";
 import { ChangeoverError } from "../core/errors";
 import { encode } from "../core/records";
-import { exportStack } from "./checkpoint";
 import { errorFrom, PulumiError, withLazyCollector } from "./cli";
 import { secretOnWire } from "./secrets";
 import { isMissing, type Stack } from "./stack";
-import { recordIn } from "./stored";
 import { Update } from "./update";
-import { nameOf } from "./urn";
 
-const pageType = "changeover:index:Journal";
-
-/** `whole`: this page replaces all before it. */
-const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });
-
-export interface Pages {
-  entries: unknown[];
-  last: number;
-}
+export const pageType = "changeover:index:Journal";
 
 /** A wrong passphrase here, where the stack itself opens, means that the stack's secrets provider was changed. */
-async function explained(stack: Stack, error: unknown): Promise<unknown> {
+export async function explained(stack: Stack, error: unknown): Promise<unknown> {
   if (!(error instanceof PulumiError && error.kind === "passphrase")) return error;
   await stack.export();
   return new ChangeoverError(
@@ -31,24 +18,6 @@ async function explained(stack: Stack, error: unknown): Promise<unknown> {
       fix: `Run \`pulumi stack change-secrets-provider\` on it too, or drop the history: pulumi stack rm --force ${stack.companionName}`,
     },
   );
-}
-
-export async function readJournal(stack: Stack): Promise<Pages> {
-  try {
-    const { resources } = await exportStack(stack.companion, stack.companionName, stack.passphrase());
-    const pages = resources
-      .filter(({ type }) => type === pageType)
-      .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))
-      .sort((a, b) => a.number - b.number);
-    const first = Math.max(
-      0,
-      pages.findLastIndex(({ whole }) => whole),
-    );
-    return { entries: pages.slice(first).flatMap(({ entries }) => entries), last: pages.at(-1)?.number ?? 0 };
-  } catch (error) {
-    if (isMissing(error)) return { entries: [], last: 0 };
-    throw await explained(stack, error);
-  }
 }
 
 export class Journal {
@@ -77,7 +46,7 @@ export class Journal {
     return this.update.command.pid ?? 0;
   }
 
-  continueAfter({ last }: Pages): void {
+  continueAfter(last: number): void {
     this.last = last;
   }
 

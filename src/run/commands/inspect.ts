@@ -1,6 +1,6 @@
 // Commands that take no lock.
 import { ChangeoverError } from "../../core/errors";
-import { readJournal } from "../../pulumi/journal";
+import { readJournal } from "../../pulumi/journal-pages";
 import { fateOf } from "../../pulumi/owner";
 import { Stored } from "../../pulumi/stored";
 import type { Context } from "../context";

@@ -1,7 +1,7 @@
 import { converge, type Ending, recover, type Start } from "../../core/converge";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
-import { readJournal } from "../../pulumi/journal";
+import { readJournal } from "../../pulumi/journal-pages";
 import type { Context } from "../context";
 import type { Plan, Result } from "../events";
 import { entriesFrom, ofKind } from "../journal/history";

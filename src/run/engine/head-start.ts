@@ -1,5 +1,6 @@
 // Processes that are started before they are needed, so that their start overlaps other work.
 import type { EngineEvent } from "../../pulumi/engine-events";
+import type { Journal } from "../../pulumi/journal";
 import { checkInstalled, Program } from "../../pulumi/program";
 import type { Stack } from "../../pulumi/stack";
 import type { Update, UpdateOptions } from "../../pulumi/update";
@@ -14,9 +15,25 @@ interface Waiting {
 
 export class HeadStart {
   private program: Program | undefined;
+  private lock: Promise<Journal> | undefined;
   private preview: Waiting | undefined;
 
   constructor(private readonly stack: Stack) {}
+
+  /** The first try for the lock of a run that needs the program. `takeLock` tells how it went. */
+  async startLock(): Promise<void> {
+    checkInstalled(this.stack.project);
+    this.lock = (await import("../../pulumi/journal.js")).Journal.lock(this.stack);
+    this.lock.catch(() => {});
+    // Its process is spawned in this turn of the event loop, unless the caller goes on to load code.
+    await new Promise(setImmediate);
+  }
+
+  takeLock(): Promise<Journal> | undefined {
+    const { lock } = this;
+    this.lock = undefined;
+    return lock;
+  }
 
   /** The process for the next update. It loads the SDK, and not yet the program. */
   startProgram(): Program {
@@ -58,10 +75,11 @@ export class HeadStart {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.program?.kill(), this.dropPreview()]);
+    const unlocking = this.lock?.then((journal) => journal.release()).catch(() => {});
+    await Promise.all([this.program?.kill(), this.dropPreview(), unlocking]);
   }
 
-  /** gRPC loads only now, so that the program's process does not wait for it to start. */
+  /** This file loads before the stack's key is being derived, so it loads little itself. */
   private async start(options: UpdateOptions): Promise<Update> {
     return (await import("../../pulumi/update.js")).Update.start(this.stack.workspace, options);
   }

@@ -6,7 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
 import { PulumiError, pulumi } from "../../pulumi/cli";
-import { Journal, readJournal } from "../../pulumi/journal";
+import { Journal } from "../../pulumi/journal";
+import { readJournal } from "../../pulumi/journal-pages";
 import { fateOf, holdersIn, isPulumiRunning, isUnreadableLock, type LockHolder } from "../../pulumi/owner";
 import { isMissing, type Stack } from "../../pulumi/stack";
 import { sweepScratch } from "../../system/scratch";
@@ -144,7 +145,11 @@ export async function lockRun(context: Context): Promise<Journal> {
     const last = ofKind(entries, "started").at(-1);
     return holders.some(({ pid, host }) => pid === last?.lockPid && host === last.owner.host) ? last : undefined;
   };
-  const journal = await contend(context, { runOf, clear: () => cancelRunLock(stack) }, () => Journal.lock(stack));
+  const journal = await contend(
+    context,
+    { runOf, clear: () => cancelRunLock(stack) },
+    () => context.ahead.takeLock() ?? Journal.lock(stack),
+  );
   sweepScratch();
   return journal;
 }

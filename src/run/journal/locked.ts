@@ -4,7 +4,7 @@ import * as path from "node:path";
 import type { Ending } from "../../core/converge";
 import { messageOf } from "../../core/errors";
 import { checkVersion } from "../../pulumi/cli";
-import { readJournal } from "../../pulumi/journal";
+import { readJournal } from "../../pulumi/journal-pages";
 import { thisProcess } from "../../pulumi/owner";
 import type { Context } from "../context";
 import type { Result } from "../events";
@@ -39,13 +39,16 @@ export async function locked(
   let entries: Entry[] | undefined;
   try {
     if (needs === "survey") anticipateSurvey(context);
-    const first = stack.ensure();
+    const reading = readJournal(stack);
+    // The preview takes as long to start as both exports take in a row, and longer if all three compete.
+    const turn = needs === "survey" ? reading.catch(() => {}) : Promise.resolve();
+    const first = turn.then(() => stack.ensure());
     first.catch(() => {});
-    const pages = await readJournal(stack).catch(async (error) => {
+    const pages = await reading.catch(async (error) => {
       await first;
       throw error;
     });
-    journal.continueAfter(pages);
+    journal.continueAfter(pages.last);
     const all = entriesFrom(pages.entries);
     context.unlocked = takingOver(context, unfinishedIn(all));
     const record = (entry: Entry): Promise<void> => {
