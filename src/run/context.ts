@@ -56,8 +56,7 @@ export class Context {
       const { message, fix } = context.redact({ message: error.message, fix: error.fix });
       throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });
     } finally {
-      unwatch();
-      await context.ahead.close();
+      await context.ahead.close().finally(unwatch);
       stack.close();
     }
   }
