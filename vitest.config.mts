@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
@@ -5,7 +6,8 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     // A cloud's servers end with the process that started it, so each test file needs a process, not a thread.
     pool: "forks",
-    maxWorkers: "100%",
+    // Many tests wait for a server or a timeout, so it takes more files than cores to keep the cores busy.
+    maxWorkers: availableParallelism() + 1,
     maxConcurrency: 2,
     testTimeout: 240_000,
     hookTimeout: 240_000,

@@ -2,11 +2,12 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { request, startCloud, until } from "../support/lab.js";
 import { during, recipe } from "../support/recipe.js";
 import { startRegistry } from "../support/registry.js";
 
-test("the container host", { timeout: 600_000 }, async () => {
+test.runIf(allCases)("the container host", { timeout: 600_000 }, async () => {
   const cloud = await startCloud();
   const registry = await startRegistry(cloud);
   const release = async (tag) => (await registry.push(`app:${tag}`, { "www/index.html": tag })).image;

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { run } from "../../lab/system.js";
+import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
 import { recipe, serveOnGateway } from "../support/recipe.js";
 
@@ -35,7 +36,7 @@ async function logIn(site, password) {
   };
 }
 
-test("WordPress by Ansible", { timeout: 900_000 }, async () => {
+test.runIf(allCases)("WordPress by Ansible", { timeout: 900_000 }, async () => {
   const cloud = await startCloud();
   const s3 = await cloud.startS3({ buckets: ["uploads"] });
   const downloads = {};

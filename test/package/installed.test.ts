@@ -2,6 +2,7 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { launch } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 
@@ -64,7 +65,7 @@ const setups = [
       "index.ts": 'export default async () => ({ address: (await import("@app/web")).address });',
     },
   },
-];
+].filter(({ project }) => allCases || project !== "git-url");
 
 test.each(setups)("$name", async ({ project, node, sdk, programFolder, files }) => {
   const cloud = await startCloud();
