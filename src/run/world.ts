@@ -10,11 +10,11 @@ import type { Venue } from "../core/venue";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import { secretStrings } from "../pulumi/secrets";
 import { Stored } from "../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
+import { generationTypeOf, isBookkeeping, labelOf, rootType, typeOf } from "../pulumi/urn";
 import type { Context } from "./context";
 import { operate } from "./engine/operate";
 import type { Plan } from "./events";
-import { countersIn, type Entry } from "./journal/history";
+import { countersIn, type Entry, runsIn } from "./journal/history";
 import { perform } from "./pass/perform";
 import { planOf } from "./planning/plan";
 import { type Inquiry, type Survey, survey } from "./planning/survey";
@@ -42,6 +42,8 @@ export class StackWorld implements World {
   /** The proposal that passes are carrying out. */
   proposal: Proposal | undefined;
   private forwardPasses = 0;
+  /** An operation of this run has had Pulumi's own lock on the stack. */
+  private hasLocked = false;
   private readonly extraTargets: string[] = [];
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
@@ -98,6 +100,19 @@ export class StackWorld implements World {
     );
   }
 
+  /**
+   * A run that was killed after its last write still holds the stack, and only an operation meets that lock and takes it
+   * over. For a run with no update to make, this is one that changes nothing.
+   */
+  async clearDeadLock(): Promise<void> {
+    const [, ...earlier] = runsIn(this.entries);
+    const last = earlier.find(({ outcome }) => outcome !== "declined" && outcome !== "refused");
+    if (this.hasLocked || last?.outcome !== "killed") return;
+    const roots = this.stored.checkpoint.resources.flatMap(({ urn }) => (typeOf(urn) === rootType ? [urn] : []));
+    await operate(this.context, "refresh", roots, () => {});
+    this.hasLocked = true;
+  }
+
   async propose(state: State, inquiry: Inquiry): Promise<Proposal> {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
@@ -132,6 +147,7 @@ export class StackWorld implements World {
     // A lease that has been lost shows only at the next write, so there is one before each pass.
     await this.record({ kind: "pass", run: context.runId, purpose: pass.purpose });
     context.emit({ type: "activity", text: activities[pass.purpose] ?? "Applying" });
+    this.hasLocked = true;
     if (pass.kind === "forward") this.forwardPasses++;
     const moreToCome = this.proposal?.goal.units.some(({ moves }) => moves.length > this.forwardPasses) ?? false;
     return perform({ context, stored, state, pass, survey: this.proposal?.survey, extraTargets, moreToCome }, direct);

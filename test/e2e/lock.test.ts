@@ -59,16 +59,42 @@ test("on S3, a run that died on another machine needs unlock, and a fresh runner
   expect(cloud.serving().name).toBe("web-2");
 });
 
-// These moments last a millisecond or so, too short to aim a kill at, so the test writes what such a kill leaves.
+/** Some moments last a millisecond or so, too short to aim a kill at, so the tests write what such a kill leaves. */
+function locksOf(cloud) {
+  const folder = join(cloud.folder, "state/.pulumi/locks/organization/app");
+  return {
+    leave(stack: string, file: string, text: string) {
+      mkdirSync(join(folder, stack), { recursive: true });
+      writeFileSync(join(folder, stack, file), text);
+    },
+    left: () => ["dev", "dev.changeover"].flatMap((stack) => readdirSync(join(folder, stack))),
+  };
+}
+const dead = JSON.stringify({ pid: 2 ** 22 - 1, username: "root", hostname: hostname(), timestamp: new Date(0) });
+
+test("the lock of a run that died after its last write is removed by an up that has nothing to do", async () => {
+  const cloud = await startCloud({ bare: true });
+  const app = sketch(cloud, notedSite);
+  const { leave, left } = locksOf(cloud);
+  await app.up();
+  app.rewrite(
+    'fs.appendFileSync("notes", "loading\\n"); module.exports = () => new Promise((go) => setTimeout(go, 60_000));',
+  );
+  const killed = app.start("up", "--yes");
+  await app.reached("loading");
+  await killed.kill();
+  leave("dev", "a.json", dead);
+
+  app.rewrite(notedSite);
+  expect(await app.up()).toMatchObject({ calls: [], text: expect.stringContaining("has no changes") });
+  expect(left()).toEqual([]);
+  expect(await app.states()).toEqual({ "web 1": "live" });
+});
+
 test.runIf(allCases)("a lock that is half written, or whose stack was never made, is taken over", async () => {
   const cloud = await startCloud({ bare: true });
   const app = sketch(cloud, notedSite);
-  const locks = join(cloud.folder, "state/.pulumi/locks/organization/app");
-  const leave = (stack: string, file: string, text: string) => {
-    mkdirSync(join(locks, stack), { recursive: true });
-    writeFileSync(join(locks, stack, file), text);
-  };
-  const dead = JSON.stringify({ pid: 2 ** 22 - 1, username: "root", hostname: hostname(), timestamp: new Date(0) });
+  const { leave, left } = locksOf(cloud);
   leave("dev", "a.json", dead);
   leave("dev.changeover", "b.json.18a0.tmp", "");
   await app.up();
@@ -80,5 +106,5 @@ test.runIf(allCases)("a lock that is half written, or whose stack was never made
   app.set({ release: 2 });
   await app.up();
   expect(cloud.serving().name).toBe("web-2");
-  expect(["dev", "dev.changeover"].flatMap((stack) => readdirSync(join(locks, stack)))).toEqual([]);
+  expect(left()).toEqual([]);
 });

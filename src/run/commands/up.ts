@@ -58,8 +58,10 @@ export async function apply(world: StackWorld, proposal: Proposal, { doubt }: St
   const replacing = [...proposal.inquiry.demands].filter(([, demand]) => demand === requested).map(([id]) => id);
   if (!(await approved(world, proposal.plan, replacing))) return undefined;
   world.proposal = proposal;
-  if (isQuiet(proposal, world.stored)) return { state: proposal.survey.state, failures: [], stranded: false };
-  return converge(world, { kind: "up", goal: proposal.goal }, { state: proposal.survey.state, doubt });
+  const { state } = proposal.survey;
+  if (!isQuiet(proposal, world.stored)) return converge(world, { kind: "up", goal: proposal.goal }, { state, doubt });
+  await world.clearDeadLock();
+  return { state, failures: [], stranded: false };
 }
 
 /** `adjust` is the watcher's say in what is asked, once the lock is held. */
