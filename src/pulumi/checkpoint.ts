@@ -3,7 +3,7 @@ import type { Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import { pulumi, type Workspace, withLazyCollector } from "./cli";
 import type { Passphrase } from "./passphrase";
-import { providerUrn } from "./urn";
+import { providerUrn, rootType } from "./urn";
 
 export interface StoredResource {
   urn: string;
@@ -70,6 +70,11 @@ export class Checkpoint {
         this.neededBy.get(urn)?.push(resource.urn);
       }
     }
+  }
+
+  /** The resource that stands for the stack itself. An empty stack has none. */
+  get root(): StoredResource | undefined {
+    return this.resources.find(({ type }) => type === rootType);
   }
 
   /** The resource of this URN that is not waiting to be deleted. */

@@ -4,13 +4,13 @@ import type { Checkpoint } from "../pulumi/checkpoint";
 import { fateOf } from "../pulumi/owner";
 import { blinded } from "../pulumi/secrets";
 import type { Stored } from "../pulumi/stored";
-import { isBookkeeping, isProvider, nameOf, rootType } from "../pulumi/urn";
+import { isBookkeeping, isProvider, nameOf } from "../pulumi/urn";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
 import { holderOf, type Started } from "./journal/history";
 import { leaksIn } from "./leaks";
 
-export function outputsIn({ resources }: Checkpoint): Record<string, Json> {
-  return resources.find(({ type }) => type === rootType)?.outputs ?? {};
+export function outputsIn({ root }: Checkpoint): Record<string, Json> {
+  return root?.outputs ?? {};
 }
 
 export function statusOf(stack: string, stored: Stored, unfinished?: Started): Status {

@@ -10,7 +10,7 @@ import type { Venue } from "../core/venue";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import { secretStrings } from "../pulumi/secrets";
 import { Stored } from "../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf, rootType, typeOf } from "../pulumi/urn";
+import { generationTypeOf, isBookkeeping, labelOf } from "../pulumi/urn";
 import type { Context } from "./context";
 import { operate } from "./engine/operate";
 import type { Plan } from "./events";
@@ -105,11 +105,12 @@ export class StackWorld implements World {
    * over. For a run with no update to make, this is one that changes nothing.
    */
   async clearDeadLock(): Promise<void> {
+    if (this.hasLocked) return;
     const [, ...earlier] = runsIn(this.entries);
     const last = earlier.find(({ outcome }) => outcome !== "declined" && outcome !== "refused");
-    if (this.hasLocked || last?.outcome !== "killed") return;
-    const roots = this.stored.checkpoint.resources.flatMap(({ urn }) => (typeOf(urn) === rootType ? [urn] : []));
-    await operate(this.context, "refresh", roots, () => {});
+    const { root } = this.stored.checkpoint;
+    if (last?.outcome !== "killed" || !root) return;
+    await operate(this.context, "refresh", [root.urn], () => {});
     this.hasLocked = true;
   }
 
