@@ -1,26 +1,33 @@
-// Imports point down this list.
-const layers = ["cli", "testing", "run", "pulumi", "actions", "program", "system", "core"];
+// What each folder of src/ may import, besides itself and libraries.
+const below = ["core", "format", "system", "protocol"];
+const allowed = {
+  core: [],
+  format: ["core"],
+  system: [],
+  protocol: ["core", "format"],
+  steps: ["core", "format", "system"],
+  actions: ["core", "steps/(action|files)\\.ts$", "system"],
+  program: [...below, "steps", "actions"],
+  pulumi: below,
+  run: [...below, "steps", "actions", "pulumi"],
+  cli: ["run", "core", "protocol"],
+  testing: [...below, "steps", "pulumi"],
+};
 
 module.exports = {
   forbidden: [
-    ...layers.slice(1).map((layer, index) => ({
-      name: `${layer}-imports-upward`,
+    ...Object.entries(allowed).map(([folder, others]) => ({
+      name: `${folder}-imports-only-${others.map((other) => other.split("/")[0]).join("-") || "itself"}`,
       severity: "error",
-      from: { path: `^src/${layer}/` },
-      to: { path: `^src/(${layers.slice(0, index + 1).join("|")})/` },
+      from: { path: `^src/${folder}/` },
+      to: { path: "^src/", pathNot: [folder, ...others].map((other) => `^src/${other}`) },
     })),
     {
       name: "core-is-pure",
-      comment: "The core does no I/O and knows nothing of Pulumi.",
+      comment: "The core does no I/O.",
       severity: "error",
       from: { path: "^src/core/" },
       to: { pathNot: ["^src/core/", "node_modules/zod/"] },
-    },
-    {
-      name: "actions-use-the-public-interface",
-      severity: "error",
-      from: { path: "^src/actions/" },
-      to: { path: "^src/program/", pathNot: "^src/program/(action|files)\\.ts$" },
     },
     {
       name: "recipes-use-the-public-interface",
@@ -28,18 +35,7 @@ module.exports = {
       from: { path: "^src/recipes/([^/]+)/" },
       to: { path: "^src/", pathNot: ["^src/index\\.ts$", "^src/recipes/$1/"] },
     },
-    {
-      name: "nothing-imports-a-recipe",
-      severity: "error",
-      from: { pathNot: "^src/recipes/" },
-      to: { path: "^src/recipes/" },
-    },
-    {
-      name: "no-cycles",
-      severity: "error",
-      from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
-    },
+    { name: "no-cycles", severity: "error", from: {}, to: { circular: true } },
   ],
   options: {
     doNotFollow: { path: "node_modules" },

@@ -38,7 +38,7 @@ async function seconds(work) {
 /** One upload, login and logout included, in a new process as in a real pass. */
 async function upload(root, host) {
   const { ssh } = require("../src/actions");
-  const { files } = require("../src/program/files");
+  const { files } = require("../src/steps/files");
   const gen = require("../test/support/action-context").generation();
   const began = performance.now();
   const source = files(root);

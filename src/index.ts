@@ -10,14 +10,10 @@ export type { GenerationState } from "./core/state";
 export type { Batch, PlannedStage, Rollout, Stage } from "./core/strategy";
 export type { WorkflowArg } from "./core/workflow/args";
 export { StepError } from "./core/workflow/step-error";
-export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./program/action";
-export { type Files, type FilesOptions, files } from "./program/files";
 export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";
 export type { Generation, MemberGeneration } from "./program/generation";
 export type { Lifecycle } from "./program/group";
 export { Param, type ParamChange, type ParamOptions } from "./program/param";
-export type { StepReport } from "./program/protocol";
-export type { CheckOptions, RetireOptions, StepOptions } from "./program/step-options";
 export {
   type CanaryOptions,
   canary,
@@ -28,6 +24,7 @@ export {
   type Trial,
 } from "./program/strategies";
 export { Unit, type UnitArgs } from "./program/unit";
+export { type WatchImageOptions, type WatchUrlOptions, watch } from "./program/watch";
 export {
   type ApplyOptions,
   Workflow,
@@ -35,7 +32,10 @@ export {
   type WorkflowOptions,
   type WorkflowStepOptions,
 } from "./program/workflow";
+export type { StepReport } from "./protocol/messages";
 export * from "./run";
-export { type WatchImageOptions, type WatchUrlOptions, watch } from "./watch";
+export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./steps/action";
+export { type Files, type FilesOptions, files } from "./steps/files";
+export type { CheckOptions, RetireOptions, StepOptions } from "./steps/options";
 
 joinSession();

@@ -1,6 +1,6 @@
 import { parseDuration } from "../core/duration";
 import { ChangeoverError } from "../core/errors";
-import { isFiles } from "../program/files";
+import { isFiles } from "../steps/files";
 
 /**
  * Checks one argument, and throws a ChangeoverError that calls it `name`. A rule never quotes a value, which may be a

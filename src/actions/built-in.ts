@@ -1,4 +1,4 @@
-import { type Action, type ActionContext, defineAction, type Inputs } from "../program/action";
+import { type Action, type ActionContext, defineAction, type Inputs } from "../steps/action";
 import { checkArguments, isRecord, type Rule } from "./arguments";
 
 interface BuiltIn<Args, Result> {

@@ -1,4 +1,4 @@
-import type { Action, Inputs } from "../program/action";
+import type { Action, Inputs } from "../steps/action";
 import { fields, isRecord, known, listOf, must, optional, text, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import {

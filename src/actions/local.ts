@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { ChangeoverError } from "../core/errors";
-import type { Action, Inputs } from "../program/action";
-import { portablePath } from "../program/files";
+import type { Action, Inputs } from "../steps/action";
+import { portablePath } from "../steps/files";
 import { fields, filled, known, listOf, optional } from "./arguments";
 import { builtIn } from "./built-in";
 import { run } from "./process";

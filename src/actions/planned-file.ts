@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { changedSincePlan, type Entry, isUnchanged } from "../program/files";
+import { changedSincePlan, type Entry, isUnchanged } from "../steps/files";
 
 /** Reads one file of a plan, and proves that its bytes are the planned ones. */
 export class PlannedFile {

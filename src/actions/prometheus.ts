@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Duration, parseDuration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
-import type { Action, ActionContext, Inputs } from "../program/action";
+import type { Action, ActionContext, Inputs } from "../steps/action";
 import { all, duration, fields, filled, isPending, must, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import { get, type RequestOptions, requestRules, shown, webAddress, withoutLogin } from "./request";

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import { type Duration, formatDuration, parseDuration } from "../core/duration";
 import { messageOf } from "../core/errors";
-import type { ActionContext } from "../program/action";
+import type { ActionContext } from "../steps/action";
 import { address, bare, duration, mapOf, matching, must } from "./arguments";
 import { pemBlocks } from "./pem";
 

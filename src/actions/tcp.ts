@@ -1,6 +1,6 @@
 import { connect } from "node:net";
 import { type Duration, formatDuration, parseDuration } from "../core/duration";
-import type { Action, Inputs } from "../program/action";
+import type { Action, Inputs } from "../steps/action";
 import { address, bare, duration, fields, host, optional, port } from "./arguments";
 import { builtIn } from "./built-in";
 import { until } from "./process";

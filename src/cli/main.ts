@@ -3,7 +3,7 @@
 import { resolve } from "node:path";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { ChangeoverError } from "../core/errors";
-import { version } from "../program/protocol";
+import { version } from "../protocol/messages";
 import * as library from "../run";
 import { drawHistory, drawRun } from "./draw-history";
 import { drawStatus } from "./draw-status";

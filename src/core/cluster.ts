@@ -2,12 +2,12 @@
 import { own } from "./data";
 import { mark } from "./ledger";
 import type { Failure, UnitOrder } from "./pass";
+import type { BuildStatus, PassState } from "./pass-driver";
 import type { Served } from "./served";
 import { idOf, liveIn } from "./state";
-import type { BuildStatus, Run } from "./venue";
 
 /** The members that were live when the pass began. */
-function liveMembers(run: Run, unit: UnitOrder): Served[] {
+function liveMembers(run: PassState, unit: UnitOrder): Served[] {
   return unit.slots.flatMap(({ slot }) => {
     const live = liveIn(run.state, slot);
     return live?.seal ? [run.served({ slot }, live.number)] : [];
@@ -15,7 +15,7 @@ function liveMembers(run: Run, unit: UnitOrder): Served[] {
 }
 
 /** The members that serve once the pass has switched. */
-export function servingMembers(run: Run, unit: UnitOrder): Served[] {
+export function servingMembers(run: PassState, unit: UnitOrder): Served[] {
   return unit.slots.flatMap((order) => (order.serve === undefined ? [] : [run.served(order, order.serve)]));
 }
 
@@ -24,7 +24,7 @@ export function servingMembers(run: Run, unit: UnitOrder): Served[] {
  * `switched` (before the old ones leave) and `after`: enough are healthy, and none has become unhealthy.
  */
 export async function checkHealth(
-  run: Run,
+  run: PassState,
   unit: UnitOrder,
   moment: "before" | "switched" | "after",
 ): Promise<Failure[]> {
@@ -32,7 +32,7 @@ export async function checkHealth(
   const { minimum, leaving } = unit.health;
   const members = moment === "before" ? liveMembers(run, unit) : servingMembers(run, unit);
   const verdicts = await Promise.all(
-    members.map((member) => run.venue.healthy(member, moment !== "before" && !run.down.has(member.id))),
+    members.map((member) => run.driver.healthy(member, moment !== "before" && !run.down.has(member.id))),
   );
   const down = members.filter((_, index) => !verdicts[index]).map(({ id }) => id);
   const up = members.filter(({ id }) => !down.includes(id)).map(({ id }) => id);
@@ -65,7 +65,7 @@ export async function checkHealth(
  * Lets one provisioned member join, or all of them bootstrap if the cluster has no members.
  * One joins at a time, and is verified before the next. Returns nothing if no member is waiting.
  */
-export async function joinNext(run: Run, builds: Record<string, BuildStatus>): Promise<Failure[] | undefined> {
+export async function joinNext(run: PassState, builds: Record<string, BuildStatus>): Promise<Failure[] | undefined> {
   for (const unit of run.pass.units.filter(({ cluster }) => cluster)) {
     const building = unit.slots.flatMap((order) =>
       order.build ? [{ slot: order.slot, number: order.build.number }] : [],
@@ -91,8 +91,8 @@ export async function joinNext(run: Run, builds: Record<string, BuildStatus>): P
     const members = batch.map(({ slot, number }) => run.served({ slot }, number));
     const joining = members.map((member) =>
       peers.length === 0
-        ? run.venue.membership("bootstrap", member, members)
-        : run.venue.membership("join", member, peers),
+        ? run.driver.membership("bootstrap", member, members)
+        : run.driver.membership("join", member, peers),
     );
     return (await Promise.all(joining)).flat();
   }

@@ -1,7 +1,7 @@
 // What the program asks for, compared with what exists.
 import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
-import type { Basis, Reason } from "./records";
+import type { Baseline, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import type { Stage } from "./strategy";
 
@@ -62,7 +62,7 @@ export interface Goal {
   params: Record<string, Json>;
   watched: Record<string, Json>;
   /** Stored until the goal is reached. */
-  bases?: Basis[] | undefined;
+  bases?: Baseline[] | undefined;
   /** Live generations that are replaced only if they still fail their checks when their successor is ready. */
   suspects?: GenerationId[] | undefined;
   keepFailed: boolean;

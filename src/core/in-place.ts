@@ -2,9 +2,9 @@
 import { own } from "./data";
 import { mark } from "./ledger";
 import type { UnitOrder } from "./pass";
+import type { PassState } from "./pass-driver";
 import type { Ledger, Marks } from "./records";
 import { recordOf } from "./state";
-import type { Run } from "./venue";
 
 function updatesIn(units: UnitOrder[]): { slot: string; number: number }[] {
   return units
@@ -17,10 +17,10 @@ export function markUpdates(ledger: Ledger, units: UnitOrder[], marks: Marks): L
 }
 
 /** After a failure, an update that never began is as it was: a balancer that waited for a batch, say. */
-export async function releaseUntouched(run: Run): Promise<void> {
+export async function releaseUntouched(run: PassState): Promise<void> {
   const updates = updatesIn(run.pass.units);
   if (updates.length === 0) return;
-  const builds = await run.venue.idle();
+  const builds = await run.driver.idle();
   const ledger = updates
     .filter(({ slot }) => own(builds, slot)?.untouched)
     .reduce((before, { slot, number }) => {

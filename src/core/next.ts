@@ -88,7 +88,7 @@ function retreat(goal: Goal, state: State): Pass | undefined {
 }
 
 function proceed(goal: Goal, state: State, progress: Progress, now: number): Decision {
-  const back = progress.stayPut || progress.repeating ? undefined : retreat(goal, state);
+  const back = progress.skipRollback || progress.repeating ? undefined : retreat(goal, state);
   if (back) return back;
   const forward = forwardPass(goal, state, progress, now);
   if (movesNow(goal, state, progress).size > 0) {

@@ -32,7 +32,7 @@ export interface Progress {
   /** The last forward pass stopped short of its commit, and is to be run again. */
   repeating: boolean;
   /** Readers could not be taken off a rejected generation before the deployment. */
-  stayPut: boolean;
+  skipRollback: boolean;
   /** A generation that the plan relied on failed its checks. */
   replan: boolean;
   /** Settle passes that failed, and are not tried again. */
@@ -54,7 +54,7 @@ export function freshProgress(): Progress {
     doubt: false,
     recovered: false,
     repeating: false,
-    stayPut: false,
+    skipRollback: false,
     replan: false,
     gaveUp: [],
   };
@@ -145,7 +145,7 @@ function afterFailedSettle(progress: Progress, pass: Pass, committed: boolean, f
     return { ...progress, replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
   }
   // Going back or tidying up before a deployment is a courtesy: the forward pass puts the same things right.
-  if (pass.purpose === "back" && progress.failures.length === 0) return { ...progress, stayPut: true };
+  if (pass.purpose === "back" && progress.failures.length === 0) return { ...progress, skipRollback: true };
   if (pass.purpose === "tidy" && progress.failures.length === 0) return giveUp("tidy");
   return failed(giveUp(committed ? "tidy" : pass.purpose), failures);
 }

@@ -1,7 +1,5 @@
 // What is stored with a stack. A change here is a change of format: see docs/format.md.
-import { canonical, type Json } from "./data";
-
-export const formatVersion = 1;
+import type { Json } from "./data";
 
 /** Why a generation was built. */
 export type Reason = "first" | "changed" | "replace" | "maxAge" | "unhealthy" | "watched";
@@ -42,6 +40,18 @@ export interface Fingerprint {
   files: Record<string, { path: string; entries: Record<string, string> }>;
 }
 
+/** One resource of a generation, as it was when the generation was sealed. */
+export interface SealedResource {
+  type: string;
+  id: string;
+  name: string;
+  /** By property: a digest of the input as the program declared it, and as the provider's check left it. */
+  declared: Record<string, string>;
+  checked?: Record<string, string> | undefined;
+  /** By output: the addresses that the cloud gave it. */
+  addresses: Record<string, string>;
+}
+
 /** Stored once a generation is verified. Nothing outside it sees its outputs before that. */
 export interface Seal {
   fingerprint: Fingerprint;
@@ -49,6 +59,10 @@ export interface Seal {
   results: Record<string, Json>;
   steps: StoredStep[];
   memory: Record<string, string>;
+  /** What `gen.host` was given. */
+  host?: Json | undefined;
+  /** Absent in a seal of format 1. */
+  resources?: SealedResource[] | undefined;
 }
 
 /** What has happened to a generation since it was verified. */
@@ -112,7 +126,7 @@ export interface Rename {
 }
 
 /** What a program reads besides its own text and settings: watched values, and the generations that serve. */
-export interface Basis {
+export interface Baseline {
   watched: Record<string, Json>;
   served: { id: string; unit: string; member?: string | undefined; outputs: Json; results: Record<string, Json> }[];
 }
@@ -127,11 +141,7 @@ export interface Ledger {
   /** By name: the watched values that the last run set out to apply. */
   watched: Record<string, Json>;
   /** Present until that run's work is finished: what the generations that it has not replaced were built on. */
-  bases?: Basis[] | undefined;
+  bases?: Baseline[] | undefined;
   /** The slots that a rollback has moved since the program was last applied. */
   rolledBack?: string[] | undefined;
-}
-
-export function encode(data: unknown): string {
-  return canonical({ format: formatVersion, data });
 }

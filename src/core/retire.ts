@@ -3,13 +3,13 @@ import { servingMembers } from "./cluster";
 import { own } from "./data";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
+import type { PassState } from "./pass-driver";
 import type { Ledger } from "./records";
 import type { Served } from "./served";
 import { type Generation, marksOf, recordOf, stateOf } from "./state";
-import type { Run } from "./venue";
 
 /** `switched` is the ledger with the pass's switches committed. */
-export async function retire(run: Run, switched: Ledger, committed: () => void): Promise<Failure[]> {
+export async function retire(run: PassState, switched: Ledger, committed: () => void): Promise<Failure[]> {
   const going = run.state.generations.filter(({ id }) => run.pass.remove.includes(id));
   const hasWork = (generation: Generation): boolean => drains(run, generation) || leaves(run, generation);
   let ledger = switched;
@@ -45,17 +45,17 @@ export async function retire(run: Run, switched: Ledger, committed: () => void):
   }
 }
 
-function isDue(run: Run, { id, slot, number }: Generation): boolean {
+function isDue(run: PassState, { id, slot, number }: Generation): boolean {
   return !run.marks(slot, number).retired && !run.pass.skipRetire.includes(id);
 }
 
-function drains(run: Run, generation: Generation): boolean {
+function drains(run: PassState, generation: Generation): boolean {
   const { slot, number } = generation;
   return isDue(run, generation) && run.marks(slot, number).served === true && run.has(slot, number, "retire");
 }
 
 /** The cluster that a member leaves: those that serve, or before any does, those that are verified and wait to. */
-function peersOf(run: Run, { slot }: Generation): Served[] {
+function peersOf(run: PassState, { slot }: Generation): Served[] {
   const { pass, state } = run;
   const unit = pass.units.find(({ name, cluster }) => cluster && name === recordOf(state, slot)?.unit);
   if (!unit) return [];
@@ -67,17 +67,17 @@ function peersOf(run: Run, { slot }: Generation): Served[] {
     .map((other) => run.served(other, other.number));
 }
 
-function leaves(run: Run, generation: Generation): boolean {
+function leaves(run: PassState, generation: Generation): boolean {
   const { joined, served } = run.marks(generation.slot, generation.number);
   return isDue(run, generation) && (joined !== undefined || served === true) && peersOf(run, generation).length > 0;
 }
 
-async function retireOne(run: Run, generation: Generation): Promise<Failure[]> {
+async function retireOne(run: PassState, generation: Generation): Promise<Failure[]> {
   const { slot, number } = generation;
   const drained = drains(run, generation) ? (await run.steps(slot, number, "retire")).failures : [];
   // A member that was found dead has nothing to drain, and must still leave.
   if (drained.length > 0 && !run.marks(slot, number).dead) return drained;
   return leaves(run, generation)
-    ? run.venue.membership("leave", run.served({ slot }, number), peersOf(run, generation))
+    ? run.driver.membership("leave", run.served({ slot }, number), peersOf(run, generation))
     : [];
 }

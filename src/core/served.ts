@@ -1,4 +1,5 @@
 // Generations, as the program is shown them.
+import type { MovedAddresses } from "./addresses";
 import { type Json, own } from "./data";
 import type { Ledger, StoredStep } from "./records";
 import { type Generation, type GenerationId, idOf, type State } from "./state";
@@ -14,6 +15,8 @@ export interface Served {
   /** The results of its activate steps. */
   results: Record<string, Json>;
   onTrial: boolean;
+  /** `outputs` has today's addresses already. The steps and the memory have the sealed ones. */
+  moved?: MovedAddresses | undefined;
 }
 
 export function servedOf(ledger: Ledger, { slot, number, seal }: Pick<Generation, "slot" | "number" | "seal">): Served {

@@ -1,8 +1,8 @@
 // Sees every resource as it is constructed, to learn which generation it belongs to.
 import * as pulumi from "@pulumi/pulumi";
+import { isGenerationType, types } from "../core/stack/urn";
+import { misuse } from "../steps/misuse";
 import type { Build } from "./build";
-import { misuse } from "./location";
-import { isGenerationType, types } from "./protocol";
 import type { Session } from "./session";
 
 /** A resource and all its ancestors. */

@@ -2,18 +2,22 @@
 import * as pulumi from "@pulumi/pulumi";
 import { type Json, own, secretsIn, unknownValue } from "../core/data";
 import type { Failure } from "../core/pass";
-import { type Birth, encode, type Seal, type StoredStep, type Timing } from "../core/records";
+import type { BuildStatus } from "../core/pass-driver";
+import type { Birth, Seal, StoredStep, Timing } from "../core/records";
+import { encodeName, types } from "../core/stack/urn";
 import { idOf, slotOf } from "../core/state";
-import type { BuildStatus } from "../core/venue";
-import { type Action, isFunctionCall } from "./action";
-import { fingerprintOf, isUnchanged, type Provision } from "./fingerprint";
+import { encode } from "../format/decode";
+import { fingerprintOf, isUnchanged, type Provision } from "../format/fingerprint";
+import { generationName } from "../format/names";
+import type { BuildDirective, Draft } from "../protocol/messages";
+import { type Action, isFunctionCall } from "../steps/action";
+import { misuse } from "../steps/misuse";
+import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "../steps/options";
+import { provisionOf } from "../steps/provision";
+import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
+import { here } from "../system/location";
 import { GenerationResource, type StepPhase } from "./generation";
-import { here, misuse } from "./location";
-import { encodeName, generationName } from "./names";
-import { type BuildDirective, type Draft, types } from "./protocol";
 import type { Session } from "./session";
-import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "./step-options";
-import { type Deferred, deferred, later, type Reading, toData } from "./values";
 
 export interface Blueprint {
   unit: string;
@@ -134,8 +138,9 @@ export class Build {
   }
 
   /** Stores the fact that the generation is verified, in the same checkpoint as its resources. */
-  async seal(): Promise<Draft> {
-    const { record: seal, generation, resources, blueprint } = this;
+  async seal(contents: Seal["resources"]): Promise<Draft> {
+    const { generation, resources, blueprint } = this;
+    const seal = { ...this.record, resources: contents };
     this.sealed = true;
     const inputs = {
       record: pulumi.secret(encode(seal)),
@@ -206,11 +211,11 @@ export class Build {
     await toData(this.generation.urn, { what: this.id, resources: "id" });
     const provisions: Provision[] = [];
     for (const step of this.steps.filter(({ phase }) => phase === "provision")) {
-      const provision = { name: step.name, kind: step.kind, args: await step.args };
+      const provision = provisionOf({ ...step, args: await step.args });
       provisions.push(provision);
       if (!(await this.take(step, this.provisions(provision)))) return;
     }
-    if (this.blueprint.cluster && this.order.mode === "create" && !this.session.isSurvey) {
+    if (this.blueprint.cluster && this.order.mode === "create" && !this.session.isPreview) {
       this.joining = await this.wait("what build returns", this.outputs);
       await this.joined.promise;
     }
@@ -248,7 +253,7 @@ export class Build {
     const args = await step.args;
     await Promise.all(this.resources.slice(0, step.after).map(({ urn }) => urn));
     let result = own(stored?.seal?.results, name);
-    if (this.session.isSurvey) {
+    if (this.session.isPreview) {
       if (!stored) result = unknownValue;
     } else if (due) {
       this.hasRunStep = true;

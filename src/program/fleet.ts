@@ -1,13 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Duration } from "../core/duration";
+import { types } from "../core/stack/urn";
 import { faultIn, majorityOf, weightsFor } from "../core/strategy";
-import type { Action } from "./action";
+import type { Action } from "../steps/action";
+import { checkKeys, misuse } from "../steps/misuse";
+import { type CheckOptions, type StepOptions, timingOf } from "../steps/options";
 import type { MemberGeneration } from "./generation";
 import { Group, type GroupArgs, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
-import { checkKeys, misuse } from "./location";
-import { types } from "./protocol";
 import { sessionFor } from "./session";
-import { type CheckOptions, type StepOptions, timingOf } from "./step-options";
 import { rolling, type Strategy } from "./strategies";
 
 /** How members enter and leave clustered software. `self` and `peers` are what `build` returned, healthy peers first. */

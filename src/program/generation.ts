@@ -1,9 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
-import { type Birth, encode, type Reason } from "../core/records";
+import type { Birth, Reason } from "../core/records";
+import { encodeName, generationType } from "../core/stack/urn";
 import { slotOf } from "../core/state";
-import type { Action } from "./action";
-import { encodeName, generationType } from "./names";
-import type { CheckOptions, RetireOptions, StepOptions } from "./step-options";
+import { encode } from "../format/decode";
+import type { Action } from "../steps/action";
+import type { CheckOptions, RetireOptions, StepOptions } from "../steps/options";
 
 /** One built instance of a unit. Give it as the `parent` of every resource that `build` creates. */
 export interface Generation extends pulumi.ComponentResource {

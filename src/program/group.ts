@@ -3,18 +3,19 @@ import * as pulumi from "@pulumi/pulumi";
 import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
 import { type Declaration, declaredSlots } from "../core/goal";
+import type { StepsOutcome } from "../core/pass-driver";
 import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
 import { slotOf } from "../core/state";
-import type { StepsOutcome } from "../core/venue";
-import type { Action } from "./action";
+import type { BuildDirective, Declared, Opening } from "../protocol/messages";
+import type { Action } from "../steps/action";
+import { misuse } from "../steps/misuse";
+import { type CheckOptions, checkStep, durationOf, timingOf } from "../steps/options";
+import { type Deferred, deferred, later, toData, toOutput } from "../steps/values";
+import { here } from "../system/location";
 import { type Blueprint, Build } from "./build";
-import { here, misuse } from "./location";
-import type { BuildDirective, Declared, Opening } from "./protocol";
 import type { Session } from "./session";
-import { type CheckOptions, checkStep, durationOf, timingOf } from "./step-options";
 import type { Strategy } from "./strategies";
-import { type Deferred, deferred, later, toData, toOutput } from "./values";
 
 /** The options that units and fleets share. */
 export interface Lifecycle {
@@ -140,7 +141,7 @@ export class Group {
     for (const build of this.builds) build.activated(opening.served?.find(({ id }) => id === build.id)?.results);
     for (const { name, result } of this.confirms) {
       if (opening.confirmed) result.resolve(own(opening.confirmed, name));
-      else if (this.session.isSurvey) result.resolve(unknownValue);
+      else if (this.session.isPreview) result.resolve(unknownValue);
     }
   }
 
@@ -235,7 +236,7 @@ export class Group {
       );
     }
     const order = own(builds, slot);
-    if (order || kind !== "survey") return { order };
+    if (order || kind !== "preview") return { order };
     const formerly = this.formerNames.map((name) => slotOf(name, member)).find((former) => own(builds, former));
     if (formerly) return { order: own(builds, formerly), formerly };
     return { order: { mode: "create", number: (own(counters, slot) ?? 0) + 1, reason: "first", why: "" } };

@@ -2,13 +2,13 @@
 import { type Json, reveal, secretsIn } from "../core/data";
 import { messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
+import type { StepsOutcome } from "../core/pass-driver";
 import type { StoredStep, Timing } from "../core/records";
 import type { Served } from "../core/served";
-import type { StepsOutcome } from "../core/venue";
-import { type Action, definitionOf } from "./action";
+import { type Action, definitionOf } from "../steps/action";
+import { timingOf } from "../steps/options";
+import { toData } from "../steps/values";
 import type { Session } from "./session";
-import { timingOf } from "./step-options";
-import { toData } from "./values";
 
 /** Enough to ride out a dropped packet, and short enough not to wait on a dead server. */
 const briefly: Timing = { timeout: 10_000, retries: 1, interval: 500, stableFor: 0 };

@@ -1,5 +1,5 @@
 import { canonical, isRecord, type Json, own, reveal, secretKey, stringsIn } from "../core/data";
-import { checkKeys, misuse } from "./location";
+import { checkKeys, misuse } from "../steps/misuse";
 import { type Session, sessionFor } from "./session";
 
 export interface ParamOptions {

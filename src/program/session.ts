@@ -4,14 +4,14 @@ import { writeSync } from "node:fs";
 import * as pulumi from "@pulumi/pulumi";
 import { ChangeoverError } from "../core/errors";
 import { faultIn } from "../core/strategy";
+import { type Link, linkKey, type ProgramApi, version } from "../protocol/messages";
+import { misuse } from "../steps/misuse";
+import { type StepResult, type StepRun, StepRunner } from "../steps/runner";
+import { type Deferred, deferred } from "../steps/values";
 import { watchResources } from "./ancestry";
 import type { Build } from "./build";
 import type { Group } from "./group";
-import { misuse } from "./location";
 import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
-import { type Link, linkKey, type ProgramApi, version } from "./protocol";
-import { type StepResult, type StepRun, StepRunner } from "./step-runner";
-import { type Deferred, deferred } from "./values";
 import { Watched } from "./watched";
 import type { WorkflowDefinition } from "./workflow";
 import type { Position } from "./workflow-context";
@@ -45,8 +45,8 @@ export class Session {
     };
   }
 
-  get isSurvey(): boolean {
-    return this.link.directive.kind === "survey";
+  get isPreview(): boolean {
+    return this.link.directive.kind === "preview";
   }
 
   /** The build whose function, or one of whose callbacks, is running. */
@@ -101,7 +101,7 @@ export class Session {
     return {
       release: () => this.released.resolve([]),
       draft: (slot) => this.buildIn(slot).record,
-      seal: (slot) => this.buildIn(slot).seal(),
+      seal: (slot, resources) => this.buildIn(slot).seal(resources),
       open: (opening) => this.group(opening.unit)?.open(opening),
       stages: (unit, outdated) => {
         const group = this.group(unit);

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Duration } from "../core/duration";
 import { ChangeoverError } from "../core/errors";
 import { type Batch, batchSize, inBatches, type Rollout, type Stage } from "../core/strategy";
-import { type Action, defineAction } from "./action";
-import { checkKeys, misuse } from "./location";
-import { durationOf } from "./step-options";
+import { type Action, defineAction } from "../steps/action";
+import { checkKeys, misuse } from "../steps/misuse";
+import { durationOf } from "../steps/options";
 
 /** A stage in which new members carry a share of the traffic. */
 export interface Trial<Member> {

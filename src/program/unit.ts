@@ -1,11 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Action } from "./action";
+import { types } from "../core/stack/urn";
+import type { Action } from "../steps/action";
+import { checkKeys } from "../steps/misuse";
+import type { CheckOptions } from "../steps/options";
 import type { Generation } from "./generation";
 import { Group, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
-import { checkKeys } from "./location";
-import { types } from "./protocol";
 import { sessionFor } from "./session";
-import type { CheckOptions } from "./step-options";
 import { rolling, type Strategy } from "./strategies";
 
 export interface UnitArgs<Inputs, Outputs> extends Lifecycle {

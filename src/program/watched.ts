@@ -3,9 +3,9 @@ import type * as pulumi from "@pulumi/pulumi";
 import { hasUnknown, type Json, own, reveal, secretsIn, unknownValue } from "../core/data";
 import { formatDuration } from "../core/duration";
 import { ChangeoverError, type ErrorDetails, messageOf } from "../core/errors";
-import type { Link, Sightings } from "./protocol";
-import type { StepRunner } from "./step-runner";
-import { deferred, later, toData } from "./values";
+import type { Link, Sightings } from "../protocol/messages";
+import type { StepRunner } from "../steps/runner";
+import { deferred, later, toData } from "../steps/values";
 
 export interface Source<Args> {
   /** Tells this value from all others, in plans and in the ledger. It must hold no secret. */
@@ -35,7 +35,7 @@ export class Watched {
     const { kind } = this.link.directive;
     this.resolve(source, args, where).then(value.resolve, (error) => {
       // Whatever does not apply the program, such as going back, does without.
-      if (kind !== "survey" && kind !== "forward") return;
+      if (kind !== "preview" && kind !== "forward") return;
       throw new ChangeoverError(messageOf(error), { ...detailsOf(error), where: where() });
     });
     return later(value.promise);

@@ -4,12 +4,13 @@ import type { Plan } from "../core/plan";
 import type { Began, Settlement, Values } from "../core/workflow/notes";
 import type { Body, Order, Part, Request } from "../core/workflow/part";
 import type { Replay } from "../core/workflow/replay";
-import { type Action, type ActionContext, call } from "./action";
-import { checkKeys, here, misuse } from "./location";
+import { type Action, type ActionContext, call } from "../steps/action";
+import { checkKeys, misuse } from "../steps/misuse";
+import { type CheckOptions, checkStep, timingOf } from "../steps/options";
+import { toData } from "../steps/values";
+import { here } from "../system/location";
 import type { ParamChange } from "./param";
 import type { Session } from "./session";
-import { type CheckOptions, checkStep, timingOf } from "./step-options";
-import { toData } from "./values";
 import type { Work, WorkflowContext, WorkflowStepOptions } from "./workflow";
 import { failuresOf } from "./workflow-failures";
 

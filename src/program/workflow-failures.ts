@@ -1,7 +1,7 @@
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure } from "../core/pass";
 import { causesOf, StepError } from "../core/workflow/step-error";
-import { locationIn } from "./location";
+import { locationIn } from "../system/location";
 import type { Session } from "./session";
 
 /** What a workflow threw, and the failed steps that led to it, with secrets masked. */

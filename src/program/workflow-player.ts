@@ -4,7 +4,7 @@ import { reveal, secretsIn } from "../core/data";
 import { checkArgs } from "../core/workflow/args";
 import type { Began, Note } from "../core/workflow/notes";
 import { type Host, Replay, type Stop } from "../core/workflow/replay";
-import type { Playing } from "./protocol";
+import type { Playing } from "../protocol/messages";
 import type { Session } from "./session";
 import type { WorkflowDefinition } from "./workflow";
 import { Calls } from "./workflow-context";

@@ -1,10 +1,10 @@
 import type { Plan } from "../core/plan";
 import { type ArgTypes, isOfType, type WorkflowArg } from "../core/workflow/args";
-import type { Action, ActionContext } from "./action";
-import { checkKeys, misuse } from "./location";
+import type { Action, ActionContext } from "../steps/action";
+import { checkKeys, misuse } from "../steps/misuse";
+import type { CheckOptions, StepOptions } from "../steps/options";
 import type { ParamChange } from "./param";
 import { sessionFor } from "./session";
-import type { CheckOptions, StepOptions } from "./step-options";
 
 /** What a step does: an action, or a function of your own. */
 export type Work<Result> = Action<Result> | ((context: ActionContext) => Result | Promise<Result>);

@@ -1,9 +1,8 @@
 // A stack's stored resources, as `stack export` gives them, and the graph that they form.
 import type { Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
+import { providerUrn, rootType } from "../core/stack/urn";
 import { pulumi, type Workspace, withLazyCollector } from "./cli";
-import type { Passphrase } from "./passphrase";
-import { providerUrn, rootType } from "./urn";
 
 export interface StoredResource {
   urn: string;
@@ -98,16 +97,9 @@ interface Export {
   deployment?: { resources?: StoredResource[]; pending_operations?: PendingOperation[] };
 }
 
-/** With a `passphrase` that opens them, the secrets are decrypted here. Otherwise Pulumi does that. */
-export async function exportStack(
-  workspace: Workspace,
-  stack: string,
-  passphrase: Promise<Passphrase | undefined> | undefined,
-): Promise<Checkpoint> {
-  const read = async (...flags: string[]): Promise<Json> =>
-    JSON.parse(await pulumi(withLazyCollector(workspace), ["stack", "export", "--stack", stack, ...flags]));
-  const opened = passphrase && (await read().then(async (sealed) => (await passphrase)?.reveal(sealed)));
-  const { version, deployment } = (opened ?? (await read("--show-secrets"))) as unknown as Export;
+export async function exportStack(workspace: Workspace, stack: string): Promise<Checkpoint> {
+  const text = await pulumi(withLazyCollector(workspace), ["stack", "export", "--stack", stack, "--show-secrets"]);
+  const { version, deployment }: Export = JSON.parse(text);
   if (version > 4) {
     throw new ChangeoverError(`The stack's checkpoint has version ${version}, which this changeover does not know.`, {
       fix: "Upgrade: npm install changeover@latest",

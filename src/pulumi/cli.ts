@@ -1,6 +1,5 @@
 // The one place that starts the Pulumi CLI.
-import { closeSync, existsSync, openSync, readFileSync, rmSync, statSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { closeSync, openSync, readFileSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import { scratchFolder } from "../system/scratch";
@@ -106,23 +105,14 @@ export async function pulumi(workspace: Workspace, args: string[]): Promise<stri
   return exit.stdout;
 }
 
-/** Asks each binary only once: a file in `notes` remembers the answer. */
-export async function checkVersion(workspace: Workspace, notes: string): Promise<void> {
-  const binary = (workspace.env.PATH ?? "")
-    .split(path.delimiter)
-    .map((folder) => path.join(folder, "pulumi"))
-    .find(existsSync);
-  const stat = binary ? statSync(binary) : undefined;
-  const note = path.join(notes, `cli-${stat?.ino}-${stat?.size}-${stat?.mtimeMs}`);
-  if (stat && existsSync(note)) return;
-  const version = (await pulumi(workspace, ["version"])).trim();
+export async function checkVersion(workspace: Workspace): Promise<void> {
+  const version = (await pulumi(withLazyCollector(workspace), ["version"])).trim();
   const [major = 0, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
   if (major > 0 && (major - (oldest[0] ?? 0) || minor - (oldest[1] ?? 0)) < 0) {
     throw new ChangeoverError(`The Pulumi CLI is ${version}, and changeover needs ${oldest.join(".")} or later.`, {
       fix: install,
     });
   }
-  await mkdir(note, { recursive: true }).catch(() => {});
 }
 
 /** An error of the CLI itself, as opposed to one in a deployment. */

@@ -1,11 +1,11 @@
 // Reads the journal out of the companion stack.
 import * as z from "zod/mini";
-import { decode } from "../core/decode";
+import { nameOf } from "../core/stack/urn";
+import { decode } from "../format/decode";
 import { exportStack } from "./checkpoint";
 import { explained, pageType } from "./journal";
 import { isMissing, type Stack } from "./stack";
 import { recordIn } from "./stored";
-import { nameOf } from "./urn";
 
 /** `whole`: this page replaces all before it. */
 const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });
@@ -17,7 +17,7 @@ interface Pages {
 
 export async function readJournal(stack: Stack): Promise<Pages> {
   try {
-    const { resources } = await exportStack(stack.companion, stack.companionName, stack.passphrase());
+    const { resources } = await exportStack(stack.companion, stack.companionName);
     const pages = resources
       .filter(({ type }) => type === pageType)
       .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))

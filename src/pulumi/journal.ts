@@ -1,8 +1,8 @@
 // The run's lock and journal: an update held open on the companion stack, and the components registered in it.
 import { ChangeoverError } from "../core/errors";
-import { encode } from "../core/records";
+import { secretOnWire } from "../core/stack/values";
+import { encode } from "../format/decode";
 import { errorFrom, PulumiError, withLazyCollector } from "./cli";
-import { secretOnWire } from "./secrets";
 import { isMissing, type Stack } from "./stack";
 import { Update } from "./update";
 

@@ -5,8 +5,8 @@ import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
 import * as provider from "@pulumi/pulumi/proto/provider_pb";
 import { type Json, mapValues } from "../core/data";
 import { messageOf } from "../core/errors";
+import { nameOf, typeOf } from "../core/stack/urn";
 import { channelOptions, fromStruct, PluginInfo, toStruct } from "./sdk";
-import { nameOf, typeOf } from "./urn";
 
 /** Something that Pulumi asked of a provider. */
 export interface CloudCall {

@@ -1,26 +1,13 @@
 // The process that runs the user's program for one pass.
 import type { ChildProcess } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import * as path from "node:path";
 import { createInterface } from "node:readline";
 import { ChangeoverError } from "../core/errors";
-import { Channel, type Message } from "../program/channel";
-import type { CommandApi, ProgramApi } from "../program/protocol";
+import { Channel, type Message } from "../protocol/channel";
+import type { CommandApi, ProgramApi } from "../protocol/messages";
 import { spawnOwned } from "./child";
 import type { Project } from "./project";
-
-function isModule(folder: string): boolean {
-  const manifest = path.join(folder, "package.json");
-  if (existsSync(manifest)) return /"type"\s*:\s*"module"/.test(readFileSync(manifest, "utf8"));
-  return path.dirname(folder) !== folder && isModule(path.dirname(folder));
-}
-
-/** Which of tsx's hooks the program needs. None, if the project brings a loader of its own. */
-function loaderFor({ typescript, programFolder, entry, nodeArgs }: Project): "none" | "commonjs" | "module" {
-  if (!typescript || nodeArgs.some((arg) => /^--(import|loader)|(ts-node|tsx|register)/.test(arg))) return "none";
-  return isModule(programFolder) || /\.m[jt]s$/.test(entry) ? "module" : "commonjs";
-}
 
 export function checkInstalled(project: Project): void {
   try {
@@ -41,21 +28,16 @@ export class Program {
   private onOutput = (line: string): void => void this.unheard.push(line);
 
   constructor(project: Project, env: NodeJS.ProcessEnv) {
-    const tsconfig = project.tsconfig && { TSX_TSCONFIG_PATH: path.resolve(project.programFolder, project.tsconfig) };
-    const child = spawnOwned(
-      process.execPath,
-      [...project.nodeArgs, path.join(__dirname, "runner.js"), loaderFor(project), project.entry],
-      {
-        cwd: project.programFolder,
-        env: {
-          ...env,
-          ...tsconfig,
-          PULUMI_NODEJS_SKIP_COMPONENT_INPUTS: undefined,
-          PULUMI_NODEJS_TYPESCRIPT: undefined,
-        },
-        stdio: ["ignore", "pipe", "pipe", "ipc"],
+    const child = spawnOwned(process.execPath, [...project.nodeArgs, path.join(__dirname, "runner.js")], {
+      cwd: project.programFolder,
+      env: {
+        ...env,
+        PULUMI_NODEJS_SKIP_COMPONENT_INPUTS: undefined,
+        PULUMI_NODEJS_TYPESCRIPT: project.typescript ? "true" : undefined,
+        ...(project.tsconfig && { PULUMI_NODEJS_TSCONFIG_PATH: project.tsconfig }),
       },
-    );
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
+    });
     this.child = child;
     this.channel = new Channel((message) => child.connected && child.send(message, () => {}));
     child.on("message", (message) => void this.channel.receive(message as Message));
@@ -74,7 +56,7 @@ export class Program {
     });
   }
 
-  /** The process starts ahead of its pass, so what it has printed so far, such as why it crashed, comes first. */
+  /** The process starts beside the CLI, so what it has printed so far, such as why it crashed, comes first. */
   listen(onOutput: (line: string) => void): void {
     this.onOutput = onOutput;
     for (const line of this.unheard.splice(0)) onOutput(line);

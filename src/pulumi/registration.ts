@@ -1,8 +1,8 @@
 import * as path from "node:path";
 import { fileURLToPath } from "node:url";
-import { type Json, stringsIn } from "../core/data";
+import type { Json } from "../core/data";
+import { providerUrn } from "../core/stack/urn";
 import { fromStruct, type resource } from "./sdk";
-import { providerUrn } from "./urn";
 
 /** A resource as the program declared it. */
 export interface Registration {
@@ -17,30 +17,11 @@ export interface Registration {
   reads: string[];
   /** "index.ts:12" */
   where: string | undefined;
-  /** The options that are stored with it. Absent if it has some that cannot be compared with the checkpoint. */
-  options?: { protect: boolean; retainOnDelete: boolean; lasting: string[][] } | undefined;
-  /** What a component, or the stack, registered as its outputs. */
-  outputs?: Record<string, Json> | undefined;
   /** Set once the engine has answered. */
   id?: string | undefined;
 }
 
 const library = path.resolve(__dirname, "..");
-
-function optionsOf(request: resource.RegisterResourceRequest): Registration["options"] {
-  const isSet = (value: object | undefined): boolean => stringsIn(value).some((text) => text !== "");
-  const opaque = [
-    request.getCustomtimeouts()?.toObject(),
-    request.getHooks()?.toObject(),
-    request.getReplaceWithList(),
-  ];
-  if (opaque.some(isSet) || request.getRemote() || request.getTransformsList().length > 0) return undefined;
-  return {
-    protect: request.getProtect() ?? false,
-    retainOnDelete: request.getRetainondelete() ?? false,
-    lasting: [request.getAdditionalsecretoutputsList().toSorted(), request.getIgnorechangesList().toSorted()],
-  };
-}
 
 export function registrationOf(urn: string, request: resource.RegisterResourceRequest, root: string): Registration {
   const ignored = request
@@ -82,7 +63,6 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
     inputs: Object.fromEntries(inputs),
     needs: [...new Set(needs.filter(Boolean))],
     reads: byProperty,
-    options: optionsOf(request),
     where: place && `${path.relative(root, place.file)}:${place.line}`,
   };
 }

@@ -1,14 +1,14 @@
 // Stands between the program and the engine's resource monitor, and sees every registration before the engine does.
 import type * as grpc from "@grpc/grpc-js";
 import { mapValues } from "../core/data";
+import { isBookkeeping, isProvider, providerUrn, rootType, typeOf, urnOf } from "../core/stack/urn";
+import { exportedToWire, secretStrings } from "../core/stack/values";
 import type { Checkpoint } from "./checkpoint";
-import { Keeper } from "./keeper";
+import { HeldResources } from "./held-resources";
 import { type Registration, registrationOf } from "./registration";
 import { fromStruct, ResourceMonitorService, resource, toStruct } from "./sdk";
-import { exportedToWire, secretStrings } from "./secrets";
 import type { Targets } from "./targets";
 import type { Update } from "./update";
-import { isBookkeeping, isProvider, providerUrn, rootType, typeOf, urnOf } from "./urn";
 
 export interface RelayHooks {
   /** Throws to end the pass before the engine hears of the resource. `skipped`: it is new and not targeted. */
@@ -28,7 +28,7 @@ export class Relay {
   /** How many of the program's calls wait for an answer. */
   calls = 0;
   /** Present in a targeted update. */
-  readonly keeper: Keeper | undefined;
+  readonly held: HeldResources | undefined;
   /** Registrations that were answered here, without the engine. */
   private readonly answered = new Set<string>();
   private wave: { seals: string[]; readers: Set<string> } = { seals: [], readers: new Set() };
@@ -42,23 +42,16 @@ export class Relay {
     private readonly root: string,
     private readonly hooks: RelayHooks,
   ) {
-    this.keeper = targets && new Keeper(checkpoint, targets, update.monitor);
+    this.held = targets && new HeldResources(checkpoint, targets, update.monitor);
     const routes: Record<string, Route> = {
       registerResource: (request) =>
         this.register(resource.RegisterResourceRequest.deserializeBinary(request)).catch((error) => this.fail(error)),
       readResource: (request, forward) => this.read(resource.ReadResourceRequest.deserializeBinary(request), forward),
       registerResourceOutputs: async (request, forward) => {
         const message = resource.RegisterResourceOutputsRequest.deserializeBinary(request);
-        const registration = this.registrations.get(message.getUrn());
-        if (registration) registration.outputs = fromStruct(message.getOutputs());
         // changeover's own components have no outputs, and saying so would cost a write of the whole checkpoint.
         const needless = this.answered.has(message.getUrn()) || typeOf(message.getUrn()).startsWith("changeover:");
         return needless ? Buffer.alloc(0) : forward(request);
-      },
-      // The engine applies these after a registration has passed through here.
-      registerStackTransform: (request, forward) => {
-        for (const registration of this.registrations.values()) registration.options = undefined;
-        return forward(request);
       },
       invoke: (request, forward) => this.invoke(resource.ResourceInvokeRequest.deserializeBinary(request), forward),
       // The SDK says this the second time that it goes idle, and a recent engine takes it as leave to delete.
@@ -144,7 +137,7 @@ export class Relay {
     }
     if (seals.length > 0 && registration.managed) readers.add(urn);
     if (request.getPackageref())
-      this.keeper?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
+      this.held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
 
     const stored = this.checkpoint.get(urn);
     const untargeted =
@@ -157,7 +150,7 @@ export class Relay {
     if (untargeted) {
       this.answered.add(urn);
       // A function call may name a provider at any moment.
-      if (isProvider(urn)) await this.keeper?.keep([urn]);
+      if (isProvider(urn)) await this.held?.keep([urn]);
       const object = toStruct(exportedToWire(stored?.outputs ?? {}));
       return new resource.RegisterResourceResponse()
         .setUrn(urn)
@@ -166,10 +159,10 @@ export class Relay {
         .serializeBinary();
     }
 
-    const registering = (this.keeper?.keep(registration.needs) ?? Promise.resolve()).then(() =>
+    const registering = (this.held?.keep(registration.needs) ?? Promise.resolve()).then(() =>
       this.update.monitor.register(request),
     );
-    this.keeper?.noteSent(urn, registering);
+    this.held?.noteSent(urn, registering);
     const response = await registering;
     if (response.getResult() !== resource.Result.SUCCESS) throw new Error(`The engine did not register ${urn}.`);
     registration.id = response.getId();
@@ -179,7 +172,7 @@ export class Relay {
         [urn],
         (child) => this.targets?.has(child) === true && child.includes(`${request.getType()}$`),
       );
-      for (const child of children) this.keeper?.noteSent(child, registering);
+      for (const child of children) this.held?.noteSent(child, registering);
     }
     if (!isBookkeeping(urn)) this.hooks.onSecrets(secretStrings(fromStruct(response.getObject())));
     return response.serializeBinary();
@@ -191,18 +184,18 @@ export class Relay {
       Boolean,
     );
     this.registrations.set(urn, { urn, managed: false, inputs: {}, needs, reads: [], where: undefined });
-    if (this.keeper?.wasSent(urn)) {
+    if (this.held?.wasSent(urn)) {
       const properties = toStruct(exportedToWire(this.checkpoint.get(urn)?.outputs ?? {}));
       return new resource.ReadResourceResponse().setUrn(urn).setProperties(properties).serializeBinary();
     }
-    const reading = (this.keeper?.keep(needs) ?? Promise.resolve()).then(() => forward(request.serializeBinary()));
-    this.keeper?.noteSent(urn, reading);
+    const reading = (this.held?.keep(needs) ?? Promise.resolve()).then(() => forward(request.serializeBinary()));
+    this.held?.noteSent(urn, reading);
     return reading;
   }
 
   private async invoke(request: resource.ResourceInvokeRequest, forward: Parameters<Route>[1]): Promise<Uint8Array> {
     if (request.getTok() === "pulumi:pulumi:getResource")
-      await this.keeper?.keep([String(fromStruct(request.getArgs()).urn)]);
+      await this.held?.keep([String(fromStruct(request.getArgs()).urn)]);
     return forward(request.serializeBinary());
   }
 }

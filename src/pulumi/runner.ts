@@ -1,16 +1,9 @@
 // The first file of the program's process. It waits for the command's word, then hands over to the SDK's own runner.
+import { createRequire } from "node:module";
 import * as path from "node:path";
-import { Channel, type Message, type SentError, sendable } from "../program/channel";
-import { locationIn } from "../program/location";
-import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../program/protocol";
-import { loadSdk, loadTypeScript, precompile } from "./warm-up";
-
-// Node 22 can keep compiled code between runs.
-require("node:module").enableCompileCache?.();
-const sdk = loadSdk();
-const [loader, entry = "."] = process.argv.slice(2);
-if (loader !== "none") loadTypeScript(loader === "module");
-if (loader === "commonjs") precompile(entry);
+import { Channel, type Message, type SentError, sendable } from "../protocol/channel";
+import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../protocol/messages";
+import { locationIn } from "../system/location";
 
 let onIdle: (() => void) | undefined;
 let leaving = false;
@@ -50,10 +43,12 @@ channel.handlers.start = (args, env, directive) => {
     if (process.exitCode) noteError(new Error(`The program set the exit code ${process.exitCode}.`));
     // Stored steps need the built-in actions, even if the program no longer imports them.
     if (!link.snapshot && !error && directive.needsLibrary) require(path.join(__dirname, ".."));
-    return { units: [], builds: {}, ...link.snapshot?.(), error, askedIfPreview: sdk.askedIfPreview() };
+    return { units: [], builds: {}, ...link.snapshot?.(), error };
   };
   Object.assign(process.env, env);
-  sdk.run(args);
+  const sdkRunner = createRequire(path.resolve("index.js")).resolve("@pulumi/pulumi/cmd/run");
+  process.argv = [process.execPath, sdkRunner, ...args];
+  require(sdkRunner);
 };
 
 channel.handlers.leave = () => {

@@ -51,6 +51,11 @@ export function runnerCall(
     parallel: String(request.getParallel()),
   };
   const args = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
+  // Pulumi's host spells keys as "app:config:key", which every SDK reads.
+  const config = request
+    .getConfigMap()
+    .toArray()
+    .map(([key, value]) => [key.replace(":", ":config:"), value]);
   return {
     args: [
       ...args,
@@ -58,7 +63,7 @@ export function runnerCall(
       project.entry === "." ? "." : path.join(project.programFolder, project.entry),
     ],
     env: {
-      PULUMI_CONFIG: JSON.stringify(Object.fromEntries(request.getConfigMap().toArray())),
+      PULUMI_CONFIG: JSON.stringify(Object.fromEntries(config)),
       PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
     },
   };

@@ -6,7 +6,6 @@ import { ChangeoverError } from "../core/errors";
 import { scratchFolder } from "../system/scratch";
 import { type Checkpoint, exportStack } from "./checkpoint";
 import { PulumiError, pulumi, type Workspace } from "./cli";
-import { Passphrase } from "./passphrase";
 import { findProject, type Project, readYaml } from "./project";
 
 const suffix = ".changeover";
@@ -33,7 +32,6 @@ export function isMissing(error: unknown): boolean {
 export class Stack {
   readonly workspace: Workspace;
   private companionFolder: string | undefined;
-  private opening: Promise<Passphrase | undefined> | undefined;
   private readonly abandoned = new AbortController();
 
   private constructor(
@@ -98,17 +96,9 @@ export class Stack {
     };
   }
 
-  /** Starts to derive the stack's key, if it has a passphrase. Pulumi Cloud keeps a log of decryptions, and does them all. */
-  passphrase(): Promise<Passphrase | undefined> | undefined {
-    if (this.opening || /^https?:/.test(backendOf(this.workspace.env, this.project) ?? "https:")) return this.opening;
-    const { encryptionsalt } = this.encryption;
-    if (typeof encryptionsalt === "string") this.opening = Passphrase.open(this.workspace, encryptionsalt);
-    return this.opening;
-  }
-
   async export(): Promise<Checkpoint> {
     try {
-      return await exportStack(this.workspace, this.name, this.passphrase());
+      return await exportStack(this.workspace, this.name);
     } catch (error) {
       throw isMissing(error) ? await this.missing() : error;
     }
@@ -117,7 +107,7 @@ export class Stack {
   /** Creates the stack only if it is plainly the project's first: else a wrong name or backend would deploy everything twice. */
   async ensure(): Promise<Checkpoint> {
     try {
-      return await exportStack(this.workspace, this.name, this.passphrase());
+      return await exportStack(this.workspace, this.name);
     } catch (error) {
       if (!isMissing(error)) throw error;
       if (Object.keys(this.encryption).length > 0 || (await this.siblings()).length > 0) throw await this.missing();

@@ -1,12 +1,11 @@
 // Reads changeover's own records out of a checkpoint.
-import { birthSchema, decode, ledgerSchema, sealSchema } from "../core/decode";
+
 import type { Ledger } from "../core/records";
+import { generationType, generationTypeOf, isGenerationType, nameOf, types } from "../core/stack/urn";
+import { plain } from "../core/stack/values";
 import { currentUnit, emptyLedger, type Generation, idOf, type State, slotOf, stateFrom } from "../core/state";
-import { generationType } from "../program/names";
-import { isGenerationType, types } from "../program/protocol";
+import { birthSchema, decode, ledgerSchema, sealSchema } from "../format/decode";
 import type { Checkpoint, StoredResource } from "./checkpoint";
-import { plain } from "./secrets";
-import { generationTypeOf, nameOf } from "./urn";
 
 /** Where a generation is in the checkpoint. */
 export interface Placement {

@@ -1,5 +1,5 @@
 // `--target` patterns. In them `*` stands for anything but a colon, and `**` for anything.
-import { chainOf } from "./urn";
+import { chainOf } from "../core/stack/urn";
 
 const anyStack = "urn:pulumi:*::*::";
 

@@ -2,10 +2,10 @@ import { randomBytes } from "node:crypto";
 import * as path from "node:path";
 import type { Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
-import { Redactor } from "../core/redact";
+import type { Directive } from "../protocol/messages";
 import { pulumiHome, Stack } from "../pulumi/stack";
+import { Redactor } from "../steps/redact";
 import { watchBackend } from "./engine/backend-watch";
-import { HeadStart } from "./engine/head-start";
 import type { Event, EventBody } from "./events";
 import type { RunOptions } from "./options";
 
@@ -23,16 +23,16 @@ export class Context {
   readonly listeners: ((event: Event) => void)[] = [];
   /** The watched values that this run has read, so that it reads each once. */
   watched: Record<string, Json> = {};
+  /** What the last preview saw of each slot's steps. */
+  readonly today: Directive["today"] = {};
   /** Runs an operation on the stack. A run that holds the lock makes it take over what a dead run left locked. */
   unlocked: <T>(operation: () => Promise<T>) => Promise<T> = (operation) => operation();
-  readonly ahead: HeadStart;
   private readonly said = new Set<string>();
 
   private constructor(
     readonly stack: Stack,
     readonly options: RunOptions,
   ) {
-    this.ahead = new HeadStart(stack);
     if (options.onEvent) this.listeners.push(options.onEvent);
     this.mask([stack.workspace.env.PULUMI_CONFIG_PASSPHRASE ?? ""].filter((phrase) => phrase.length >= 12));
   }
@@ -48,20 +48,18 @@ export class Context {
     const context = new Context(stack, options);
     const unwatch = watchBackend(context);
     try {
-      // This is slow, and runs on another thread while the command loads the rest of its code.
-      void stack.passphrase();
       return await act(context);
     } catch (error) {
       if (!ChangeoverError.is(error)) throw error;
       const { message, fix } = context.redact({ message: error.message, fix: error.fix });
       throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });
     } finally {
-      await context.ahead.close().finally(unwatch);
+      unwatch();
       stack.close();
     }
   }
 
-  /** Where this machine keeps logs and notes: outside the project, where `files(".")` would see them change. */
+  /** Where this machine keeps logs: outside the project, where `files(".")` would see them change. */
   get home(): string {
     return path.join(pulumiHome(this.stack.workspace.env), "changeover");
   }

@@ -5,7 +5,7 @@ import type { Plan, ResourceChange, UnitChange } from "../core/plan";
 import type { Reason } from "../core/records";
 import type { GenerationState } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
-import type { StepReport } from "../program/protocol";
+import type { StepReport } from "../protocol/messages";
 
 export type { Plan, ResourceChange, UnitChange };
 

@@ -36,14 +36,6 @@ async function onStack<T>(options: RunOptions, act: (context: Context) => Promis
   return (await import("./context.js")).Context.use(options, act);
 }
 
-/** For a command that applies the program: its lock is being taken while its code loads. */
-function applying(options: RunOptions, act: (context: Context) => Promise<Result>): Promise<Result> {
-  return onStack(options, async (context) => {
-    await context.ahead.startLock();
-    return act(context);
-  });
-}
-
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
   return onStack(options, async (context) => (await import("./commands/up.js")).preview(context));
@@ -51,7 +43,7 @@ export async function preview(options: PreviewOptions = {}): Promise<Plan> {
 
 /** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */
 export async function up(options: RunOptions = {}): Promise<Result> {
-  return applying(options, async (context) => (await import("./commands/up.js")).up(context));
+  return onStack(options, async (context) => (await import("./commands/up.js")).up(context));
 }
 
 /** Like `up`, with a new generation for these units or members even if nothing changed. */
@@ -61,7 +53,7 @@ export function replace(units: string | string[], options: RunOptions = {}): Pro
 
 /** Returns the readers of these units or members to the generation that `keepPrevious` kept. */
 export async function rollback(units: string | string[], options: RunOptions = {}): Promise<Result> {
-  return applying(options, async (context) =>
+  return onStack(options, async (context) =>
     (await import("./commands/rollback.js")).rollback(context, [units].flat()),
   );
 }
@@ -73,24 +65,24 @@ export async function destroy(options: DestroyOptions = {}): Promise<Result> {
 
 /** Starts a workflow. `options.approve` is asked about each plan that it applies, and never answers `wf.approve`. */
 export async function run(workflow: string, options: WorkflowRunOptions = {}): Promise<Result> {
-  return applying(options, async (context) =>
+  return onStack(options, async (context) =>
     (await import("./workflow/index.js")).run(context, workflow, options.args),
   );
 }
 
 /** Goes on with the unfinished workflow. */
 export async function resume(options: ResumeOptions = {}): Promise<Result> {
-  return applying(options, async (context) => (await import("./workflow/index.js")).resume(context, options.assume));
+  return onStack(options, async (context) => (await import("./workflow/index.js")).resume(context, options.assume));
 }
 
 /** Gives the approval that the unfinished workflow waits for, and goes on with it. */
 export async function approve(options: ApproveOptions = {}): Promise<Result> {
-  return applying(options, async (context) => (await import("./workflow/index.js")).approve(context, options.name));
+  return onStack(options, async (context) => (await import("./workflow/index.js")).approve(context, options.name));
 }
 
 /** Undoes the unfinished workflow by running its handlers. */
 export async function abort(options: AbortOptions = {}): Promise<Result> {
-  return applying(options, async (context) => (await import("./workflow/index.js")).abort(context, options));
+  return onStack(options, async (context) => (await import("./workflow/index.js")).abort(context, options));
 }
 
 /** What `changeover watch` does: polls, and acts on triggers, schedules and webhooks. It resolves once `signal` has stopped it. */

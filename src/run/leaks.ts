@@ -1,5 +1,5 @@
+import { isProvider, nameOf } from "../core/stack/urn";
 import type { Checkpoint } from "../pulumi/checkpoint";
-import { isProvider, nameOf } from "../pulumi/urn";
 import type { Leak } from "./events";
 
 export function leaksIn({ pending }: Checkpoint): Leak[] {

@@ -2,14 +2,14 @@ import type { Ending } from "../core/converge";
 import type { Failure } from "../core/pass";
 import { slotOf } from "../core/state";
 import type { Result } from "./events";
+import type { PulumiStackDriver } from "./stack-driver";
 import { statusOf } from "./status";
-import type { StackWorld } from "./world";
 
 export function quoted(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-export function resultOf({ context, stored }: StackWorld, command: string, ending: Ending | undefined): Result {
+export function resultOf({ context, stored }: PulumiStackDriver, command: string, ending: Ending | undefined): Result {
   const status = statusOf(context.stack.name, stored);
   const failures = ending?.failures ?? [];
   const among = (...phases: Failure["phase"][]): Failure[] => failures.filter(({ phase }) => phases.includes(phase));

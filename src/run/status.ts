@@ -1,10 +1,10 @@
 import { type Json, mapSecrets } from "../core/data";
+import { isBookkeeping, isProvider, nameOf } from "../core/stack/urn";
+import { blinded } from "../core/stack/values";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
 import type { Checkpoint } from "../pulumi/checkpoint";
 import { fateOf } from "../pulumi/owner";
-import { blinded } from "../pulumi/secrets";
 import type { Stored } from "../pulumi/stored";
-import { isBookkeeping, isProvider, nameOf } from "../pulumi/urn";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
 import { holderOf, type Started } from "./journal/history";
 import { leaksIn } from "./leaks";

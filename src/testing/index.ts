@@ -6,10 +6,10 @@ import * as path from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Json } from "../core/data";
 import { messageOf } from "../core/errors";
-import { type ActionCall, type Answer, sandboxVariable } from "../program/stand-in";
 import { pulumi } from "../pulumi/cli";
 import { type CloudCall, serveMockProvider } from "../pulumi/mock-provider";
 import { findProject, readYaml } from "../pulumi/project";
+import { type ActionCall, type Answer, sandboxVariable } from "../steps/stand-in";
 import { scratchFolder } from "../system/scratch";
 
 export type { ActionCall, CloudCall };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ansible } from "../../src/actions";
-import { files } from "../../src/program/files";
+import { files } from "../../src/steps/files";
 import { folder, processesWith, sharedServer } from "../support/action-fixtures";
 
 const lab = sharedServer();

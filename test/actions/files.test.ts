@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, utimesSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
-import { files, isFiles } from "../../src/program/files";
+import { files, isFiles } from "../../src/steps/files";
 import { folder } from "../support/action-fixtures";
 
 const site = {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { http, ssh } from "../../src/actions";
 import { archive } from "../../src/actions/ssh/archive";
-import { entriesOf, files } from "../../src/program/files";
+import { entriesOf, files } from "../../src/steps/files";
 import { folder, sharedServer } from "../support/action-fixtures";
 
 const lab = sharedServer();

@@ -1,8 +1,8 @@
 // A stack, a program and the commands that a user types.
-import { converge, type Ending, recover, type World } from "../../src/core/converge";
+import { converge, type Ending, recover, type StackDriver } from "../../src/core/converge";
 import { type Intent, rollbackTargets } from "../../src/core/next";
+import type { PassDriver } from "../../src/core/pass-driver";
 import { emptyLedger, type State } from "../../src/core/state";
-import type { Venue } from "../../src/core/venue";
 import { Dice } from "./dice";
 import { Engine, ended } from "./engine";
 import { describe, type Program, type Spec } from "./program";
@@ -12,8 +12,8 @@ import { FakeWorld, killed, type RunOptions } from "./world";
 
 /** Breaks a safeguard between the core and the world, to show that the simulation notices. */
 export interface Sabotage {
-  venue?(venue: Venue): Venue;
-  world?(world: World): World;
+  venue?(venue: PassDriver): PassDriver;
+  world?(world: StackDriver): StackDriver;
 }
 
 export interface Result {
@@ -129,7 +129,7 @@ export class Simulation {
   private async run(
     command: string,
     options: RunOptions,
-    intend: (world: World, state: State, fake: FakeWorld) => Promise<Intent>,
+    intend: (world: StackDriver, state: State, fake: FakeWorld) => Promise<Intent>,
     afterSuccess?: (world: FakeWorld) => void,
   ): Promise<Result> {
     this.runs++;

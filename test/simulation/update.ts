@@ -1,9 +1,9 @@
 // The program's side of a pass: builds, gates and steps.
 import type { BuildOrder, Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "../../src/core/pass";
+import type { BuildStatus, PassDriver } from "../../src/core/pass-driver";
 import type { Ledger, Seal, StoredStep } from "../../src/core/records";
 import type { Served } from "../../src/core/served";
 import { idOf } from "../../src/core/state";
-import type { BuildStatus, Venue } from "../../src/core/venue";
 import { Engine, ended } from "./engine";
 import type { Spec } from "./program";
 import { Server, type Stack, type Target } from "./stack";
@@ -27,7 +27,7 @@ function sealWith(phases: StoredStep["phase"][]): Seal {
 
 const seals = { plain: sealWith(["verify"]), hooks: sealWith(["verify", "activate", "retire"]) };
 
-export class Update implements Venue {
+export class Update implements PassDriver {
   private readonly engine: Engine;
   private readonly stack: Stack;
   private readonly builds: Build[] = [];
@@ -46,7 +46,7 @@ export class Update implements Venue {
     this.stack = world.sim.stack;
   }
 
-  async run(direct: (venue: Venue) => Promise<Outcome>): Promise<Omit<Outcome, "committed">> {
+  async run(direct: (venue: PassDriver) => Promise<Outcome>): Promise<Omit<Outcome, "committed">> {
     try {
       const { failures, again } = await direct(this.world.sim.sabotage.venue?.(this) ?? this);
       this.world.referee.passDirected(this.pass, failures);

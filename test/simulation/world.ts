@@ -1,8 +1,8 @@
 // One run's view of the stack, and everything that can go wrong during it.
-import type { World } from "../../src/core/converge";
+import type { StackDriver } from "../../src/core/converge";
 import type { Outcome, Pass, Phase } from "../../src/core/pass";
+import type { PassDriver } from "../../src/core/pass-driver";
 import type { State } from "../../src/core/state";
-import type { Venue } from "../../src/core/venue";
 import { planUnits } from "./plan";
 import { Referee } from "./referee";
 import type { Simulation } from "./simulation";
@@ -23,7 +23,7 @@ export interface RunOptions {
 
 export const killed = new Error("killed");
 
-export class FakeWorld implements World {
+export class FakeWorld implements StackDriver {
   points = 0;
   passes = 0;
   /** Provider calls and steps that change something. */
@@ -94,7 +94,7 @@ export class FakeWorld implements World {
     return { units, params: {}, watched: {}, keepFailed, skipRetire: this.skipRetire() };
   }
 
-  perform(pass: Pass, _state: State, direct: (venue: Venue) => Promise<Outcome>) {
+  perform(pass: Pass, _state: State, direct: (venue: PassDriver) => Promise<Outcome>) {
     this.point("pass");
     this.sim.note(`pass: ${pass.purpose}`);
     this.referee.passStarts(pass, ++this.passes);

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { definitionOf } from "../../src/program/action";
+import { definitionOf } from "../../src/steps/action";
 
 /** An action's arguments as a step would store them. */
 export function stored(action) {

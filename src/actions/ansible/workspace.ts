@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import type { Entry } from "../../program/files";
+import type { Entry } from "../../steps/files";
 import { isRecord } from "../arguments";
 import { PlannedFile } from "../planned-file";
 

@@ -1,4 +1,4 @@
-import type { Entry } from "../../program/files";
+import type { Entry } from "../../steps/files";
 import { PlannedFile } from "../planned-file";
 
 const block = 512;

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Action, Inputs } from "../../program/action";
-import type { Files } from "../../program/files";
+import type { Action, Inputs } from "../../steps/action";
+import type { Files } from "../../steps/files";
 import { isPending } from "../arguments";
 import type { CommandResult } from "../tail";
 import type { Connection } from "./connection";

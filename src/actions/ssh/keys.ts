@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { ChangeoverError } from "../../core/errors";
-import type { ActionContext } from "../../program/action";
+import type { ActionContext } from "../../steps/action";
 import { pemBlocks } from "../pem";
 import { run } from "../process";
 import { Tail } from "../tail";

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration, parseDuration } from "../../core/duration";
-import type { ActionContext } from "../../program/action";
+import type { ActionContext } from "../../steps/action";
 import { unreference } from "../../system/watchdog";
 import { bare } from "../arguments";
 import { type Running, until } from "../process";

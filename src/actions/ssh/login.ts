@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
-import type { ActionContext } from "../../program/action";
+import type { ActionContext } from "../../steps/action";
 import { address, bare } from "../arguments";
 import { type Running, start } from "../process";
 import { quote } from "../script";

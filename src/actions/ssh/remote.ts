@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseDuration } from "../../core/duration";
-import type { ActionContext } from "../../program/action";
+import type { ActionContext } from "../../steps/action";
 import { withSignal } from "../built-in";
 import { run } from "../process";
 import { failure, quote } from "../script";

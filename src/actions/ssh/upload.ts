@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import type { Writable } from "node:stream";
 import { ChangeoverError } from "../../core/errors";
-import type { ActionContext } from "../../program/action";
-import { type Entry, entriesOf, type Files } from "../../program/files";
+import type { ActionContext } from "../../steps/action";
+import { type Entry, entriesOf, type Files } from "../../steps/files";
 import { fields, flag, optional, source } from "../arguments";
 import { builtIn } from "../built-in";
 import { send } from "../process";

@@ -1,9 +1,9 @@
 import { converge, type Ending } from "../../core/converge";
 import { mapValues } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
+import { generationTypeOf, isBookkeeping, labelOf } from "../../core/stack/urn";
 import { liveIn, recordOf, stateOf } from "../../core/state";
 import { pulumi } from "../../pulumi/cli";
-import { generationTypeOf, isBookkeeping, labelOf } from "../../pulumi/urn";
 import type { Context } from "../context";
 import { Interrupted } from "../engine/execution";
 import { operate } from "../engine/operate";
@@ -11,10 +11,10 @@ import type { Plan, Result } from "../events";
 import { locked } from "../journal/locked";
 import { leaksIn, leakWarning } from "../leaks";
 import type { RunOptions } from "../options";
-import { failureFrom, failureOf, reportResource, subjectsIn } from "../pass/perform";
+import { failureFrom, failureOf, reportResource, subjectsIn } from "../pass/execute";
 import { resourceChange } from "../planning/plan";
 import { refuseProtected } from "../planning/refusals";
-import type { StackWorld } from "../world";
+import type { PulumiStackDriver } from "../stack-driver";
 import { approved } from "./up";
 
 export interface DestroyOptions extends RunOptions {
@@ -22,7 +22,7 @@ export interface DestroyOptions extends RunOptions {
   remove?: boolean | undefined;
 }
 
-function planFor({ context, stored }: StackWorld): Plan {
+function planFor({ context, stored }: PulumiStackDriver): Plan {
   const { state, checkpoint } = stored;
   const plain = checkpoint.resources.filter(
     ({ urn, custom, external }) => custom && !external && !isBookkeeping(urn) && !generationTypeOf(urn),
@@ -52,21 +52,21 @@ function planFor({ context, stored }: StackWorld): Plan {
   };
 }
 
-async function takeDown(world: StackWorld): Promise<Ending | undefined> {
-  const { context } = world;
+async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> {
+  const { context } = driver;
   const { options } = context;
-  if (options.refresh) await world.refreshOnly(undefined);
-  const state = await world.read();
-  const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
-  if (!(await approved(world, planFor(world)))) return undefined;
-  await world.record({
+  if (options.refresh) await driver.refreshOnly(undefined);
+  const state = await driver.read();
+  const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  if (!(await approved(driver, planFor(driver)))) return undefined;
+  await driver.record({
     kind: "counters",
     slots: mapValues(state.ledger.slots, ({ unit, member, last }) => ({ unit, member, last, marks: {} })),
   });
-  const retired = await converge(world, { kind: "destroy", skipRetire }, { state, doubt: false });
+  const retired = await converge(driver, { kind: "destroy", skipRetire }, { state, doubt: false });
   if (retired.failures.length > 0) return retired;
 
-  await world.record({ kind: "pass", run: context.runId, purpose: "destroy" });
+  await driver.record({ kind: "pass", run: context.runId, purpose: "destroy" });
   const subjectOf = subjectsIn(state);
   const faults = await operate(context, "destroy", undefined, (event) =>
     reportResource(context, event, subjectOf),
@@ -75,7 +75,7 @@ async function takeDown(world: StackWorld): Promise<Ending | undefined> {
     return undefined;
   });
   const failures = faults?.map((fault) => failureOf(fault, subjectOf, false, true)) ?? [failureFrom(new Interrupted())];
-  return { state: await world.read(), failures, stranded: false };
+  return { state: await driver.read(), failures, stranded: false };
 }
 
 export async function destroy(context: Context, remove: boolean | undefined): Promise<Result> {

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { ChangeoverError } from "../../core/errors";
-import { version } from "../../program/protocol";
+import { version } from "../../protocol/messages";
 import { projectFileIn } from "../../pulumi/project";
 import { backendOf } from "../../pulumi/stack";
 import { quoted } from "../result";

@@ -6,35 +6,37 @@ import { liveIn, recordOf, type State } from "../../core/state";
 import type { Context } from "../context";
 import type { Result, UnitChange } from "../events";
 import { locked } from "../journal/locked";
-import type { Demand } from "../planning/verdict";
-import type { StackWorld } from "../world";
+import type { ForcedRebuild } from "../planning/verdict";
+import type { PulumiStackDriver } from "../stack-driver";
 import { approved, startOf } from "./up";
 
-/** The units that are updated in place and read these slots. A survey that treats the slots as changing finds them. */
-async function followersOf(world: StackWorld, state: State, slots: string[]): Promise<UnitChange[]> {
+/** The units that are updated in place and read these slots. A preview that treats the slots as changing finds them. */
+async function followersOf(driver: PulumiStackDriver, state: State, slots: string[]): Promise<UnitChange[]> {
   const moving = state.generations.filter(({ slot }) => slots.includes(slot)).map(({ id }) => id);
   const isRead = state.generations.some(
     ({ id, uses }) => !moving.includes(id) && uses.some((used) => moving.includes(used)),
   );
   if (!isRead) return [];
-  const demands = new Map(moving.map((id): [string, Demand] => [id, { reason: "replace", why: "rollback requested" }]));
+  const forced = new Map(
+    moving.map((id): [string, ForcedRebuild] => [id, { reason: "replace", why: "rollback requested" }]),
+  );
   // Going back must not depend on a look-up, nor apply what one would find.
-  Object.assign(world.context.watched, state.ledger.watched);
-  world.proposal = await world.propose(state, { params: state.ledger.params, demands, probes: false });
-  const { goal, plan } = world.proposal;
+  Object.assign(driver.context.watched, state.ledger.watched);
+  driver.prepared = await driver.prepare(state, { params: state.ledger.params, forced, probes: false });
+  const { goal, plan } = driver.prepared;
   const names = slots.map((slot) => recordOf(state, slot)?.unit);
   const readers = goal.units.filter((unit) => !unit.members && followed(unit).some((name) => names.includes(name)));
   return plan.units.filter(({ unit, action }) => action === "update" && readers.some(({ name }) => name === unit));
 }
 
-async function goBack(world: StackWorld, names: string[]): Promise<Ending | undefined> {
-  const { context } = world;
+async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Ending | undefined> {
+  const { context } = driver;
   const { options } = context;
-  const start = await startOf(world);
+  const start = await startOf(driver);
   const { state } = start;
   const slots: Record<string, number> = {};
   for (const name of names) {
-    const named = new Set(world.named([name], "rollback", state).map(({ slot }) => slot));
+    const named = new Set(driver.named([name], "rollback", state).map(({ slot }) => slot));
     const targets = [...named].flatMap((slot) =>
       Object.entries(rollbackTargets(state, recordOf(state, slot)?.unit ?? slot)).filter(([key]) => key === slot),
     );
@@ -56,7 +58,7 @@ async function goBack(world: StackWorld, names: string[]): Promise<Ending | unde
       why: ["rollback requested"],
     };
   });
-  const updates = await followersOf(world, state, Object.keys(slots));
+  const updates = await followersOf(driver, state, Object.keys(slots));
   const followers = updates.map(({ unit }) => unit);
   units.push(...updates);
   const left = state.generations.filter(({ slot, number }) => number > (slots[slot] ?? number)).map(({ id }) => id);
@@ -69,7 +71,7 @@ async function goBack(world: StackWorld, names: string[]): Promise<Ending | unde
         .map((used) => `${id} was built from ${used}, and goes on using it. Roll both back together.`),
     );
   if (
-    !(await approved(world, {
+    !(await approved(driver, {
       stack: context.stack.name,
       units,
       resources: [],
@@ -79,16 +81,16 @@ async function goBack(world: StackWorld, names: string[]): Promise<Ending | unde
     }))
   )
     return undefined;
-  const skipRetire = world.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
   const rolledBack = [...new Set([...(state.ledger.rolledBack ?? []), ...Object.keys(slots)])];
   const noted = { ...start, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
   return converge(
-    world,
+    driver,
     { kind: "rollback", slots, followers, keepFailed: options.keepFailed ?? false, skipRetire },
     noted,
   );
 }
 
 export function rollback(context: Context, names: string[]): Promise<Result> {
-  return locked(context, `rollback ${names.join(" ")}`, (world) => goBack(world, names), { needs: "program" });
+  return locked(context, `rollback ${names.join(" ")}`, (driver) => goBack(driver, names));
 }

@@ -1,4 +1,6 @@
 import { converge, type Ending, recover, type Start } from "../../core/converge";
+import { canonical } from "../../core/data";
+import type { Goal } from "../../core/goal";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
 import { readJournal } from "../../pulumi/journal-pages";
@@ -6,30 +8,29 @@ import type { Context } from "../context";
 import type { Plan, Result } from "../events";
 import { entriesFrom, ofKind } from "../journal/history";
 import { locked } from "../journal/locked";
-import { isQuiet } from "../planning/quiet";
-import { anticipateSurvey, type Inquiry } from "../planning/survey";
+import type { PlanRequest } from "../planning/preview";
 import { refuseAfterRollback } from "../planning/triggered";
-import type { Demand } from "../planning/verdict";
-import { type Proposal, StackWorld } from "../world";
+import type { ForcedRebuild } from "../planning/verdict";
+import { type PreparedPlan, PulumiStackDriver } from "../stack-driver";
 
-const requested: Demand = { reason: "replace", why: "replacement requested" };
+const requested: ForcedRebuild = { reason: "replace", why: "replacement requested" };
 
-export function inquiryFor(world: StackWorld, state: State, probes: boolean): Inquiry {
-  const { entries, context } = world;
+export function requestFor(driver: PulumiStackDriver, state: State, probes: boolean): PlanRequest {
+  const { entries, context } = driver;
   // A `replace` that was killed or interrupted is finished by the next run.
   const last = ofKind(entries, "planned").at(-1);
   const ended = ofKind(entries, "ended").find(({ run }) => run === last?.run);
   const carried = !ended || ended.outcome === "interrupted" ? (last?.replacing ?? []) : [];
-  const named = world.named(context.options.replace, "replace", state).map(({ id }) => id);
+  const named = driver.named(context.options.replace, "replace", state).map(({ id }) => id);
   const { onlyTriggered } = context.options;
   if (onlyTriggered) refuseAfterRollback(context, state);
-  const demands = new Map([...carried, ...named].map((id) => [id, requested]));
-  return { params: state.ledger.params, demands, probes, onlyTriggered };
+  const forced = new Map([...carried, ...named].map((id) => [id, requested]));
+  return { params: state.ledger.params, forced, probes, onlyTriggered };
 }
 
 /** Shows a plan, asks for approval if it has changes, and records it. */
 export async function approved(
-  { context, record }: StackWorld,
+  { context, record }: PulumiStackDriver,
   plan: Plan,
   replacing: string[] = [],
 ): Promise<boolean> {
@@ -47,44 +48,53 @@ export async function approved(
 }
 
 /** The state that a plan can trust. */
-export async function startOf(world: StackWorld): Promise<Start> {
-  const start = await recover(world);
-  if (!world.context.options.refresh) return start;
-  await world.refreshOnly(undefined);
-  return { ...start, state: await world.read() };
+export async function startOf(driver: PulumiStackDriver): Promise<Start> {
+  const start = await recover(driver);
+  if (!driver.context.options.refresh) return start;
+  await driver.refreshOnly(undefined);
+  return { ...start, state: await driver.read() };
 }
 
-export async function apply(world: StackWorld, proposal: Proposal, { doubt }: Start): Promise<Ending | undefined> {
-  const replacing = [...proposal.inquiry.demands].filter(([, demand]) => demand === requested).map(([id]) => id);
-  if (!(await approved(world, proposal.plan, replacing))) return undefined;
-  world.proposal = proposal;
-  const { state } = proposal.survey;
-  if (!isQuiet(proposal, world.stored)) return converge(world, { kind: "up", goal: proposal.goal }, { state, doubt });
-  await world.clearDeadLock();
+/** A watched value that moved and changed nothing must still be stored, or it would trigger again and again. */
+function hasNewValues({ watched, bases }: Goal, { ledger }: State): boolean {
+  return canonical([watched, bases]) !== canonical([ledger.watched, ledger.bases]);
+}
+
+export async function apply(
+  driver: PulumiStackDriver,
+  prepared: PreparedPlan,
+  { doubt }: Start,
+): Promise<Ending | undefined> {
+  const replacing = [...prepared.request.forced].filter(([, demand]) => demand === requested).map(([id]) => id);
+  if (!(await approved(driver, prepared.plan, replacing))) return undefined;
+  driver.prepared = prepared;
+  const { state } = prepared.preview;
+  const isIdle = prepared.request.onlyTriggered && !prepared.plan.hasChanges && !hasNewValues(prepared.goal, state);
+  if (!isIdle) return converge(driver, { kind: "up", goal: prepared.goal }, { state, doubt });
+  await driver.clearDeadLock();
   return { state, failures: [], stranded: false };
 }
 
 /** `adjust` is the watcher's say in what is asked, once the lock is held. */
-export function up(context: Context, adjust?: (state: State, inquiry: Inquiry) => Inquiry): Promise<Result> {
-  const { replace = [], onlyTriggered, refresh } = context.options;
+export function up(context: Context, adjust?: (state: State, request: PlanRequest) => PlanRequest): Promise<Result> {
+  const { replace = [], onlyTriggered } = context.options;
   const command = replace.length > 0 ? `replace ${replace.join(" ")}` : onlyTriggered ? "up --only-triggered" : "up";
-  const act = async (world: StackWorld): Promise<Ending | undefined> => {
-    const start = await startOf(world);
-    const inquiry = inquiryFor(world, start.state, true);
-    return apply(world, await world.propose(start.state, adjust?.(start.state, inquiry) ?? inquiry), start);
+  const act = async (driver: PulumiStackDriver): Promise<Ending | undefined> => {
+    const start = await startOf(driver);
+    const request = requestFor(driver, start.state, true);
+    return apply(driver, await driver.prepare(start.state, adjust?.(start.state, request) ?? request), start);
   };
-  return locked(context, command, act, { needs: refresh ? "program" : "survey" });
+  return locked(context, command, act);
 }
 
 export async function preview(context: Context): Promise<Plan> {
   const { stack } = context;
-  anticipateSurvey(context);
   const [first, journal] = [stack.ensure(), readJournal(stack)];
   await Promise.allSettled([first, journal]);
-  await Promise.all([checkVersion(stack.workspace, context.home), first]);
-  const world = new StackWorld(context, entriesFrom((await journal).entries), async () => {}, first);
-  const state = await world.read();
-  const { plan } = await world.propose(state, inquiryFor(world, state, false));
+  await Promise.all([checkVersion(stack.workspace), first]);
+  const driver = new PulumiStackDriver(context, entriesFrom((await journal).entries), async () => {}, first);
+  const state = await driver.read();
+  const { plan } = await driver.prepare(state, requestFor(driver, state, false));
   context.emit({ type: "plan", plan });
   return plan;
 }

@@ -1,18 +1,18 @@
-// One Pulumi update and the program that it runs, from start to end. Surveys and passes both stand on this.
+// One Pulumi update and the program that it runs, from start to end. Previews and passes both stand on this.
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { mapValues } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import type { State } from "../../core/state";
-import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../program/protocol";
+import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../protocol/messages";
 import { errorFrom } from "../../pulumi/cli";
 import type { EngineEvent, EngineStep } from "../../pulumi/engine-events";
-import type { Program } from "../../pulumi/program";
+import { checkInstalled, Program } from "../../pulumi/program";
 import { Relay, type RelayHooks } from "../../pulumi/relay";
 import { configSecrets, runnerCall } from "../../pulumi/sdk";
 import type { Stored } from "../../pulumi/stored";
 import type { Targets } from "../../pulumi/targets";
-import type { Update } from "../../pulumi/update";
+import { Update } from "../../pulumi/update";
 import type { Context } from "../context";
 import { type EngineFault, Faults, remarkIn } from "./faults";
 
@@ -39,7 +39,7 @@ const stillRunning =
   "The program has not talked to Pulumi or run a step for a minute, and is not finished. Gates open when it is, " +
   "so look for a timer, server or connection that it or one of its actions left open.";
 
-export function argumentsFor(context: Context, { preview, targets }: Pick<Setup, "preview" | "targets">): string[] {
+function argumentsFor(context: Context, { preview, targets }: Pick<Setup, "preview" | "targets">): string[] {
   const { message } = context.options;
   const command = preview
     ? ["preview"]
@@ -50,7 +50,6 @@ export function argumentsFor(context: Context, { preview, targets }: Pick<Setup,
 export class Execution {
   /** By URN, in the order of the engine's events. */
   readonly steps = new Map<string, EngineStep[]>();
-  askedIfPreview = true;
   relay!: Relay;
   update!: Update;
   private program: Program | undefined;
@@ -100,7 +99,7 @@ export class Execution {
     directive: Pick<Directive, "kind" | "builds" | "planned" | "existing" | "params">,
     pins: Directive["watched"] = {},
   ): Promise<void> {
-    const applies = directive.kind === "survey" || directive.kind === "forward";
+    const applies = directive.kind === "preview" || directive.kind === "forward";
     const { context, update } = this;
     context.mask(configSecrets(update.request));
     const { args, env } = runnerCall(context.stack.project, update.request, update.address);
@@ -111,6 +110,7 @@ export class Execution {
       counters: mapValues(state.ledger.slots, ({ last }) => last),
       watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },
       secrets: [...context.secrets],
+      today: context.today,
       needsLibrary: state.generations.length > 0,
     });
   }
@@ -126,7 +126,6 @@ export class Execution {
     this.relay.programIdle();
     this.update.command.flush();
     const { error } = snapshot;
-    this.askedIfPreview = snapshot.askedIfPreview ?? true;
     if (!error && this.relay.registrations.size > 0) return snapshot;
     // An update that ended now would delete everything.
     if (!error)
@@ -172,14 +171,17 @@ export class Execution {
 
   private async begin({ checkpoint }: Stored): Promise<void> {
     const { context, setup } = this;
-    const { project } = context.stack;
+    const { project, workspace } = context.stack;
     const { signal } = context.options;
     // The program's process starts beside the CLI, and is told what to do once the engine asks.
-    const program = setup.runsProgram ? context.ahead.takeProgram() : undefined;
+    if (setup.runsProgram) checkInstalled(project);
+    const program = setup.runsProgram ? new Program(project, workspace.env) : undefined;
     this.program = program;
     const args = argumentsFor(context, setup);
     try {
-      this.update = await context.unlocked(() => context.ahead.update({ args, onEvent: (event) => this.hear(event) }));
+      this.update = await context.unlocked(() =>
+        Update.start(workspace, { args, onEvent: (event) => this.hear(event) }),
+      );
     } catch (error) {
       await program?.kill();
       throw error;

@@ -23,7 +23,6 @@ export function operate(
     ...new Targets(only?.map(exactly) ?? []).args,
   ];
   return context.unlocked(async () => {
-    await context.ahead.dropPreview();
     const faults = new Faults();
     const running = startPulumi(context.stack.workspace, args, (event) => {
       faults.hear(event);

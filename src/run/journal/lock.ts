@@ -145,11 +145,7 @@ export async function lockRun(context: Context): Promise<Journal> {
     const last = ofKind(entries, "started").at(-1);
     return holders.some(({ pid, host }) => pid === last?.lockPid && host === last.owner.host) ? last : undefined;
   };
-  const journal = await contend(
-    context,
-    { runOf, clear: () => cancelRunLock(stack) },
-    () => context.ahead.takeLock() ?? Journal.lock(stack),
-  );
+  const journal = await contend(context, { runOf, clear: () => cancelRunLock(stack) }, () => Journal.lock(stack));
   sweepScratch();
   return journal;
 }

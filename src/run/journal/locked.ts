@@ -8,18 +8,15 @@ import { readJournal } from "../../pulumi/journal-pages";
 import { thisProcess } from "../../pulumi/owner";
 import type { Context } from "../context";
 import type { Result } from "../events";
-import { anticipateSurvey } from "../planning/survey";
 import { resultOf } from "../result";
+import { PulumiStackDriver } from "../stack-driver";
 import { refuseOverWorkflow } from "../workflow/journal";
-import { StackWorld } from "../world";
 import { type Entry, entriesFrom, entryFor, folded, ofKind, unfinishedIn } from "./history";
 import { lockRun, takingOver } from "./lock";
 
 export interface Frame {
   /** The command may run while a workflow is unfinished. */
   overWorkflow?: boolean;
-  /** What it will need first, which then starts early. A survey needs the program too. */
-  needs?: "program" | "survey";
   conclude?: typeof resultOf;
 }
 
@@ -27,22 +24,18 @@ export interface Frame {
 export async function locked(
   context: Context,
   command: string,
-  act: (world: StackWorld) => Promise<Ending | undefined>,
-  { overWorkflow, needs, conclude = resultOf }: Frame = {},
+  act: (driver: PulumiStackDriver) => Promise<Ending | undefined>,
+  { overWorkflow, conclude = resultOf }: Frame = {},
 ): Promise<Result> {
   const { stack, options, runId: run } = context;
   context.emit({ type: "activity", text: "Taking the lock" });
-  if (needs) context.ahead.startProgram();
-  const checking = checkVersion(stack.workspace, context.home);
+  const checking = checkVersion(stack.workspace);
   checking.catch(() => {});
   const journal = await lockRun(context).finally(() => checking);
   let entries: Entry[] | undefined;
   try {
-    if (needs === "survey") anticipateSurvey(context);
     const reading = readJournal(stack);
-    // The preview takes as long to start as both exports take in a row, and longer if all three compete.
-    const turn = needs === "survey" ? reading.catch(() => {}) : Promise.resolve();
-    const first = turn.then(() => stack.ensure());
+    const first = stack.ensure();
     first.catch(() => {});
     const pages = await reading.catch(async (error) => {
       await first;
@@ -72,9 +65,9 @@ export async function locked(
       journal.appendSoon(entry);
     });
     if (!overWorkflow) refuseOverWorkflow(stack.name, all);
-    const world = new StackWorld(context, all, record, first);
-    const ending = await act(world);
-    const result = context.redact(conclude(world, command, ending));
+    const driver = new PulumiStackDriver(context, all, record, first);
+    const ending = await act(driver);
+    const result = context.redact(conclude(driver, command, ending));
     const errors = result.failures.map(({ subject, step, message }) =>
       [subject, step, message].filter(Boolean).join(": "),
     );

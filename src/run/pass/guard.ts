@@ -3,9 +3,9 @@ import { canonical } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import { explain } from "../../core/explain";
 import type { Seal } from "../../core/records";
+import { generationTypeOf, isBookkeeping, isProvider, nameOf } from "../../core/stack/urn";
+import { isPartlyUnknown } from "../../core/stack/values";
 import type { Registration } from "../../pulumi/registration";
-import { isPartlyUnknown } from "../../pulumi/secrets";
-import { generationTypeOf, isBookkeeping, isProvider, nameOf } from "../../pulumi/urn";
 import type { Scope } from "./scope";
 
 export class Guard {

@@ -1,12 +1,10 @@
 // What a pass may touch, as `--target` patterns.
 import type { Pass } from "../../core/pass";
+import { generationType, generationTypeOf, isDefaultProvider, types } from "../../core/stack/urn";
 import { find, type Generation, type State } from "../../core/state";
-import { generationType } from "../../program/names";
-import { types } from "../../program/protocol";
 import { type Stored, typeOfGeneration } from "../../pulumi/stored";
 import { allBut, exactly, generationPatterns, ofType, Targets } from "../../pulumi/targets";
-import { generationTypeOf, isDefaultProvider } from "../../pulumi/urn";
-import type { Survey } from "../planning/survey";
+import type { Preview } from "../planning/preview";
 
 export class Scope {
   readonly held: Generation[];
@@ -25,7 +23,7 @@ export class Scope {
     pass: Pass,
     state: State,
     private readonly stored: Stored,
-    survey: Survey | undefined,
+    preview: Preview | undefined,
     extra: string[],
   ) {
     const orders = pass.units.flatMap(({ slots }) => slots);
@@ -57,9 +55,10 @@ export class Scope {
     if (pass.kind === "settle") this.targets = new Targets([...own, ...this.readers.map(exactly)]);
     else if (this.held.length > 0) {
       const isPlain = (urn: string): boolean => generationTypeOf(urn) === undefined;
-      const dropped = (urn: string): boolean => survey?.steps.get(urn)?.[0]?.op === "delete" && !isDefaultProvider(urn);
+      const dropped = (urn: string): boolean =>
+        preview?.steps.get(urn)?.[0]?.op === "delete" && !isDefaultProvider(urn);
       const spared = [...this.needed].filter((urn) => isPlain(urn) && dropped(urn));
-      const known = [...stored.checkpoint.resources.map(({ urn }) => urn), ...(survey?.steps.keys() ?? [])].filter(
+      const known = [...stored.checkpoint.resources.map(({ urn }) => urn), ...(preview?.steps.keys() ?? [])].filter(
         (urn) => isPlain(urn) && !spared.includes(urn),
       );
       this.targets = new Targets([...own, ...allBut([...heldUrns, ...spared], known)]);

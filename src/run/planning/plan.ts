@@ -1,16 +1,16 @@
-// Turns a survey into the plan that people read.
+// Turns a preview into the plan that people read.
 import { isWanted } from "../../core/forward";
 import type { Goal, SlotGoal, UnitGoal } from "../../core/goal";
 import { freshProgress } from "../../core/progress";
 import { stagesOf } from "../../core/roll";
+import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../../core/stack/urn";
 import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../../core/state";
 import type { EngineStep } from "../../pulumi/engine-events";
 import type { Stored } from "../../pulumi/stored";
-import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../../pulumi/urn";
 import type { Plan, ResourceChange, UnitChange } from "../events";
 import { leaksIn, leakWarning } from "../leaks";
+import type { Preview } from "./preview";
 import { deletesFirst } from "./refusals";
-import type { Survey } from "./survey";
 import { propertiesOf } from "./verdict";
 
 const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
@@ -68,7 +68,7 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
   return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
 }
 
-export function warningsFor({ steps, registrations }: Survey): string[] {
+export function warningsFor({ steps, registrations }: Preview): string[] {
   const warnings = [...registrations.values()].flatMap(({ urn, managed, where, needs }) => {
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
     if (!managed) return [];
@@ -102,8 +102,8 @@ function keptAfter(state: State, goal: Goal, wanted: Generation[]): Generation[]
   return [...wanted.filter(stays), ...replaced.flatMap(({ slot, keeps }) => (keeps && liveIn(state, slot)) || [])];
 }
 
-export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored): Plan {
-  const { state } = survey;
+export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stored): Plan {
+  const { state } = preview;
   const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
   const isLive = (generation: Generation): boolean => liveIn(state, generation.slot) === generation;
   const units = [
@@ -115,7 +115,7 @@ export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored
         return { unit, member, action: "remove", from: number, why: ["no longer in the program"] };
       }),
   ];
-  // A changing unit's outputs are unknown, so the survey did not run the callbacks of `apply` on them.
+  // A changing unit's outputs are unknown, so the preview did not run the callbacks of `apply` on them.
   const changing = goal.units.flatMap(({ slots }) => slots).filter(({ change }) => change);
   const readers = new Set(stored.readersOf(changing.flatMap(({ slot }) => liveIn(state, slot) ?? [])));
   const isUnseen = ({ action, urn }: ResourceChange): boolean =>
@@ -124,7 +124,7 @@ export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored
     isWanted(goal, state, freshProgress(), generation, Date.now()),
   );
   const spared = stored.checkpoint.withDependencies(stored.urnsOf(keptAfter(state, goal, wanted)));
-  const resources = [...survey.steps]
+  const resources = [...preview.steps]
     .flatMap(([urn, steps]) => plainChange(urn, steps))
     .filter(({ action, urn }) => action !== "delete" || !spared.has(urn))
     .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
@@ -138,7 +138,7 @@ export function planOf(stack: string, survey: Survey, goal: Goal, stored: Stored
     stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
     cleanup,
-    warnings: [...warningsFor(survey), ...leaksIn(stored.checkpoint).map(leakWarning)],
+    warnings: [...warningsFor(preview), ...leaksIn(stored.checkpoint).map(leakWarning)],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,
   };
 }

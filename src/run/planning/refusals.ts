@@ -1,10 +1,17 @@
 // Plans that could not keep the promises. They are refused before anything changes.
 import { ChangeoverError } from "../../core/errors";
+import {
+  generationTypeOf,
+  isBookkeeping,
+  isDefaultProvider,
+  isProvider,
+  labelOf,
+  providerUrn,
+} from "../../core/stack/urn";
 import { type Generation, liveIn, type State } from "../../core/state";
 import type { EngineStep } from "../../pulumi/engine-events";
 import type { Stored } from "../../pulumi/stored";
-import { generationTypeOf, isBookkeeping, isDefaultProvider, isProvider, labelOf, providerUrn } from "../../pulumi/urn";
-import type { Survey } from "./survey";
+import type { Preview } from "./preview";
 import { propertiesOf, type Verdict } from "./verdict";
 
 export function deletesFirst(steps: EngineStep[]): boolean {
@@ -30,7 +37,7 @@ export function refuseProtected(
 }
 
 /** A variable that `build` assigns would carry an unverified generation's outputs past the gate. */
-function refuseLeaks(registrations: Survey["registrations"]): void {
+function refuseLeaks(registrations: Preview["registrations"]): void {
   for (const { urn, managed, reads, where } of registrations.values()) {
     const isHidden = (read: string): boolean =>
       !isBookkeeping(read) && (generationTypeOf(read) ?? generationTypeOf(urn)) !== generationTypeOf(urn);
@@ -46,8 +53,8 @@ function refuseLeaks(registrations: Survey["registrations"]): void {
   }
 }
 
-export function refuseUnsafe(survey: Survey, stored: Stored, verdicts: Map<string, Verdict>): void {
-  const { units, state, steps, registrations } = survey;
+export function refuseUnsafe(preview: Preview, stored: Stored, verdicts: Map<string, Verdict>): void {
+  const { units, state, steps, registrations } = preview;
   const whereOf = (urn: string): string | undefined => registrations.get(urn)?.where;
   refuseLeaks(registrations);
   const updated = units.flatMap(({ moves }) => moves).flatMap(({ update }) => update);
@@ -87,8 +94,8 @@ export function refuseUnsafe(survey: Survey, stored: Stored, verdicts: Map<strin
     });
   }
 
-  refuseDeletingFirst(survey, stored);
-  refuseReplacingProvider(survey, stored);
+  refuseDeletingFirst(preview, stored);
+  refuseReplacingProvider(preview, stored);
 }
 
 /** A verified generation that depends on this resource. */
@@ -99,7 +106,7 @@ function userOf(urn: string, { generations }: State, stored: Stored): Generation
   );
 }
 
-function refuseDeletingFirst({ state, steps, registrations }: Survey, stored: Stored): void {
+function refuseDeletingFirst({ state, steps, registrations }: Preview, stored: Stored): void {
   for (const [urn, list] of steps) {
     const user = !generationTypeOf(urn) && deletesFirst(list) && userOf(list[0]?.old?.urn ?? urn, state, stored);
     if (!user) continue;
@@ -124,7 +131,7 @@ function replacedProvider(step: EngineStep): string | undefined {
 }
 
 /** The engine cannot leave a resource out of an update once its provider waits to be deleted, so nothing could be held. */
-function refuseReplacingProvider({ state, steps, registrations }: Survey, stored: Stored): void {
+function refuseReplacingProvider({ state, steps, registrations }: Preview, stored: Stored): void {
   for (const urn of new Set([...steps.values()].flat().flatMap((step) => replacedProvider(step) ?? []))) {
     const user = !generationTypeOf(urn) && userOf(urn, state, stored);
     if (!user) continue;

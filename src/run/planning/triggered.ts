@@ -1,25 +1,25 @@
 // Tells the changes that triggers ask for from the program's own, by planning again as if nothing outside had moved.
-import { basesOf, lastGood, movedBetween } from "../../core/basis";
+import { baselinesOf, lastGood, movedBetween } from "../../core/baseline";
 import { canonical, type Json, reveal, secretsIn } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import { abridge } from "../../core/explain";
 import type { Goal } from "../../core/goal";
-import type { Basis } from "../../core/records";
+import type { Baseline } from "../../core/records";
+import { labelOf } from "../../core/stack/urn";
+import { isPartlyUnknown } from "../../core/stack/values";
 import { liveIn, recordOf, type State, slotOf } from "../../core/state";
 import { rollbackNotice } from "../../core/watch/round";
-import { isPartlyUnknown } from "../../pulumi/secrets";
 import type { Stored } from "../../pulumi/stored";
-import { labelOf } from "../../pulumi/urn";
 import type { Context } from "../context";
 import type { Plan } from "../events";
 import { planOf } from "./plan";
-import { type Inquiry, type Survey, survey } from "./survey";
+import { type PlanRequest, type Preview, previewProgram } from "./preview";
 
 /** By slot or URN: a phrase for each change. */
 type Changes = Map<string, string>;
 
 /** Resuming a verified generation and removing a failed one only finish what an earlier run began. */
-function changesIn({ units, resources }: Plan, { steps }: Survey): Changes {
+function changesIn({ units, resources }: Plan, { steps }: Preview): Changes {
   const changes: Changes = new Map();
   for (const { unit, member, action, why } of units) {
     const slot = slotOf(unit, member);
@@ -33,14 +33,20 @@ function changesIn({ units, resources }: Plan, { steps }: Survey): Changes {
   return changes;
 }
 
-/** What the program would change on this basis, with no regard to age or health. */
-async function changesOn(basis: Basis, context: Context, stored: Stored, state: State, goal: Goal): Promise<Changes> {
+/** What the program would change on this baseline, with no regard to age or health. */
+async function changesOn(
+  baseline: Baseline,
+  context: Context,
+  stored: Stored,
+  state: State,
+  goal: Goal,
+): Promise<Changes> {
   // A run that did not finish may have shown `candidates` a generation that is not stored.
   const unsettled = goal.units.filter(({ readsCandidates }) => readsCandidates && state.ledger.bases);
-  const pinned = { basis, unsettled: unsettled.map(({ name }) => name) };
-  const result = await survey(context, stored, state, {
+  const pinned = { baseline, unsettled: unsettled.map(({ name }) => name) };
+  const result = await previewProgram(context, stored, state, {
     params: goal.params,
-    demands: new Map(),
+    forced: new Map(),
     probes: false,
     pinned,
   });
@@ -52,7 +58,7 @@ async function changesOn(basis: Basis, context: Context, stored: Stored, state: 
     if (properties.length > 0 && properties.every(isUnknown)) changes.delete(urn);
   }
   // A member that was deleted to make room is not a new one, and a reader may be on either side of an open switch.
-  for (const { unit, member } of basis.served) {
+  for (const { unit, member } of baseline.served) {
     if (!liveIn(state, slotOf(unit, member))) changes.delete(slotOf(unit, member));
   }
   const open = state.generations.filter(({ slot }) => recordOf(state, slot)?.switching);
@@ -98,36 +104,36 @@ function attributed(goal: Goal, moved: Map<string, string[]>): Goal["units"] {
 
 /**
  * Gives a goal the reasons of its watched changes, and the bases to store. A change is the program's own if it is
- * still there on every basis. With `onlyTriggered`, such a change is refused.
+ * still there on every baseline. With `onlyTriggered`, such a change is refused.
  */
 export async function withTriggers(
   context: Context,
   stored: Stored,
-  { state, inquiry, result }: { state: State; inquiry: Inquiry; result: Survey },
+  { state, request, result }: { state: State; request: PlanRequest; result: Preview },
   goal: Goal,
 ): Promise<Goal> {
   const hasTriggers = Object.keys(goal.watched).length > 0 || goal.units.some(({ maxAge, heal }) => maxAge || heal);
-  if (!hasTriggers && !inquiry.onlyTriggered) return goal;
+  if (!hasTriggers && !request.onlyTriggered) return goal;
   const plan = planOf(context.stack.name, result, goal, stored);
   const left = changesIn(plan, result);
   if (left.size === 0) return { ...goal, bases: plan.hasChanges ? state.ledger.bases : undefined };
-  const bases = basesOf(state);
+  const bases = baselinesOf(state);
   const moves = bases.map(({ watched }) => movedBetween(watched, goal.watched));
-  if (!inquiry.onlyTriggered && moves.flat().length === 0) return { ...goal, bases };
+  if (!request.onlyTriggered && moves.flat().length === 0) return { ...goal, bases };
 
   const moved = new Map<string, string[]>();
-  const needed: Basis[] = [];
-  for (const [index, basis] of bases.entries()) {
+  const needed: Baseline[] = [];
+  for (const [index, baseline] of bases.entries()) {
     if (left.size === 0) break;
-    const changes = await changesOn(basis, context, stored, state, goal);
+    const changes = await changesOn(baseline, context, stored, state, goal);
     const explained = [...left.keys()].filter((key) => !changes.has(key));
-    if (index === 0 || explained.length > 0) needed.push(basis);
+    if (index === 0 || explained.length > 0) needed.push(baseline);
     for (const key of explained) moved.set(key, moves[index] ?? []);
     for (const key of explained) left.delete(key);
     for (const key of left.keys()) left.set(key, changes.get(key) ?? key);
   }
   if (left.size === 0) return { ...goal, units: attributed(goal, moved), bases: needed };
-  if (!inquiry.onlyTriggered) return { ...goal, units: attributed(goal, moved), bases };
+  if (!request.onlyTriggered) return { ...goal, units: attributed(goal, moved), bases };
   throw new ChangeoverError(
     `The program has changes that no trigger asked for: ${abridge([...left.values()], 5).join("; ")}. Nothing was changed.`,
     {

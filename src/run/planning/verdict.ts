@@ -1,19 +1,19 @@
-// Compares one build in a survey with the generation that it was built as.
+// Compares one build in a preview with the generation that it was built as.
 import { formatDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
 import { explain, unknownDigest } from "../../core/explain";
 import type { Change } from "../../core/goal";
 import type { Reason } from "../../core/records";
+import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "../../core/stack/urn";
+import { isPartlyUnknown } from "../../core/stack/values";
 import { type Generation, marksOf, type State } from "../../core/state";
-import type { Declared, Draft } from "../../program/protocol";
+import type { Declared, Draft } from "../../protocol/messages";
 import type { EngineStep } from "../../pulumi/engine-events";
-import { isPartlyUnknown } from "../../pulumi/secrets";
 import type { Stored } from "../../pulumi/stored";
-import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "../../pulumi/urn";
 import type { Execution } from "../engine/execution";
 
 /** A reason for a new generation that is not in the program. */
-export interface Demand {
+export interface ForcedRebuild {
   reason: Reason;
   why: string;
 }
@@ -43,7 +43,7 @@ export interface Evidence {
   unit: Declared;
   draft: Draft;
   compared: Generation | undefined;
-  demand: Demand | undefined;
+  demand: ForcedRebuild | undefined;
   /** Age and health are no reasons. */
   pinned: boolean;
 }
@@ -114,7 +114,7 @@ export function verdictOn(evidence: Evidence): Verdict {
   };
 }
 
-function demandOn({ state, unit, demand }: Evidence, compared: Generation): Demand | undefined {
+function demandOn({ state, unit, demand }: Evidence, compared: Generation): ForcedRebuild | undefined {
   if (demand) return demand;
   if (marksOf(state, compared).rejected) return { reason: "unhealthy", why: "it failed its checks" };
   if (!compared.seal && !compared.birth.adopted) return { reason: "unhealthy", why: "part of it was deleted" };

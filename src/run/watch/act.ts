@@ -1,5 +1,5 @@
 // Turns the watcher's work into an ordinary run.
-import { lastGood } from "../../core/basis";
+import { lastGood } from "../../core/baseline";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import { slotOf } from "../../core/state";
 import type { Outcome, Work } from "../../core/watch/policy";
@@ -34,15 +34,15 @@ async function start(context: Context, work: Work): Promise<Result> {
       const begun = resumes && (await status(context)).workflow?.name === task.workflow;
       return begun ? resume(context) : run(context, task.workflow, task.args);
     }
-    return up(context, (state, inquiry) => {
+    return up(context, (state, request) => {
       refuseAfterRollback(context, state);
-      return inquiry;
+      return request;
     });
   }
   // Each run has one cause, so that a broken release or a registry that is down keeps no server from being healed.
-  return up(context, (state, inquiry) => {
+  return up(context, (state, request) => {
     if (work.kind !== "moved") Object.assign(context.watched, lastGood(state.ledger));
-    return { ...inquiry, ageless: work.kind !== "upkeep", suspects: work.kind === "heal" ? [work.suspect] : [] };
+    return { ...request, ageless: work.kind !== "upkeep", suspects: work.kind === "heal" ? [work.suspect] : [] };
   });
 }
 

@@ -4,7 +4,7 @@ import { type Duration, parseDuration } from "../../core/duration";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import { type Task, type Timetable, taskSchema } from "../../core/watch/memory";
 import type { Limits } from "../../core/watch/policy";
-import { digest } from "../../program/fingerprint";
+import { digest } from "../../format/fingerprint";
 import type { PreviewOptions } from "../options";
 
 export interface WebhookOptions {

@@ -2,10 +2,9 @@
 import { mkdir, open, readFile, rename } from "node:fs/promises";
 import * as path from "node:path";
 import * as z from "zod/mini";
-import { decode } from "../../core/decode";
 import { ChangeoverError, messageOf } from "../../core/errors";
-import { encode } from "../../core/records";
 import { emptyMemory, type Memory, memorySchema } from "../../core/watch/memory";
+import { decode, encode } from "../../format/decode";
 import { fateOf, type Owner, thisProcess } from "../../pulumi/owner";
 
 const fileSchema = z.object({

@@ -7,15 +7,15 @@ import { type Memory, type Task, withDelivery, withSchedules } from "../../core/
 import { begin, decide, end, requeued, tidied, type Work, wanted } from "../../core/watch/policy";
 import { type Problems, problemsIn } from "../../core/watch/problems";
 import type { Round } from "../../core/watch/round";
-import { digest } from "../../program/fingerprint";
+import { digest } from "../../format/fingerprint";
 import { backendOf } from "../../pulumi/stack";
 import { Context } from "../context";
 import type { Event } from "../events";
 import type { RunOptions } from "../options";
 import { act } from "./act";
-import { lookOut } from "./lookout";
 import { Notifier } from "./notify";
 import { type Settings, settingsOf, type WatchOptions } from "./options";
+import { poll } from "./poller";
 import { Store } from "./store";
 import { listen } from "./webhooks";
 
@@ -54,7 +54,7 @@ class Watcher {
     await store.save(requeued(store.memory, settings));
     for (let polled = false; !this.isStopped; polled = true) {
       let work: Work | undefined;
-      await lookOut(options, polled ? [] : workflows, async (round) => {
+      await poll(options, polled ? [] : workflows, async (round) => {
         polled = true;
         this.streaks = withRound(this.streaks, round);
         work = await this.rest(round);

@@ -7,7 +7,7 @@ import { address, bare } from "../../actions/arguments";
 import { mapValues, own } from "../../core/data";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import type { Task } from "../../core/watch/memory";
-import { digest } from "../../program/fingerprint";
+import { digest } from "../../format/fingerprint";
 import { checkTask, type WebhookOptions } from "./options";
 
 const mostBytes = 1024 * 1024;

@@ -2,22 +2,22 @@
 import type { Ending } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import type { Failure } from "../../core/pass";
+import { plain } from "../../core/stack/values";
 import type { Given } from "../../core/workflow/args";
 import { type Note, type Standing, standingOf } from "../../core/workflow/notes";
 import type { Answer } from "../../core/workflow/replay";
-import type { Playing } from "../../program/protocol";
+import type { Playing } from "../../protocol/messages";
 import { thisProcess } from "../../pulumi/owner";
-import { plain } from "../../pulumi/secrets";
 import type { Context } from "../context";
 import { Interrupted } from "../engine/execution";
 import type { Result } from "../events";
 import { openWorkflowIn } from "../journal/history";
 import { locked } from "../journal/locked";
 import type { RunOptions } from "../options";
-import { failureFrom } from "../pass/perform";
+import { failureFrom } from "../pass/execute";
 import { quoted, resultOf } from "../result";
+import type { PulumiStackDriver } from "../stack-driver";
 import { outputsIn } from "../status";
-import type { StackWorld } from "../world";
 import { notesIn, refuseOverWorkflow, workflowStatus } from "./journal";
 import { nextFor } from "./next";
 import { Plans } from "./plans";
@@ -43,29 +43,29 @@ export interface AbortOptions extends Omit<RunOptions, "replace"> {
   forget?: boolean | undefined;
 }
 
-class Performance {
+class WorkflowRun {
   private readonly plans: Plans;
   private notes: Note[] = [];
 
-  constructor(private readonly world: StackWorld) {
-    this.plans = new Plans(world);
+  constructor(private readonly driver: PulumiStackDriver) {
+    this.plans = new Plans(driver);
   }
 
   async play(start: Playing["start"], answer?: Answer): Promise<Ending> {
-    const { world, plans } = this;
-    const { context } = world;
-    this.notes = notesIn(world.entries);
-    context.mask(openWorkflowIn(world.entries).flatMap(({ secrets = [] }) => secrets));
+    const { driver, plans } = this;
+    const { context } = driver;
+    this.notes = notesIn(driver.entries);
+    context.mask(openWorkflowIn(driver.entries).flatMap(({ secrets = [] }) => secrets));
     const services: Services = {
       note: (note) => this.write(note),
       plan: (params) => plans.plan(params),
-      outputs: () => ({ result: plain(outputsIn(world.stored.checkpoint)) }),
+      outputs: () => ({ result: plain(outputsIn(driver.stored.checkpoint)) }),
     };
-    await world.read();
+    await driver.read();
     try {
-      if (context.options.refresh) await world.refreshOnly(undefined).then(() => world.read());
+      if (context.options.refresh) await driver.refreshOnly(undefined).then(() => driver.read());
       for (;;) {
-        const stop = await stage(world, { start, notes: this.notes, answer }, services).finally(() => plans.rest());
+        const stop = await stage(driver, { start, notes: this.notes, answer }, services).finally(() => plans.rest());
         if (stop.kind !== "apply") break;
         const { call } = stop;
         const settlement = await plans.apply(stop, () => this.write({ note: "started", call }));
@@ -88,29 +88,29 @@ class Performance {
   }
 
   private ending(failures: Failure[]): Ending {
-    return { state: this.world.stored.state, failures, stranded: false };
+    return { state: this.driver.stored.state, failures, stranded: false };
   }
 
   private write(note: Note): Promise<void> {
-    const { world, notes } = this;
+    const { driver, notes } = this;
     if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.age();
     // A secret that a step found out must still be masked when another process replays its result.
     const text = JSON.stringify(note);
-    const secrets = [...world.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+    const secrets = [...driver.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
     notes.push(note);
-    return world.record({ kind: "workflow", note, secrets });
+    return driver.record({ kind: "workflow", note, secrets });
   }
 }
 
-function perform(
+function lockedWorkflow(
   context: Context,
   command: string,
-  act: (world: StackWorld, performance: Performance) => Promise<Ending>,
+  act: (driver: PulumiStackDriver, current: WorkflowRun) => Promise<Ending>,
 ): Promise<Result> {
-  let performance: Performance;
-  const conclude = (world: StackWorld, _: string, ending: Ending | undefined): Result => {
-    const result = resultOf(world, command, ending);
-    const workflow = workflowStatus(world.entries);
+  let current: WorkflowRun;
+  const conclude = (driver: PulumiStackDriver, _: string, ending: Ending | undefined): Result => {
+    const result = resultOf(driver, command, ending);
+    const workflow = workflowStatus(driver.entries);
     if (workflow) {
       const interrupted = result.outcome === "interrupted";
       return {
@@ -118,10 +118,10 @@ function perform(
         outcome: interrupted ? "interrupted" : workflow.state === "failed" ? "halted" : "waiting",
         exitCode: interrupted ? 1 : 4,
         status: { ...result.status, workflow },
-        next: nextFor(world.context.stack.name, workflow),
+        next: nextFor(driver.context.stack.name, workflow),
       };
     }
-    if (!performance.wasUndone || result.outcome === "stuck") return result;
+    if (!current.wasUndone || result.outcome === "stuck") return result;
     const asked = command === "abort";
     return {
       ...result,
@@ -130,11 +130,11 @@ function perform(
       next: [],
     };
   };
-  const start = (world: StackWorld): Promise<Ending> => {
-    performance = new Performance(world);
-    return act(world, performance);
+  const start = (driver: PulumiStackDriver): Promise<Ending> => {
+    current = new WorkflowRun(driver);
+    return act(driver, current);
   };
-  return locked(context, command, start, { overWorkflow: true, needs: "program", conclude });
+  return locked(context, command, start, { overWorkflow: true, conclude });
 }
 
 /** Goes on with the unfinished workflow. `answer` checks that the command makes sense where it stands. */
@@ -143,25 +143,25 @@ function carryOn(
   command: string,
   answer: (standing: Standing) => Answer | undefined,
 ): Promise<Result> {
-  return perform(context, command, (world, performance) => {
-    const standing = standingOf(notesIn(world.entries));
-    if (!standing) throw noWorkflow(world);
-    return performance.play({ ...standing.began, args: {} }, answer(standing));
+  return lockedWorkflow(context, command, (driver, current) => {
+    const standing = standingOf(notesIn(driver.entries));
+    if (!standing) throw noWorkflow(driver);
+    return current.play({ ...standing.began, args: {} }, answer(standing));
   });
 }
 
-function noWorkflow({ context }: StackWorld): ChangeoverError {
+function noWorkflow({ context }: PulumiStackDriver): ChangeoverError {
   return new ChangeoverError(`Stack ${context.stack.name} has no unfinished workflow.`, {
     fix: "Start one with `changeover run NAME`. `changeover history` shows how the last one ended.",
   });
 }
 
 export function run(context: Context, name: string, args: Given = {}): Promise<Result> {
-  return perform(context, `run ${quoted(name)}`, (world, performance) => {
+  return lockedWorkflow(context, `run ${quoted(name)}`, (driver, current) => {
     const { runId: id, startedAt: at, stack } = context;
-    refuseOverWorkflow(stack.name, world.entries);
+    refuseOverWorkflow(stack.name, driver.entries);
     const { user, host } = thisProcess();
-    return performance.play({ id, name, args, at, by: `${user}@${host}` });
+    return current.play({ id, name, args, at, by: `${user}@${host}` });
   });
 }
 
@@ -191,7 +191,7 @@ export function approve(context: Context, name: string | undefined): Promise<Res
 }
 
 export function abort(context: Context, options: AbortOptions): Promise<Result> {
-  if (options.forget) return perform(context, "abort --forget", forget);
+  if (options.forget) return lockedWorkflow(context, "abort --forget", forget);
   return carryOn(context, "abort", ({ began, committed }) => {
     if (!committed) return { kind: "abort" };
     throw new ChangeoverError(`Workflow "${began.name}" is past its point of no return, so nothing was undone.`, {
@@ -202,11 +202,11 @@ export function abort(context: Context, options: AbortOptions): Promise<Result> 
 }
 
 /** It reads none of the notes, which may be damaged. */
-async function forget(world: StackWorld): Promise<Ending> {
-  if (openWorkflowIn(world.entries).length === 0) throw noWorkflow(world);
-  const state = await world.read();
-  await world.record({ kind: "workflow", note: { note: "ended" } });
-  world.context.say(
+async function forget(driver: PulumiStackDriver): Promise<Ending> {
+  if (openWorkflowIn(driver.entries).length === 0) throw noWorkflow(driver);
+  const state = await driver.read();
+  await driver.record({ kind: "workflow", note: { note: "ended" } });
+  driver.context.say(
     "warning",
     "The workflow was given up. Nothing was undone, and the params stay as it left them: look at `changeover status` and `changeover preview`.",
   );

@@ -2,18 +2,23 @@
 import { own } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import { outputsByUnit, servedOf } from "../../core/served";
+import { types } from "../../core/stack/urn";
 import { type Generation, liveIn, type State, slotsOf } from "../../core/state";
 import type { Stop } from "../../core/workflow/replay";
-import { type CommandApi, type Playing, type Snapshot, types } from "../../program/protocol";
+import type { CommandApi, Playing, Snapshot } from "../../protocol/messages";
 import { ofType, Targets } from "../../pulumi/targets";
 import { EngineEnded, Execution } from "../engine/execution";
 import { remarkIn } from "../engine/faults";
-import type { StackWorld } from "../world";
+import type { PulumiStackDriver } from "../stack-driver";
 
 export type Services = Pick<CommandApi, "note" | "plan" | "outputs">;
 
-export async function stage(world: StackWorld, playing: Omit<Playing, "memory">, services: Services): Promise<Stop> {
-  const { context, stored } = world;
+export async function stage(
+  driver: PulumiStackDriver,
+  playing: Omit<Playing, "memory">,
+  services: Services,
+): Promise<Stop> {
+  const { context, stored } = driver;
   let isPlaying = false;
   const note: Services["note"] = async (given) => {
     // A step that fails because the run is stopping has not failed: it is to be run again.
@@ -33,7 +38,7 @@ export async function stage(world: StackWorld, playing: Omit<Playing, "memory">,
     },
   });
   const play = async (): Promise<Stop> => {
-    const { workflows = [] } = await load(execution, world);
+    const { workflows = [] } = await load(execution, driver);
     if (!workflows.some(({ name }) => name === playing.start.name)) throw missing(playing, workflows);
     // A step trusts the host keys that were pinned when the servers were built.
     const live = serving(stored.state).sort((a, b) => a.birth.createdAt - b.birth.createdAt);
@@ -54,7 +59,7 @@ function serving(state: State): Generation[] {
 }
 
 /** Builds nothing, and opens each gate on the generations that are live. */
-async function load(execution: Execution, { stored }: StackWorld): Promise<Snapshot> {
+async function load(execution: Execution, { stored }: PulumiStackDriver): Promise<Snapshot> {
   const { state } = stored;
   const existing = outputsByUnit(state, state.generations);
   await execution.load(state, { kind: "settle", builds: {}, planned: [], existing, params: state.ledger.params });

@@ -1,0 +1,134 @@
+import * as z from "zod/mini";
+import { canonical, type Json } from "../core/data";
+import { ChangeoverError } from "../core/errors";
+import type { Birth, Ledger, Seal } from "../core/records";
+
+export const formatVersion = 2;
+
+const json = z.custom<Json>((value) => value !== undefined);
+const table = <T>(value: z.ZodMiniType<T>): z.ZodMiniType<Record<string, T>> => z.record(z.string(), value);
+const flag = z.optional(z.boolean());
+const count = z.int().check(z.nonnegative());
+const place = { unit: z.string(), member: z.optional(z.string()) };
+const showing = z.object({ serve: z.optional(count), trial: z.optional(count), percent: z.optional(z.number()) });
+
+export const birthSchema: z.ZodMiniType<Birth> = z.object({
+  ...place,
+  number: count,
+  name: z.string(),
+  createdAt: z.number(),
+  reason: z.enum(["first", "changed", "replace", "maxAge", "unhealthy", "watched"]),
+  why: z.string(),
+  adopted: flag,
+});
+
+export const sealSchema: z.ZodMiniType<Seal> = z.object({
+  fingerprint: z.object({
+    digests: table(z.string()),
+    files: table(z.object({ path: z.string(), entries: table(z.string()) })),
+  }),
+  outputs: json,
+  results: table(json),
+  steps: z.array(
+    z.object({
+      phase: z.enum(["verify", "activate", "retire"]),
+      name: z.string(),
+      kind: z.string(),
+      args: json,
+      timing: z.object({ timeout: count, retries: count, interval: count, stableFor: count }),
+      optional: flag,
+    }),
+  ),
+  memory: table(z.string()),
+  host: z.optional(json),
+  resources: z.optional(
+    z.array(
+      z.object({
+        type: z.string(),
+        id: z.string(),
+        name: z.string(),
+        declared: table(z.string()),
+        checked: z.optional(table(z.string())),
+        addresses: table(z.string()),
+      }),
+    ),
+  ),
+});
+
+export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
+  slots: table(
+    z.object({
+      ...place,
+      last: count,
+      live: z.optional(count),
+      switching: z.optional(
+        z.object({ to: z.optional(count), exposed: z.array(count), shown: z.optional(showing), opened: flag }),
+      ),
+      marks: table(
+        z.object({
+          served: flag,
+          rejected: flag,
+          updating: flag,
+          resealed: flag,
+          outdated: flag,
+          joined: z.optional(json),
+          keepUntil: z.optional(z.number()),
+          dead: flag,
+          retiring: flag,
+          retired: flag,
+          results: z.optional(table(json)),
+        }),
+      ),
+    }),
+  ),
+  renames: z.array(z.object({ from: z.object(place), to: z.string(), upTo: count })),
+  confirmed: table(table(json)),
+  params: table(json),
+  watched: table(json),
+  bases: z.optional(
+    z.array(
+      z.object({
+        watched: table(json),
+        served: z.array(z.object({ ...place, id: z.string(), outputs: json, results: table(json) })),
+      }),
+    ),
+  ),
+  rolledBack: z.optional(z.array(z.string())),
+});
+
+const envelope = z.object({ format: z.int().check(z.positive()), data: z.unknown() });
+
+export function encode(data: unknown): string {
+  return canonical({ format: formatVersion, data });
+}
+
+/** The format that a record was written in. */
+export function formatOf(text: unknown): number | undefined {
+  return typeof text === "string" ? envelope.safeParse(JSON.parse(text)).data?.format : undefined;
+}
+
+/** Reads a record that `encode` wrote. `where` names its resource in the error. */
+export function decode<T>(schema: z.ZodMiniType<T>, text: unknown, where: string): T {
+  const damaged = (detail: string): ChangeoverError =>
+    new ChangeoverError(`The stored record ${where} is damaged: ${detail}. Nothing was changed.`, {
+      fix: "Restore an earlier checkpoint with `pulumi stack import --file FILE`. A self-managed backend keeps them under .pulumi/history and .pulumi/backups.",
+      exitCode: 4,
+    });
+  let parsed: unknown;
+  try {
+    parsed = JSON.parse(String(text));
+  } catch {
+    throw damaged("it is not JSON");
+  }
+  const outer = envelope.safeParse(parsed);
+  if (!outer.success) throw damaged("it has no format version");
+  if (outer.data.format > formatVersion) {
+    throw new ChangeoverError(
+      `This stack was written by a newer changeover (format ${outer.data.format}; this one reads up to ${formatVersion}).`,
+      { fix: "Upgrade: npm install changeover@latest" },
+    );
+  }
+  const inner = schema.safeParse(outer.data.data);
+  if (!inner.success) throw damaged(`"${inner.error.issues[0]?.path.join(".")}" is not valid`);
+  return inner.data;
+}

@@ -1,0 +1,61 @@
+import { closeSync, mkdirSync, openSync, writeSync } from "node:fs";
+import * as path from "node:path";
+import { StringDecoder } from "node:string_decoder";
+import { stripVTControlCharacters } from "node:util";
+import type { Redactor } from "./redact";
+
+const tailLength = 4000;
+
+/** A step's output, masked: all of it in a file, and only its end in memory. */
+export class StepLog {
+  private readonly decoder = new StringDecoder("utf8");
+  private readonly streams: ReturnType<Redactor["stream"]>[];
+  private descriptor: number | "failed" | undefined;
+  private end = "";
+
+  constructor(
+    private readonly file: string,
+    redactors: Redactor[],
+  ) {
+    this.streams = redactors.map((redactor) => redactor.stream());
+  }
+
+  /** Absent until there is output. */
+  get path(): string | undefined {
+    return typeof this.descriptor === "number" ? this.file : undefined;
+  }
+
+  get tail(): string {
+    const lines = stripVTControlCharacters(this.end).split(/\r?\n/);
+    return lines
+      .map((line) => line.slice(line.trimEnd().lastIndexOf("\r") + 1).trimEnd())
+      .join("\n")
+      .trim();
+  }
+
+  write(output: string | Uint8Array): void {
+    const text = typeof output === "string" ? output : this.decoder.write(Buffer.from(output));
+    this.append(this.streams.reduce((piece, stream) => stream.write(piece), text));
+  }
+
+  close(): void {
+    this.append(this.streams.reduce((piece, stream) => stream.write(piece) + stream.end(), this.decoder.end()));
+    if (typeof this.descriptor === "number") closeSync(this.descriptor);
+    this.append = () => {};
+  }
+
+  private append = (text: string): void => {
+    if (text === "") return;
+    this.end = (this.end + text.slice(-tailLength)).slice(-tailLength);
+    try {
+      if (this.descriptor === undefined) {
+        mkdirSync(path.dirname(this.file), { recursive: true, mode: 0o700 });
+        this.descriptor = openSync(this.file, "a", 0o600);
+      }
+      if (this.descriptor !== "failed") writeSync(this.descriptor, text);
+    } catch {
+      // A full local disk must not fail a deployment. The tail still works.
+      this.descriptor = "failed";
+    }
+  };
+}
