@@ -3,4 +3,4 @@ export type { Project } from "./client/workstation.js";
 export { Cloud, type CloudOptions } from "./cloud/cloud.js";
 export type { Call, Move } from "./cloud/record.js";
 export type { Server } from "./cloud/server.js";
-export { until } from "./system.js";
+export { folders, until } from "./system.js";

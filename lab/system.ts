@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Result {
@@ -7,13 +8,20 @@ export interface Result {
   stderr: string;
 }
 
+export interface Folders {
+  repository: string;
+  tools: string;
+  /** Holds `pulumi` 3.125.0, the oldest CLI that is supported, and nothing else. Put it first on PATH. */
+  oldestCli: string;
+}
+
 /** The folders that `scripts/in-lab` names. Throws outside it, where the lab would change the real machine's network. */
-export function folders(): { repository: string; tools: string } {
+export function folders(): Folders {
   const { LAB_REPOSITORY: repository, CHANGEOVER_TOOLS: tools } = process.env;
   if (!repository || !tools) {
     throw new Error("This needs the lab. Run it as `scripts/in-lab COMMAND`, or through `npm test`.");
   }
-  return { repository, tools };
+  return { repository, tools, oldestCli: join(tools, "oldest-cli") };
 }
 
 /** Runs a program to its end, whatever its exit code. */

@@ -13,5 +13,5 @@ fi
 [[ $CHANGEOVER_TOOLS == /* ]] || CHANGEOVER_TOOLS=$PWD/$CHANGEOVER_TOOLS
 export CHANGEOVER_TOOLS
 
-# .tools/bin holds the Pulumi CLI and comes first. The rest of conda-forge's programs never hide the system's.
+# .tools/bin holds the pinned Pulumi CLI and comes first. conda-forge's programs never hide the system's.
 export PATH=$repository/node_modules/.bin:$CHANGEOVER_TOOLS/bin:$PATH:/usr/sbin:/sbin:$CHANGEOVER_TOOLS/conda/bin
