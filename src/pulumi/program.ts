@@ -9,14 +9,30 @@ import type { CommandApi, ProgramApi } from "../protocol/messages";
 import { spawnOwned } from "./child";
 import type { Project } from "./project";
 
-export function checkInstalled(project: Project): void {
+const sdkManifest = "@pulumi/pulumi/package.json";
+
+function sdkVersionIn(project: Project): string {
   try {
-    createRequire(path.join(project.programFolder, "index.js")).resolve("@pulumi/pulumi/cmd/run");
+    return createRequire(path.join(project.programFolder, "index.js"))(sdkManifest).version;
   } catch {
     throw new ChangeoverError(`The project in ${project.programFolder} has no @pulumi/pulumi.`, {
       fix: "Run `npm install` there.",
     });
   }
+}
+
+/**
+ * The relay reads the program's calls with the command's SDK, and would drop whatever a newer one has added. The two
+ * are the same package, unless the command was installed apart from the project.
+ */
+export function checkInstalled(project: Project): void {
+  const theirs = sdkVersionIn(project);
+  const ours: string = require(sdkManifest).version;
+  if (theirs.localeCompare(ours, "en", { numeric: true }) <= 0) return;
+  throw new ChangeoverError(
+    `The project has @pulumi/pulumi ${theirs}, and this changeover was installed elsewhere, with ${ours}. It would lose the resource options that are newer than that.`,
+    { fix: "Use the project's own: run `npm install changeover` there, and then `npx changeover`." },
+  );
 }
 
 export class Program {

@@ -6,7 +6,7 @@ import { exportedToWire, secretStrings } from "../core/stack/values";
 import type { Checkpoint } from "./checkpoint";
 import { HeldResources } from "./held-resources";
 import { type Registration, registrationOf } from "./registration";
-import { fromStruct, ResourceMonitorService, resource, toStruct } from "./sdk";
+import { fromStruct, ResourceMonitorService, resource, toStruct, withReadId } from "./sdk";
 import type { Targets } from "./targets";
 import type { Update } from "./update";
 
@@ -186,11 +186,12 @@ export class Relay {
     this.registrations.set(urn, { urn, managed: false, inputs: {}, needs, reads: [], where: undefined });
     if (this.held?.wasSent(urn)) {
       const properties = toStruct(exportedToWire(this.checkpoint.get(urn)?.outputs ?? {}));
-      return new resource.ReadResourceResponse().setUrn(urn).setProperties(properties).serializeBinary();
+      const answer = new resource.ReadResourceResponse().setUrn(urn).setProperties(properties).serializeBinary();
+      return withReadId(answer, this.checkpoint.get(urn)?.id ?? request.getId());
     }
     const reading = (this.held?.keep(needs) ?? Promise.resolve()).then(() => forward(request.serializeBinary()));
     this.held?.noteSent(urn, reading);
-    return reading;
+    return withReadId(await reading, request.getId());
   }
 
   private async invoke(request: resource.ResourceInvokeRequest, forward: Parameters<Route>[1]): Promise<Uint8Array> {

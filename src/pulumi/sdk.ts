@@ -3,14 +3,14 @@
 import { createRequire } from "node:module";
 import * as path from "node:path";
 import * as language from "@pulumi/pulumi/proto/language_pb";
+import * as resource from "@pulumi/pulumi/proto/resource_pb";
 import type { Json } from "../core/data";
 import type { Project } from "./project";
 
 export { LanguageRuntimeService } from "@pulumi/pulumi/proto/language_grpc_pb";
 export { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
 export { ResourceMonitorService } from "@pulumi/pulumi/proto/resource_grpc_pb";
-export * as resource from "@pulumi/pulumi/proto/resource_pb";
-export { language };
+export { language, resource };
 
 type Struct = NonNullable<ReturnType<language.ProgramInfo["getOptions"]>>;
 
@@ -67,6 +67,30 @@ export function runnerCall(
       PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
     },
   };
+}
+
+/** How the engine and the SDK spell a value that a preview does not know. */
+const unknownId = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+
+/** What the answer to a read has gained since SDK 3.248. */
+interface RecentAnswer {
+  getId?(): string;
+  setId?(id: string): unknown;
+  getUnknown?(): boolean;
+  getResult?(): number;
+}
+
+/**
+ * A recent SDK takes the ID of a `.get()` from the read's answer, and an older engine puts none there. Every preview
+ * would then find the ID unknown, and rebuild each server that reads it. So the answer gets the ID that was asked for.
+ */
+export function withReadId(answer: Uint8Array, id: string): Uint8Array {
+  const response: resource.ReadResourceResponse & RecentAnswer =
+    resource.ReadResourceResponse.deserializeBinary(answer);
+  const wasRead = !response.getUnknown?.() && !response.getResult?.() && id !== unknownId;
+  if (!response.setId || response.getId?.() || !wasRead) return answer;
+  response.setId(id);
+  return response.serializeBinary();
 }
 
 /** The stack's secret configuration values. */
