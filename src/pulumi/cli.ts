@@ -9,6 +9,8 @@ import { type EngineEvent, EventLog } from "./engine-events";
 export interface Workspace {
   cwd: string;
   env: NodeJS.ProcessEnv;
+  /** For the commands that run the program. */
+  policyFlags?: string[] | undefined;
   /** Kills Pulumi. The reason becomes its error. */
   signal?: AbortSignal | undefined;
 }
@@ -33,7 +35,7 @@ const oldest = [3, 125];
 const install = "Install it from https://www.pulumi.com/docs/install/ and put it on PATH.";
 
 /** A recent CLI takes any flag from the environment. Those that change what an update touches are changeover's to set. */
-const ownFlags = /^PULUMI_(CONTINUE_ON_ERROR|RUN_PROGRAM|OPTION_(?!PARALLEL$|POLICY_PACK|MESSAGE$))/;
+const ownFlags = /^PULUMI_(CONTINUE_ON_ERROR|RUN_PROGRAM|OPTION_(?!PARALLEL$|MESSAGE$))/;
 
 function environmentFrom(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   const theirs = Object.entries(env).filter(([name]) => !ownFlags.test(name));
@@ -52,9 +54,10 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
   const errorFile = folder && path.join(folder, "stderr");
   const errors = errorFile ? openSync(errorFile, "w") : "pipe";
   const log = folder ? new EventLog(path.join(folder, "events"), onEvent) : undefined;
+  const policy = args[0] === "up" || args[0] === "preview" ? (workspace.policyFlags ?? []) : [];
   const child = spawnOwned(
     "pulumi",
-    [...args, "--non-interactive", "--color", "never", ...(log ? ["--event-log", log.file] : [])],
+    [...args, ...policy, "--non-interactive", "--color", "never", ...(log ? ["--event-log", log.file] : [])],
     {
       cwd: workspace.cwd,
       env: environmentFrom(workspace.env),
@@ -113,6 +116,15 @@ export async function checkVersion(workspace: Workspace): Promise<void> {
       fix: install,
     });
   }
+}
+
+/** Recovery rests on facts that are stored before each act, so an update must write its checkpoints as it goes. */
+export function refuseSkippedCheckpoints({ env }: Workspace): void {
+  if (!/^(1|true)$/i.test(env.PULUMI_SKIP_CHECKPOINTS ?? "")) return;
+  throw new ChangeoverError(
+    "PULUMI_SKIP_CHECKPOINTS is set, so Pulumi would store nothing until an update ends. After a crash, nothing would tell which servers exist or which one is serving.",
+    { fix: "Unset PULUMI_SKIP_CHECKPOINTS." },
+  );
 }
 
 /** An error of the CLI itself, as opposed to one in a deployment. */

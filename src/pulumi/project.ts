@@ -1,7 +1,10 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import * as path from "node:path";
-import { parse } from "yaml";
+import { split } from "shlex";
 import { ChangeoverError, messageOf } from "../core/errors";
+import { readYaml } from "./settings-file";
+
+export { readYaml };
 
 /** What Pulumi.yaml says. */
 export interface Project {
@@ -15,25 +18,39 @@ export interface Project {
   tsconfig: string | undefined;
   nodeArgs: string[];
   backendUrl: string | undefined;
+  /** Where the stacks' settings are, and how their names end. */
   configFolder: string;
-}
-
-export function readYaml(file: string): Record<string, unknown> {
-  try {
-    return Object(parse(readFileSync(file, "utf8").replace(/^\uFEFF/, ""), { schema: "failsafe" }) ?? {});
-  } catch (error) {
-    throw new ChangeoverError(`${file} cannot be read: ${messageOf(error).split("\n")[0]}`, {
-      fix: "Correct the file.",
-    });
-  }
+  configExtension: string;
 }
 
 export function projectFileIn(folder: string): string | undefined {
-  return ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"].map((name) => path.join(folder, name)).find(existsSync);
+  return ["Pulumi.json", "Pulumi.yaml", "Pulumi.yml"]
+    .map((name) => path.join(folder, name))
+    .find((file) => existsSync(file) && !statSync(file).isDirectory());
 }
 
 function text(value: unknown): string | undefined {
   return typeof value === "string" && value !== "" ? value : undefined;
+}
+
+/** The options that Pulumi's language host hands on to Node and to the SDK's runner. */
+function runtimeOptions(
+  { typescript = true, tsconfig, nodeargs }: Record<string, unknown>,
+  file: string,
+): Pick<Project, "typescript" | "tsconfig" | "nodeArgs"> {
+  if (typeof typescript !== "boolean") {
+    throw new ChangeoverError(`The runtime option typescript in ${file} is ${JSON.stringify(typescript)}.`, {
+      fix: "Write true or false, without quotes.",
+    });
+  }
+  try {
+    if (typeof (nodeargs ?? "") !== "string") throw new Error("it is not text");
+    return { typescript, tsconfig: text(tsconfig), nodeArgs: split(text(nodeargs) ?? "") };
+  } catch (error) {
+    throw new ChangeoverError(`The runtime option nodeargs in ${file} cannot be read: ${messageOf(error)}.`, {
+      fix: "Write Node's arguments on one line, quoted as for a shell.",
+    });
+  }
 }
 
 /** Looks in `folder` and its parents, as Pulumi does. */
@@ -62,17 +79,14 @@ export function findProject(folder: string): Project {
       fix: "Correct `main:`, or build the program first.",
     });
   const isFolder = statSync(main).isDirectory();
-  const options = Object(runtime.options);
-  const words = text(options.nodeargs)?.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
   return {
     name,
     root,
     programFolder: isFolder ? main : path.dirname(main),
     entry: isFolder ? "." : path.basename(main),
-    typescript: !/^false$/i.test(String(options.typescript)),
-    tsconfig: text(options.tsconfig),
-    nodeArgs: words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2")),
+    ...runtimeOptions(Object(runtime.options), file),
     backendUrl: text(Object(settings.backend).url),
-    configFolder: path.resolve(root, text(settings.stackConfigDir) ?? "."),
+    configFolder: path.resolve(root, text(settings.stackConfigDir) ?? text(settings.config) ?? "."),
+    configExtension: path.extname(file),
   };
 }

@@ -6,9 +6,14 @@ import { ChangeoverError } from "../core/errors";
 import { scratchFolder } from "../system/scratch";
 import { type Checkpoint, exportStack } from "./checkpoint";
 import { PulumiError, pulumi, type Workspace } from "./cli";
-import { findProject, type Project, readYaml } from "./project";
+import { type PolicyChoice, policyFlags } from "./policy";
+import { findProject, type Project } from "./project";
+import { readYaml } from "./settings-file";
 
 const suffix = ".changeover";
+
+/** Pulumi allows 100 characters, and the companion's name must fit too. */
+const longestName = 100 - suffix.length;
 
 export function pulumiHome(env: NodeJS.ProcessEnv): string {
   return env.PULUMI_HOME || path.join(env.HOME || homedir(), ".pulumi");
@@ -39,15 +44,16 @@ export class Stack {
     readonly name: string,
     env: NodeJS.ProcessEnv,
     readonly configFile: string,
+    policy: string[],
   ) {
-    this.workspace = { cwd: project.root, env, signal: this.abandoned.signal };
+    this.workspace = { cwd: project.root, env, policyFlags: policy, signal: this.abandoned.signal };
   }
 
   static async find(
     cwd: string,
     name: string | undefined,
     env: NodeJS.ProcessEnv,
-    configFile?: string,
+    { configFile, ...policy }: PolicyChoice & { configFile?: string | undefined } = {},
   ): Promise<Stack> {
     const project = findProject(cwd);
     const chosen = name || env.PULUMI_STACK || (await selected({ cwd: project.root, env }));
@@ -56,15 +62,16 @@ export class Stack {
         fix: `Use letters, digits, hyphens, underscores and periods. Names that end in "${suffix}" hold other stacks' journals.`,
       });
     }
-    const files = ["yaml", "yml", "json"].map((end) =>
-      path.join(project.configFolder, `Pulumi.${path.posix.basename(chosen)}.${end}`),
-    );
-    return new Stack(
-      project,
-      chosen,
-      env,
-      configFile ? path.resolve(cwd, configFile) : (files.find(existsSync) ?? files[0] ?? ""),
-    );
+    const shortName = path.posix.basename(chosen);
+    if (shortName.length > longestName) {
+      throw new ChangeoverError(
+        `The stack's name has ${shortName.length} characters, and changeover allows ${longestName}: it keeps its journal in a stack named NAME${suffix}, and Pulumi allows 100.`,
+        { fix: "Use a shorter name. `pulumi stack rename` changes that of an existing stack." },
+      );
+    }
+    const usualFile = path.join(project.configFolder, `Pulumi.${shortName}${project.configExtension}`);
+    const file = configFile ? path.resolve(cwd, configFile) : usualFile;
+    return new Stack(project, chosen, env, file, policyFlags(policy, env, cwd));
   }
 
   get companionName(): string {

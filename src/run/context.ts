@@ -39,12 +39,7 @@ export class Context {
 
   /** Secrets are masked in an error on its way out. */
   static async use<T>(options: RunOptions, act: (context: Context) => Promise<T>): Promise<T> {
-    const stack = await Stack.find(
-      options.cwd ?? ".",
-      options.stack,
-      { ...process.env, ...options.env },
-      options.configFile,
-    );
+    const stack = await Stack.find(options.cwd ?? ".", options.stack, { ...process.env, ...options.env }, options);
     const context = new Context(stack, options);
     const unwatch = watchBackend(context);
     try {

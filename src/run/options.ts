@@ -13,6 +13,10 @@ export interface StackOptions {
 export interface PreviewOptions extends StackOptions {
   /** Replaces Pulumi.STACK.yaml. */
   configFile?: string | undefined;
+  /** Folders of local policy packs. A mandatory violation in the plan stops the run. */
+  policyPack?: string[] | undefined;
+  /** A configuration file for each policy pack, in the same order. */
+  policyPackConfig?: string[] | undefined;
   /** The most resource operations at once. */
   parallel?: number | undefined;
   /** Units or members, such as "web" or "web[a]", that get a new generation even if nothing changed. */

@@ -3,7 +3,7 @@ import { readdirSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import type { Ending } from "../../core/converge";
 import { messageOf } from "../../core/errors";
-import { checkVersion } from "../../pulumi/cli";
+import { checkVersion, refuseSkippedCheckpoints } from "../../pulumi/cli";
 import { readJournal } from "../../pulumi/journal-pages";
 import { thisProcess } from "../../pulumi/owner";
 import type { Context } from "../context";
@@ -28,6 +28,7 @@ export async function locked(
   { overWorkflow, conclude = resultOf }: Frame = {},
 ): Promise<Result> {
   const { stack, options, runId: run } = context;
+  refuseSkippedCheckpoints(stack.workspace);
   context.emit({ type: "activity", text: "Taking the lock" });
   const checking = checkVersion(stack.workspace);
   checking.catch(() => {});
