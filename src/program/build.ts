@@ -1,5 +1,7 @@
 // One run of a unit's `build` function: its resources, its steps, and the seal that ends it.
 import * as pulumi from "@pulumi/pulumi";
+import { checkArguments } from "../actions/arguments";
+import { connection as connectionRule } from "../actions/ssh/connection";
 import { type Json, own, secretsIn, unknownValue } from "../core/data";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
@@ -16,7 +18,7 @@ import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "../s
 import { provisionOf } from "../steps/provision";
 import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
 import { here } from "../system/location";
-import { GenerationResource, type StepPhase } from "./generation";
+import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import type { Session } from "./session";
 
 export interface Blueprint {
@@ -61,6 +63,7 @@ export class Build {
   private declaring = true;
   private sealed = false;
   private hasRunStep = false;
+  private host: Promise<Json> | undefined;
   private joining: Json | undefined;
   private failure: Failure | undefined;
   private draft: Seal | undefined;
@@ -81,7 +84,11 @@ export class Build {
       createdAt: session.link.directive.now,
       adopted: mode === "adopt" || undefined,
     };
-    this.generation = new GenerationResource(birth, (...step) => this.declare(...step), {
+    const declarations: Declarations = {
+      host: (connection) => this.declareHost(connection),
+      step: (...step) => this.declare(...step),
+    };
+    this.generation = new GenerationResource(birth, declarations, {
       parent,
       aliases: stored ? [stored.urn] : [],
       dependsOn: order.waits ? session.released.promise : [],
@@ -162,6 +169,24 @@ export class Build {
     return toData(value, { ...reading, sources: this.sources });
   }
 
+  private declareHost(connection: unknown): void {
+    const { unit } = this.blueprint;
+    if (this.host)
+      throw misuse(
+        `${unit} calls gen.host twice.`,
+        "Give any other server's connection to its steps as a plain object.",
+      );
+    if (!this.declaring) {
+      throw misuse(
+        `${unit} calls gen.host after build has returned.`,
+        "Call it directly in build, and pass Outputs as the connection's fields.",
+      );
+    }
+    checkArguments("gen.host", { connection: connectionRule }, { connection });
+    const reading = toData(connection, { what: "The connection of gen.host", where: here(), resources: "id" });
+    this.host = this.wait("the connection of gen.host", reading);
+  }
+
   private declare<Result>(
     phase: StepPhase,
     name: string,
@@ -237,12 +262,15 @@ export class Build {
       results: this.results,
       steps: (await Promise.all(steps)) as StoredStep[],
       memory: Object.fromEntries(this.memory),
+      ...(this.host && { host: await this.host }),
     };
   }
 
+  /** Whether a provision step has to run. */
   private provisions(step: Provision): boolean {
     const { mode, stored, dirty } = this.order;
-    if (mode !== "update") return mode === "create";
+    // A preview runs nothing, and asks only whether the stored result still stands.
+    if (mode !== "update" && !this.session.isPreview) return mode === "create";
     return dirty === true || !stored?.seal || !isUnchanged(step, stored.seal.fingerprint);
   }
 
@@ -254,7 +282,7 @@ export class Build {
     await Promise.all(this.resources.slice(0, step.after).map(({ urn }) => urn));
     let result = own(stored?.seal?.results, name);
     if (this.session.isPreview) {
-      if (!stored) result = unknownValue;
+      if (!stored || (due && phase === "provision")) result = unknownValue;
     } else if (due) {
       this.hasRunStep = true;
       const outcome = await this.session.steps.run({

@@ -1,9 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
+import type { Connection } from "../actions/ssh/connection";
 import type { Birth, Reason } from "../core/records";
 import { encodeName, generationType } from "../core/stack/urn";
 import { slotOf } from "../core/state";
 import { encode } from "../format/decode";
-import type { Action } from "../steps/action";
+import type { Action, Inputs } from "../steps/action";
 import type { CheckOptions, RetireOptions, StepOptions } from "../steps/options";
 
 /** One built instance of a unit. Give it as the `parent` of every resource that `build` creates. */
@@ -13,6 +14,8 @@ export interface Generation extends pulumi.ComponentResource {
   readonly number: number;
   /** Why this generation was built. It stays the same for the generation's whole life. */
   readonly reason: Reason;
+  /** Says how to log in to this generation's server, and returns the connection for its steps. Call it at most once. */
+  host<Given extends Inputs<Connection>>(connection: Given): Given;
   /** Runs once, after the resources and provision steps that are declared before it. */
   provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result>;
   /** Polls after provisioning until it passes. Only then can anything outside see the generation. */
@@ -31,21 +34,25 @@ export interface MemberGeneration extends Generation {
 
 export type StepPhase = "provision" | "verify" | "activate" | "retire";
 
-type Declare = <Result>(
-  phase: StepPhase,
-  name: string,
-  action: Action,
-  options: (CheckOptions & RetireOptions) | undefined,
-) => pulumi.Output<Result>;
+/** Hears what `build` declares on a generation. */
+export interface Declarations {
+  host(connection: unknown): void;
+  step<Result>(
+    phase: StepPhase,
+    name: string,
+    action: Action,
+    options: (CheckOptions & RetireOptions) | undefined,
+  ): pulumi.Output<Result>;
+}
 
 export class GenerationResource extends pulumi.ComponentResource implements MemberGeneration {
   readonly name: string;
   readonly number: number;
   readonly reason: Reason;
   readonly member: string;
-  readonly #declare: Declare;
+  readonly #declare: Declarations;
 
-  constructor(birth: Birth, declare: Declare, opts: pulumi.ComponentResourceOptions) {
+  constructor(birth: Birth, declare: Declarations, opts: pulumi.ComponentResourceOptions) {
     // The slot that it was born in, so that renaming the unit changes no URN.
     const slot = slotOf(birth.unit, birth.member);
     super(generationType(slot, birth.number), encodeName(slot), { record: encode(birth) }, opts);
@@ -56,19 +63,24 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
     this.#declare = declare;
   }
 
+  host<Given extends Inputs<Connection>>(connection: Given): Given {
+    this.#declare.host(connection);
+    return connection;
+  }
+
   provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
-    return this.#declare("provision", name, action, options);
+    return this.#declare.step("provision", name, action, options);
   }
 
   verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
-    return this.#declare("verify", name, action, options);
+    return this.#declare.step("verify", name, action, options);
   }
 
   activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
-    return this.#declare("activate", name, action, options);
+    return this.#declare.step("activate", name, action, options);
   }
 
   retire<Result>(name: string, action: Action<Result>, options?: RetireOptions): pulumi.Output<Result | undefined> {
-    return this.#declare("retire", name, action, options);
+    return this.#declare.step("retire", name, action, options);
   }
 }

@@ -175,7 +175,12 @@ export class Group {
   candidates<T>(): pulumi.Output<T[]> {
     this.declaration.readsCandidates = true;
     const existing = own(this.session.link.directive.existing, this.name) ?? [];
-    return later(Promise.all(this.builds.map(({ outputs }) => outputs)).then((built) => [...existing, ...built]));
+    const urn = toData(this.resource.urn, { what: this.name, resources: "id" }) as Promise<string>;
+    // A dependency on the component itself would be expanded to its children, and the reader would wait for them all.
+    const listed = Promise.all([urn, ...this.builds.map(({ outputs }) => outputs)]).then(([urn, ...built]) =>
+      new pulumi.DependencyResource(urn).urn.apply(() => toOutput([...existing, ...built])),
+    );
+    return pulumi.output(listed) as pulumi.Output<T[]>;
   }
 
   addConfirm<Result>(name: string, action: Action<Result>, options: CheckOptions | undefined): pulumi.Output<Result> {
