@@ -19,6 +19,7 @@ import { perform } from "./pass/execute";
 import { planOf } from "./planning/plan";
 import { type PlanRequest, type Preview, previewProgram } from "./planning/preview";
 import { movesIn, withTriggers } from "./planning/triggered";
+import { refuseRecompiledFunctions } from "./upgrade-check";
 
 /** A plan, with all that is needed to apply it. */
 export interface PreparedPlan {
@@ -117,6 +118,7 @@ export class PulumiStackDriver implements StackDriver {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
     const result = await previewProgram(context, stored, state, request);
+    refuseRecompiledFunctions(stored.newest.text, result.steps);
     const previewed: Goal = {
       units: result.units,
       params: request.params,
