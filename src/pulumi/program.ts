@@ -35,6 +35,13 @@ export function checkInstalled(project: Project): void {
   );
 }
 
+/** Messages travel as JSON, in which a last argument that is undefined would arrive as null. */
+function withoutAbsentParams(message: Message): Message {
+  if (!("params" in message)) return message;
+  const { params } = message;
+  return { ...message, params: params.slice(0, params.findLastIndex((param) => param !== undefined) + 1) };
+}
+
 export class Program {
   readonly channel: Channel<CommandApi, ProgramApi>;
   /** Resolves to the exit code, or to the signal that ended the process. */
@@ -55,7 +62,7 @@ export class Program {
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
     this.child = child;
-    this.channel = new Channel((message) => child.connected && child.send(message, () => {}));
+    this.channel = new Channel((message) => child.connected && child.send(withoutAbsentParams(message), () => {}));
     child.on("message", (message) => void this.channel.receive(message as Message));
     for (const input of [child.stdout, child.stderr])
       if (input) createInterface({ input }).on("line", (line) => this.onOutput(line));
