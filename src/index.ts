@@ -13,7 +13,7 @@ export { StepError } from "./core/workflow/step-error";
 export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";
 export type { Generation, MemberGeneration } from "./program/generation";
 export type { Lifecycle } from "./program/group";
-export { Param, type ParamChange, type ParamOptions } from "./program/param";
+export { Param, type ParamOptions } from "./program/param";
 export {
   type CanaryOptions,
   canary,
@@ -25,13 +25,14 @@ export {
 } from "./program/strategies";
 export { Unit, type UnitArgs } from "./program/unit";
 export { type WatchImageOptions, type WatchUrlOptions, watch } from "./program/watch";
-export {
-  type ApplyOptions,
-  Workflow,
-  type WorkflowContext,
-  type WorkflowOptions,
-  type WorkflowStepOptions,
-} from "./program/workflow";
+export { Workflow } from "./program/workflow";
+export type {
+  ApplyOptions,
+  ParamChange,
+  WorkflowContext,
+  WorkflowOptions,
+  WorkflowStepOptions,
+} from "./program/workflow-types";
 export type { StepReport } from "./protocol/messages";
 export * from "./run";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./steps/action";

@@ -3,12 +3,19 @@ import * as pulumi from "@pulumi/pulumi";
 import { isGenerationType, types } from "../core/stack/urn";
 import { misuse } from "../steps/misuse";
 import type { Build } from "./build";
-import type { Session } from "./session";
+import type { Group } from "./group";
+
+/** What the program has declared so far. */
+export interface KnownUnits {
+  readonly groups: Group[];
+  readonly current: Build | undefined;
+  buildOf(generation: pulumi.Resource): Build | undefined;
+}
 
 /** A resource and all its ancestors. */
 type Lineage = (resource: pulumi.Resource) => pulumi.Resource[];
 
-export function watchResources(session: Session): void {
+export function watchResources(session: KnownUnits): void {
   const owners = new WeakMap<pulumi.Resource, Build>();
   const lineages = new WeakMap<pulumi.Resource, pulumi.Resource[]>();
   const lineageOf: Lineage = (resource) => lineages.get(resource) ?? [resource];
@@ -47,7 +54,7 @@ export function watchResources(session: Session): void {
 
 /** Depending on a unit, or on a component around one, means waiting for its gate and not just for its unverified resources. */
 function gatedDependencies(
-  { groups }: Session,
+  { groups }: KnownUnits,
   dependent: pulumi.Resource,
   { dependsOn }: pulumi.ResourceOptions,
   lineageOf: Lineage,

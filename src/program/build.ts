@@ -19,7 +19,14 @@ import { provisionOf } from "../steps/provision";
 import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
 import { here } from "../system/location";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
-import type { Session } from "./session";
+import type { SessionBase } from "./session-base";
+
+/** What a build needs of the session. */
+export interface BuildSession extends SessionBase {
+  readonly isPreview: boolean;
+  readonly released: Deferred<pulumi.Resource[]>;
+  within<T>(build: Build, act: () => T): T;
+}
 
 export interface Blueprint {
   unit: string;
@@ -69,7 +76,7 @@ export class Build {
   private draft: Seal | undefined;
 
   constructor(
-    private readonly session: Session,
+    private readonly session: BuildSession,
     readonly blueprint: Blueprint,
     readonly order: BuildDirective,
   ) {

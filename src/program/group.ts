@@ -2,6 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
+import { ChangeoverError, messageOf } from "../core/errors";
 import { type Declaration, declaredSlots } from "../core/goal";
 import type { StepsOutcome } from "../core/pass-driver";
 import type { Timing } from "../core/records";
@@ -13,9 +14,16 @@ import { misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, durationOf, timingOf } from "../steps/options";
 import { type Deferred, deferred, later, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
-import { type Blueprint, Build } from "./build";
-import type { Session } from "./session";
+import { type Blueprint, Build, type BuildSession } from "./build";
 import type { Strategy } from "./strategies";
+import { unlessStuck } from "./stuck";
+
+/** What a group needs of the session. */
+export interface GroupSession extends BuildSession {
+  readonly current: Build | undefined;
+  readonly hasIdled: boolean;
+  add(group: Group): void;
+}
 
 /** The options that units and fleets share. */
 export interface Lifecycle {
@@ -72,14 +80,14 @@ export class Group {
   private readonly confirms: {
     name: string;
     action: Action;
-    args: { data?: Json };
+    args: Promise<Json>;
     timing: Timing;
     result: Deferred<Json | undefined>;
   }[] = [];
   private readonly confirmNames = new Set<string>();
 
   constructor(
-    private readonly session: Session,
+    private readonly session: GroupSession,
     readonly resource: pulumi.Resource,
     readonly name: string,
     readonly args: GroupArgs,
@@ -186,47 +194,31 @@ export class Group {
   addConfirm<Result>(name: string, action: Action<Result>, options: CheckOptions | undefined): pulumi.Output<Result> {
     checkStep(this.name, name, action, this.confirmNames);
     const what = `step "${name}"`;
-    const step = {
-      name,
-      action,
-      args: {} as { data?: Json },
-      timing: timingOf(what, "check", options),
-      result: deferred<Json | undefined>(),
-    };
-    this.confirms.push(step);
+    const timing = timingOf(what, "check", options);
     if (this.session.hasIdled)
       throw misuse(
         `The confirm step "${name}" is declared too late.`,
         "Declare it outside any apply, and pass Outputs as its arguments.",
       );
-    void toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" }).then(
-      (data) => {
-        step.args.data = data;
-      },
-    );
-    return later(step.result.promise);
+    const args = toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" });
+    const result = deferred<Json | undefined>();
+    this.confirms.push({ name, action, args, timing, result });
+    return later(result.promise);
   }
 
   async confirm(): Promise<StepsOutcome> {
+    const { link, steps, scope } = this.session;
     const results: Record<string, Json> = {};
     for (const { name, action, args, timing, result } of this.confirms) {
-      if (args.data === undefined) {
-        const message = "Its arguments wait for something that never finishes.";
-        return { results, failures: [{ phase: "confirm", subject: this.name, step: name, message }] };
-      }
-      const outcome = await this.session.runStep({
-        subject: this.name,
-        phase: "confirm",
-        name,
-        kind: action.kind,
-        args: args.data,
-        timing,
-      });
+      const step = { subject: this.name, phase: "confirm" as const, name, kind: action.kind, timing, scope };
+      const given = await unlessStuck(link, args).then(
+        (data) => ({ args: data }),
+        (error) => ({ args: null, refusal: ChangeoverError.is(error) ? error : new ChangeoverError(messageOf(error)) }),
+      );
+      const outcome = await steps.run({ ...step, ...given, memory: new Map() });
       if (outcome.failure) return { results, failures: [outcome.failure] };
       results[name] = outcome.result;
       result.resolve(outcome.result);
-      // The next step may take this result as an argument.
-      await new Promise(setImmediate);
     }
     return { results, failures: [] };
   }

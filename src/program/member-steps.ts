@@ -8,13 +8,19 @@ import type { Served } from "../core/served";
 import { type Action, definitionOf } from "../steps/action";
 import { timingOf } from "../steps/options";
 import { toData } from "../steps/values";
-import type { Session } from "./session";
+import type { Group } from "./group";
+import type { SessionBase } from "./session-base";
+
+/** What these steps need of the session. */
+export interface MemberSession extends SessionBase {
+  group(name: string): Group | undefined;
+}
 
 /** Enough to ride out a dropped packet, and short enough not to wait on a dead server. */
 const briefly: Timing = { timeout: 10_000, retries: 1, interval: 500, stableFor: 0 };
 
 export async function runStored(
-  session: Session,
+  session: MemberSession,
   generation: Served,
   phase: StoredStep["phase"],
   health?: Timing,
@@ -23,7 +29,13 @@ export async function runStored(
   const memory = new Map(Object.entries(generation.memory));
   for (const step of generation.steps.filter((step) => step.phase === phase)) {
     const asHealth = health && { phase: "health" as const, timing: health, quiet: health === briefly };
-    const outcome = await session.runStep({ ...step, subject: generation.id, memory, ...asHealth });
+    const outcome = await session.steps.run({
+      ...step,
+      scope: session.scope,
+      subject: generation.id,
+      memory,
+      ...asHealth,
+    });
     if (!outcome.failure) results[step.name] = outcome.result;
     else if (step.optional)
       session.link.channel.tell("warn", `The optional step "${step.name}" of ${generation.id} failed.`);
@@ -41,7 +53,7 @@ interface Task {
   quiet?: boolean;
 }
 
-async function runActions(session: Session, task: Task, make: () => Action | Action[]): Promise<Failure[]> {
+async function runActions(session: MemberSession, task: Task, make: () => Action | Action[]): Promise<Failure[]> {
   const { subject, phase, name } = task;
   let actions: Action[];
   try {
@@ -54,8 +66,10 @@ async function runActions(session: Session, task: Task, make: () => Action | Act
   for (const [index, { kind, args }] of actions.entries()) {
     const data = await toData(args, { what: `An argument of ${name}`, resources: "properties" });
     const position = `${name === phase ? "" : `${name}, `}${index + 1} of ${actions.length}`;
-    const { failure } = await session.runStep({
+    const { failure } = await session.steps.run({
       ...task,
+      scope: session.scope,
+      memory: task.memory ?? new Map(),
       name: actions.length > 1 ? position : name,
       kind,
       args: data,
@@ -65,12 +79,12 @@ async function runActions(session: Session, task: Task, make: () => Action | Act
   return [];
 }
 
-function outputsOf(session: Session, { outputs }: Served): never {
+function outputsOf(session: MemberSession, { outputs }: Served): never {
   session.steps.mask(secretsIn(outputs));
   return reveal(outputs) as never;
 }
 
-async function probe(session: Session, member: Served, timing: Timing): Promise<Failure | undefined> {
+async function probe(session: MemberSession, member: Served, timing: Timing): Promise<Failure | undefined> {
   const health = session.group(member.unit)?.args.health;
   if (!health) return (await runStored(session, member, "verify", timing)).failures[0];
   const task: Task = {
@@ -85,7 +99,7 @@ async function probe(session: Session, member: Served, timing: Timing): Promise<
 }
 
 /** A healthy member passes in silence. Only one that is waited for shows as a step. */
-export async function isHealthy(session: Session, member: Served, patient: boolean): Promise<boolean> {
+export async function isHealthy(session: MemberSession, member: Served, patient: boolean): Promise<boolean> {
   const timing = session.group(member.unit)?.args.healthTiming;
   let failure = await probe(session, member, briefly);
   if (failure && patient && timing) failure = await probe(session, member, timing);
@@ -95,13 +109,13 @@ export async function isHealthy(session: Session, member: Served, patient: boole
   return false;
 }
 
-async function healthyFirst(session: Session, members: Served[]): Promise<Served[]> {
+async function healthyFirst(session: MemberSession, members: Served[]): Promise<Served[]> {
   const down = await Promise.all(members.map((member) => probe(session, member, briefly)));
   return [...members.filter((_, index) => !down[index]), ...members.filter((_, index) => down[index])];
 }
 
 export async function changeMembership(
-  session: Session,
+  session: MemberSession,
   phase: "bootstrap" | "join" | "leave",
   member: Served,
   peers: Served[],
@@ -128,7 +142,7 @@ export async function changeMembership(
   return failures;
 }
 
-export function judge(session: Session, unit: string, onTrial: Served[], percent: number): Promise<Failure[]> {
+export function judge(session: MemberSession, unit: string, onTrial: Served[], percent: number): Promise<Failure[]> {
   const strategy = session.group(unit)?.args.strategy;
   const task: Task = {
     subject: unit,

@@ -1,16 +1,11 @@
 import { canonical, isRecord, type Json, own, reveal, secretKey, stringsIn } from "../core/data";
 import { checkKeys, misuse } from "../steps/misuse";
 import { type Session, sessionFor } from "./session";
+import type { ParamChange } from "./workflow-types";
 
 export interface ParamOptions {
   /** Masks the value in all output. Pass it to a resource as `pulumi.secret(param.value)`. */
   secret?: boolean;
-}
-
-/** A new value for a param. It does nothing until a workflow applies it. */
-export interface ParamChange {
-  readonly param: string;
-  readonly value: unknown;
 }
 
 function isData(value: unknown, parents: unknown[] = []): boolean {

@@ -6,15 +6,15 @@ import { ChangeoverError } from "../core/errors";
 import { faultIn } from "../core/strategy";
 import { type Link, linkKey, type ProgramApi, version } from "../protocol/messages";
 import { misuse } from "../steps/misuse";
-import { type StepResult, type StepRun, StepRunner } from "../steps/runner";
+import { StepRunner } from "../steps/runner";
 import { type Deferred, deferred } from "../steps/values";
 import { watchResources } from "./ancestry";
 import type { Build } from "./build";
 import type { Group } from "./group";
 import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
 import { Watched } from "./watched";
-import type { WorkflowDefinition } from "./workflow";
 import type { Position } from "./workflow-context";
+import type { WorkflowDefinition } from "./workflow-types";
 
 export class Session {
   readonly groups: Group[] = [];
@@ -31,7 +31,14 @@ export class Session {
   private readonly generations = new WeakMap<pulumi.Resource, Build>();
 
   constructor(readonly link: Link) {
-    this.steps = new StepRunner(link);
+    this.steps = new StepRunner(
+      {
+        logFolder: link.directive.logFolder,
+        report: (report) => link.channel.tell("step", report),
+        mask: (secrets) => link.channel.tell("mask", secrets),
+      },
+      link.directive.secrets,
+    );
     this.watched = new Watched(link, this.steps);
     watchResources(this);
     Object.assign(link.channel.handlers, this.handlers());
@@ -81,10 +88,6 @@ export class Session {
         `Two units claim the name "${twice}".`,
         "Give each a name of its own, and remove an alias once its rename is deployed.",
       );
-  }
-
-  runStep(step: Omit<StepRun, "scope" | "memory"> & { memory?: Map<string, string> | undefined }): Promise<StepResult> {
-    return this.steps.run({ ...step, memory: step.memory ?? new Map(), scope: this.scope });
   }
 
   private get builds(): Build[] {

@@ -4,6 +4,7 @@ import { hasUnknown, type Json, own, reveal, secretsIn, unknownValue } from "../
 import { formatDuration } from "../core/duration";
 import { ChangeoverError, type ErrorDetails, messageOf } from "../core/errors";
 import type { Link, Sightings } from "../protocol/messages";
+import { asAction, awaitAction } from "../steps/leftovers";
 import type { StepRunner } from "../steps/runner";
 import { deferred, later, toData } from "../steps/values";
 
@@ -86,15 +87,14 @@ export class Watched {
     const { signal } = controller;
     const late = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
     const timer = setTimeout(
-      () => controller.abort(new Error(`No answer came in ${formatDuration(patience)}.`)),
+      () => asAction(() => controller.abort(new Error(`No answer came in ${formatDuration(patience)}.`))),
       patience,
     );
     try {
-      const found = await Promise.race([
-        source.read(args, { signal, mask: (secret) => this.steps.mask([secret]) }),
-        late,
-      ]);
-      const value = await Promise.race([toData(found, { what: "The value", resources: "id" }), late]);
+      const value = await awaitAction(async () => {
+        const found = await source.read(args, { signal, mask: (secret) => this.steps.mask([secret]) });
+        return toData(found, { what: "The value", resources: "id" });
+      }, late);
       // A function that swallows its error returns nothing, and that must not count as a change.
       if (reveal(value) === null || hasUnknown(value)) throw new Error("It gave no value.");
       return value;

@@ -1,4 +1,5 @@
 // `wf`: checks what a workflow asks for, and turns it into calls that the replay can journal.
+import type { AsyncLocalStorage } from "node:async_hooks";
 import { hasUnknown, isRecord, type Json, reveal, secretsIn } from "../core/data";
 import type { Plan } from "../core/plan";
 import type { Began, Settlement, Values } from "../core/workflow/notes";
@@ -9,10 +10,16 @@ import { checkKeys, misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, timingOf } from "../steps/options";
 import { toData } from "../steps/values";
 import { here } from "../system/location";
-import type { ParamChange } from "./param";
-import type { Session } from "./session";
-import type { Work, WorkflowContext, WorkflowStepOptions } from "./workflow";
+import type { SessionBase } from "./session-base";
 import { failuresOf } from "./workflow-failures";
+import type { ParamChange, Work, WorkflowContext, WorkflowDefinition, WorkflowStepOptions } from "./workflow-types";
+
+/** What a workflow needs of the session. */
+export interface WorkflowSession extends SessionBase {
+  readonly params: Set<string>;
+  readonly workflows: Map<string, WorkflowDefinition>;
+  readonly playing: AsyncLocalStorage<Position>;
+}
 
 /** Where in a workflow the running code is. */
 export interface Position {
@@ -40,7 +47,7 @@ export class Calls {
   private readonly orders = new WeakMap<object, Order>();
 
   constructor(
-    private readonly session: Session,
+    private readonly session: WorkflowSession,
     private readonly replay: Replay,
     private readonly began: Began,
     private readonly memory: Map<string, string>,

@@ -2,10 +2,10 @@ import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure } from "../core/pass";
 import { causesOf, StepError } from "../core/workflow/step-error";
 import { locationIn } from "../system/location";
-import type { Session } from "./session";
+import type { SessionBase } from "./session-base";
 
 /** What a workflow threw, and the failed steps that led to it, with secrets masked. */
-export function failuresOf({ steps: { redactor } }: Session, error: unknown): Failure[] {
+export function failuresOf({ steps: { redactor } }: SessionBase, error: unknown): Failure[] {
   const steps = causesOf(error).flatMap((cause) => (cause instanceof StepError ? cause.failures : []));
   if (error instanceof StepError) return steps;
   const { fix, where } = ChangeoverError.is(error) ? error : { fix: undefined, where: undefined };

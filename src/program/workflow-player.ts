@@ -5,12 +5,11 @@ import { checkArgs } from "../core/workflow/args";
 import type { Began, Note } from "../core/workflow/notes";
 import { type Host, Replay, type Stop } from "../core/workflow/replay";
 import type { Playing } from "../protocol/messages";
-import type { Session } from "./session";
-import type { WorkflowDefinition } from "./workflow";
-import { Calls } from "./workflow-context";
+import { Calls, type WorkflowSession } from "./workflow-context";
 import { failuresOf } from "./workflow-failures";
+import type { WorkflowDefinition } from "./workflow-types";
 
-export async function playWorkflow(session: Session, { start, notes, answer, memory }: Playing): Promise<Stop> {
+export async function playWorkflow(session: WorkflowSession, { start, notes, answer, memory }: Playing): Promise<Stop> {
   const { channel, directive } = session.link;
   const definition = session.workflows.get(start.name) as WorkflowDefinition;
   const began: Began = (notes[0] as Began | undefined) ?? {
@@ -22,17 +21,10 @@ export async function playWorkflow(session: Session, { start, notes, answer, mem
   session.steps.mask(secretsIn([began.args, began.params]));
   if (notes.length === 0) await channel.call("note", began);
 
-  let onIdle = (): void => {};
-  process.on("beforeExit", () => onIdle());
   const host: Host = {
     write: (note: Note) => channel.call("note", note),
     turn,
-    idle: () =>
-      new Promise((resolve) => {
-        onIdle = resolve;
-        // While this waits, the channel does not keep the process alive.
-        void channel.handlers.idle?.();
-      }),
+    idle: () => session.link.whenIdle(),
     explain: (error) => failuresOf(session, error),
     announce: ({ type, name }) =>
       channel.tell("activity", `${type === "onAbort" ? "Undoing" : "Cleaning up"}: ${name}`),

@@ -11,6 +11,9 @@ export interface SentError extends ErrorDetails {
 export type Message =
   { id?: number; method: string; params: unknown[] } | { id: number; result?: unknown; error?: SentError };
 
+/** A call that the channel answers by itself. */
+const echo = "channel.echo";
+
 type Methods<T> = { [Name in keyof T]: (...params: never[]) => unknown };
 
 export function sendable(error: unknown): SentError {
@@ -40,13 +43,12 @@ export class Channel<Mine extends Methods<Mine>, Theirs extends Methods<Theirs>>
     method: Name,
     ...params: Parameters<Theirs[Name]>
   ): Promise<Awaited<ReturnType<Theirs[Name]>>> {
-    if (this.closed) return Promise.reject(this.closed);
-    return new Promise((resolve, reject) => {
-      const id = ++this.calls;
-      this.waiting.set(id, { resolve, reject });
-      this.onChange();
-      this.send({ id, method, params });
-    });
+    return this.ask(method, params);
+  }
+
+  /** Resolves once everything that the other end has sent so far has been received. */
+  catchUp(): Promise<void> {
+    return this.ask(echo, []);
   }
 
   /** A call that wants no answer. */
@@ -68,7 +70,7 @@ export class Channel<Mine extends Methods<Mine>, Theirs extends Methods<Theirs>>
     }
     const { id, method, params } = message;
     try {
-      const handler = this.handlers[method as keyof Mine];
+      const handler = method === echo ? (): void => {} : this.handlers[method as keyof Mine];
       if (!handler) throw new Error(`Nothing answers "${method}".`);
       const result = await handler(...(params as never[]));
       if (id !== undefined) this.send({ id, result });
@@ -81,5 +83,15 @@ export class Channel<Mine extends Methods<Mine>, Theirs extends Methods<Theirs>>
     this.closed ??= reason;
     for (const { reject } of this.waiting.values()) reject(reason);
     this.waiting.clear();
+  }
+
+  private ask<Result>(method: string, params: unknown[]): Promise<Result> {
+    if (this.closed) return Promise.reject(this.closed);
+    return new Promise((resolve, reject) => {
+      const id = ++this.calls;
+      this.waiting.set(id, { resolve, reject });
+      this.onChange();
+      this.send({ id, method, params });
+    });
   }
 }

@@ -2,10 +2,11 @@
 import type { MovedAddresses } from "../core/addresses";
 import type { Json } from "../core/data";
 import type { Declaration } from "../core/goal";
-import type { BuildOrder, Failure, Phase } from "../core/pass";
+import type { BuildOrder, Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
 import type { Birth, Seal, SealedResource, StoredStep } from "../core/records";
 import type { Served } from "../core/served";
+import type { StepReport } from "../core/step-report";
 import type { Stage } from "../core/strategy";
 import type { Given } from "../core/workflow/args";
 import type { Began, Note, Settlement, Values } from "../core/workflow/notes";
@@ -77,17 +78,7 @@ export interface Opening {
   confirmed?: Record<string, Json> | undefined;
 }
 
-export interface StepReport {
-  subject: string;
-  phase: Phase;
-  step: string;
-  status: "started" | "progress" | "passed" | "failed";
-  /** The newest progress line, or the error. */
-  text?: string | undefined;
-  milliseconds?: number | undefined;
-  output?: string | undefined;
-  logFile?: string | undefined;
-}
+export type { StepReport };
 
 /** A workflow to start, or to go on with if it has `notes`. */
 export interface Playing {
@@ -146,8 +137,8 @@ export interface Link {
   channel: Channel<ProgramApi, CommandApi>;
   /** Set by the session. */
   snapshot?: () => Snapshot;
-  /** Declares the program idle now. For when a step that timed out keeps the event loop busy. */
-  forceIdle(): void;
+  /** Resolves when the program can do nothing more by itself. */
+  whenIdle(): Promise<void>;
 }
 
 export const linkKey: unique symbol = Symbol.for("changeover.link");

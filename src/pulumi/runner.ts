@@ -5,7 +5,7 @@ import { Channel, type Message, type SentError, sendable } from "../protocol/cha
 import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../protocol/messages";
 import { locationIn } from "../system/location";
 
-let onIdle: (() => void) | undefined;
+const waitingForIdle: (() => void)[] = [];
 let leaving = false;
 let error: SentError | undefined;
 
@@ -14,17 +14,23 @@ const channel: Channel<ProgramApi, CommandApi> = new Channel(
   holdOpen,
 );
 
-/** Node says `beforeExit` only when nothing keeps it alive, so the channel must not while the command waits for that. */
+/** Node says `beforeExit` only when nothing keeps it alive, so the channel must not while anything waits for that. */
 function holdOpen(): void {
-  if ((onIdle || leaving) && !channel.isWaiting) process.channel?.unref();
+  if ((waitingForIdle.length > 0 || leaving) && !channel.isWaiting) process.channel?.unref();
   else process.channel?.ref();
 }
 
+function whenIdle(): Promise<void> {
+  return new Promise((resolve) => {
+    waitingForIdle.push(resolve);
+    holdOpen();
+  });
+}
+
 function reportIdle(): void {
-  const waiting = onIdle;
-  onIdle = undefined;
+  const waiting = waitingForIdle.splice(0);
   holdOpen();
-  waiting?.();
+  for (const resolve of waiting) resolve();
 }
 
 function noteError(thrown: unknown): void {
@@ -33,13 +39,10 @@ function noteError(thrown: unknown): void {
 }
 
 channel.handlers.start = (args, env, directive) => {
-  const link: Link = { version, directive, channel, forceIdle: reportIdle };
+  const link: Link = { version, directive, channel, whenIdle };
   Object.assign(globalThis, { [linkKey]: link });
   channel.handlers.idle = async (): Promise<Snapshot> => {
-    await new Promise<void>((resolve) => {
-      onIdle = resolve;
-      holdOpen();
-    });
+    await whenIdle();
     if (process.exitCode) noteError(new Error(`The program set the exit code ${process.exitCode}.`));
     // Stored steps need the built-in actions, even if the program no longer imports them.
     if (!link.snapshot && !error && directive.needsLibrary) require(path.join(__dirname, ".."));

@@ -6,7 +6,7 @@ export function misuse(message: string, fix: string): ChangeoverError {
   return new ChangeoverError(message, { fix, where: here()() });
 }
 
-/** Refuses what a type checker would have, since programs run without one. */
+/** Refuses what a type checker would have, since JavaScript programs have none. */
 export function checkKeys(what: string, given: unknown, allowed: readonly string[]): void {
   if (typeof given !== "object" || given === null)
     throw misuse(`${what} must be an object.`, `It takes ${allowed.join(", ")}.`);

@@ -7,9 +7,10 @@ import { formatDuration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
 import type { Timing } from "../core/records";
+import type { StepReport } from "../core/step-report";
 import { digest } from "../format/fingerprint";
-import type { Link, StepReport } from "../protocol/messages";
 import { type Action, type ActionContext, type Definition, definitionOf } from "./action";
+import { asAction, awaitAction } from "./leftovers";
 import { StepLog } from "./log";
 import { Redactor } from "./redact";
 import { unlessMocked } from "./stand-in";
@@ -22,12 +23,24 @@ export interface StepRun {
   name: string;
   kind: string;
   args: Json;
+  /** Other arguments, for each try that fails with `args`. */
+  fallback?: Json | undefined;
+  /** The step must not run, and fails with this. */
+  refusal?: ChangeoverError | undefined;
   timing: Timing;
   memory: Map<string, string>;
   /** Tells this step from the same step of another stack or run, in the idempotency key. */
   scope: string;
   /** Failing is an answer, not news. */
   quiet?: boolean | undefined;
+}
+
+/** Where a runner's news goes. */
+export interface StepOutput {
+  logFolder: string;
+  report(report: StepReport): void;
+  /** Hears of secrets that were not known before. */
+  mask(secrets: string[]): void;
 }
 
 export type StepResult = { result: Json; failure?: undefined } | { failure: Failure };
@@ -39,21 +52,26 @@ const polled: Phase[] = ["verify", "confirm", "health", "check"];
 /** How long an action gets to end after its signal is aborted. */
 const grace = 5000;
 
+/** How long what the steps share gets to close. */
+const closingTime = 4000;
+
 export class StepRunner {
   readonly redactor = new Redactor();
   private readonly stopping = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
   private readonly shared = new Map<string, Promise<{ value: unknown; close(): unknown }>>();
-  private abandoned = false;
 
-  constructor(private readonly link: Link) {
+  constructor(
+    private readonly output: StepOutput,
+    secrets: string[],
+  ) {
     setMaxListeners(0, this.stopping.signal);
-    for (const secret of link.directive.secrets) this.redactor.add(secret);
+    for (const secret of secrets) this.redactor.add(secret);
   }
 
   mask(secrets: string[]): void {
     const fresh = secrets.filter((secret) => typeof secret === "string" && this.redactor.add(secret));
-    if (fresh.length > 0) this.link.channel.tell("mask", fresh);
+    if (fresh.length > 0) this.output.mask(fresh);
   }
 
   async run(step: StepRun): Promise<StepResult> {
@@ -61,27 +79,32 @@ export class StepRunner {
     this.running.add(running);
     const result = await running;
     this.running.delete(running);
-    if (this.abandoned) setInterval(() => this.running.size === 0 && this.link.forceIdle(), 2000).unref();
     return result;
   }
 
   async stop(): Promise<void> {
     this.stopping.abort(new Error("The run was stopped."));
     await Promise.all(this.running);
-    await Promise.allSettled([...this.shared.values()].map(async (entry) => (await entry).close()));
+    const entries = [...this.shared.values()];
     this.shared.clear();
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<unknown>((resolve) => {
+      timer = setTimeout(resolve, closingTime);
+    });
+    await awaitAction(() => Promise.allSettled(entries.map(async (entry) => (await entry).close())), late);
+    clearTimeout(timer);
   }
 
   private async report(step: StepRun): Promise<StepResult> {
     const { subject, phase, name } = step;
     const tell = (report: Omit<StepReport, "subject" | "phase" | "step">): void => {
-      if (!step.quiet) this.link.channel.tell("step", { subject, phase, step: name, ...report });
+      if (!step.quiet) this.output.report({ subject, phase, step: name, ...report });
     };
-    const redactors = [this.redactor, this.wordsOfSecrets(step.args)];
+    const redactors = [this.redactor, this.wordsOfSecrets([step.args, step.fallback ?? null])];
     const redact = (text: string): string => redactors.reduce((masked, redactor) => redactor.redact(masked), text);
     const fileName = `${subject}-${phase}-${name}`.replace(/[^\w.-]+/g, "-").slice(0, 100);
     const log = new StepLog(
-      path.join(this.link.directive.logFolder, `${fileName}-${digest([subject, name]).slice(0, 4)}.log`),
+      path.join(this.output.logFolder, `${fileName}-${digest([subject, name]).slice(0, 4)}.log`),
       redactors,
     );
     let status: string | undefined;
@@ -144,10 +167,18 @@ export class StepRunner {
     const deadline = Date.now() + timeout;
     let passingSince: number | undefined;
     let last: unknown;
+    if (step.refusal) throw step.refusal;
     for (let attempt = 1, failures = 0; ; attempt++) {
       const late = new Error(`Timed out after ${formatDuration(timeout)}.`);
       try {
-        const result = await this.once(step, attempt, polls ? deadline - Date.now() : timeout, late, log, progress);
+        const tryWith = (args: Json): Promise<Json> =>
+          this.once({ ...step, args }, attempt, polls ? deadline - Date.now() : timeout, late, log, progress);
+        const result = await tryWith(step.args).catch((error) => {
+          if (step.fallback === undefined || this.stopping.signal.aborted || (polls && error === late)) throw error;
+          log.write(`With today's secrets: ${messageOf(error)}\nTrying the stored ones.\n`);
+          // The step ends early only if both errors are final.
+          return tryWith(step.fallback).catch((other) => Promise.reject(ChangeoverError.is(other) ? error : other));
+        });
         passingSince ??= Date.now();
         if (Date.now() - passingSince >= stableFor) return result;
         progress(`passing for ${formatDuration(Date.now() - passingSince)} of ${formatDuration(stableFor)}`);
@@ -187,18 +218,21 @@ export class StepRunner {
     this.stopping.signal.throwIfAborted();
     const controller = new AbortController();
     const { signal } = controller;
-    const stop = (): void => controller.abort(this.stopping.signal.reason);
-    this.stopping.signal.addEventListener("abort", stop);
-    let timer = setTimeout(() => controller.abort(late), limit);
+    let giveUp = (_reason: unknown): void => {};
     const givenUp = new Promise<never>((_, reject) => {
-      signal.addEventListener("abort", () => {
-        clearTimeout(timer);
-        timer = setTimeout(() => {
-          this.abandoned = true;
-          reject(signal.reason);
-        }, grace);
-      });
+      giveUp = reject;
     });
+    const abort = (reason: unknown): void => {
+      if (signal.aborted) return;
+      clearTimeout(timer);
+      timer = setTimeout(() => giveUp(reason), grace);
+      // What the action opens in a listener is its own too.
+      asAction(() => controller.abort(reason));
+    };
+    // This timer keeps the program from being idle. Nothing that the action opens does.
+    let timer = setTimeout(() => abort(late), limit);
+    const stop = (): void => abort(this.stopping.signal.reason);
+    this.stopping.signal.addEventListener("abort", stop);
     const perform = (kind: string, data: Json): Promise<unknown> => {
       const definition = defined(kind);
       const call = { kind, args: reveal(data) as Json, subject: step.subject, phase: step.phase, step: step.name };
@@ -220,9 +254,11 @@ export class StepRunner {
       },
     };
     try {
-      const result = await Promise.race([perform(step.kind, step.args), givenUp]);
-      signal.throwIfAborted();
-      return await toData(result, { what: `The result of step "${step.name}"`, resources: "id" });
+      return await awaitAction(async () => {
+        const result = await perform(step.kind, step.args);
+        signal.throwIfAborted();
+        return toData(result, { what: `The result of step "${step.name}"`, resources: "id" });
+      }, givenUp);
     } catch (error) {
       if (!signal.aborted) throw error;
       // An action that is cut short may still say what it was waiting for.

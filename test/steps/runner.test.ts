@@ -25,8 +25,7 @@ beforeEach(() => {
   vi.useFakeTimers({ now: 0 });
   logFolder = mkdtempSync(join(tmpdir(), "step-runner-"));
   reports = [];
-  const tell = (method, report) => method === "step" && reports.push(report);
-  runner = new StepRunner({ directive: { logFolder, secrets: ["known secret"] }, channel: { tell }, forceIdle() {} });
+  runner = new StepRunner({ logFolder, report: (report) => reports.push(report), mask() {} }, ["known secret"]);
 });
 afterEach(() => {
   vi.useRealTimers();
