@@ -43,7 +43,7 @@ export function watchResources(session: KnownUnits): void {
         );
       }
       owners.set(resource, owner);
-      owner.track(resource, label);
+      owner.track(resource, props, label);
       const { adopt } = owner.blueprint;
       if (adopt && opts.parent === owner.generation && owner.order.number === 1)
         changed = { ...changed, aliases: [...(opts.aliases ?? []), adopt] };

@@ -1,8 +1,9 @@
 // One run of a unit's `build` function: its resources, its steps, and the seal that ends it.
 import * as pulumi from "@pulumi/pulumi";
 import { checkArguments } from "../actions/arguments";
-import { connection as connectionRule } from "../actions/ssh/connection";
-import { type Json, own, secretsIn, unknownValue } from "../core/data";
+import { type Connection, connection as connectionRule } from "../actions/ssh/connection";
+import { translated } from "../core/addresses";
+import { type Json, own, reveal, secretsIn, stringsIn, unknownValue } from "../core/data";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
 import type { Birth, Seal, StoredStep, Timing } from "../core/records";
@@ -16,10 +17,15 @@ import { type Action, isFunctionCall } from "../steps/action";
 import { misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "../steps/options";
 import { provisionOf } from "../steps/provision";
+import { markParticular } from "../steps/rotated-secrets";
 import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
 import { here } from "../system/location";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
+import { pinHostKeys, type RunStep } from "./host-keys";
+import { ownValuesOf } from "./own-values";
 import type { SessionBase } from "./session-base";
+import { refusalOf, withTodaysMemory } from "./todays-addresses";
+import { connectionOf } from "./todays-credentials";
 
 /** What a build needs of the session. */
 export interface BuildSession extends SessionBase {
@@ -60,7 +66,7 @@ export class Build {
   /** What `build` returned. */
   readonly outputs: Promise<Json>;
   readonly memory: Map<string, string>;
-  private readonly resources: { resource: pulumi.Resource; urn: Promise<string> }[] = [];
+  private readonly resources: { resource: pulumi.Resource; props: pulumi.Inputs; urn: Promise<string> }[] = [];
   private readonly steps: Step[] = [];
   private readonly names = new Set<string>();
   private readonly sources: pulumi.Output<unknown>[] = [];
@@ -121,7 +127,7 @@ export class Build {
   }
 
   /** Called from the constructor of every resource under the generation. */
-  track(resource: pulumi.Resource, label: string): void {
+  track(resource: pulumi.Resource, props: pulumi.Inputs, label: string): void {
     if (this.sealed) {
       throw misuse(
         `${label} was declared under ${this.id} after that had been verified.`,
@@ -129,7 +135,7 @@ export class Build {
       );
     }
     const urn = Promise.resolve().then(() => toData(resource.urn, { what: label, resources: "id" }) as Promise<string>);
-    this.resources.push({ resource, urn: this.wait(label, urn) });
+    this.resources.push({ resource, props: { ...props }, urn: this.wait(label, urn) });
   }
 
   /** The build is not ready before `promise` resolves. */
@@ -254,24 +260,57 @@ export class Build {
     for (const step of this.steps.filter(({ phase }) => phase === "verify")) {
       if (!(await this.take(step, this.order.mode !== "same"))) return;
     }
-    const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
-    const steps = stored.map(async ({ phase, name, kind, args, timing, optional }) => ({
-      phase,
-      name,
-      kind,
-      args: await args,
-      timing,
-      optional,
-    }));
+    const outputs = await this.wait("what build returns", this.outputs);
+    const host = await this.host;
+    const steps = await this.storedSteps(reveal(host) as Connection | undefined);
     this.draft = {
       fingerprint: fingerprintOf(inputs, provisions),
-      outputs: await this.wait("what build returns", this.outputs),
+      outputs,
       results: this.results,
-      steps: (await Promise.all(steps)) as StoredStep[],
+      steps,
       memory: Object.fromEntries(this.memory),
-      ...(this.host && { host: await this.host }),
+      ...(host !== undefined && { host }),
     };
   }
+
+  /** The steps that later runs need, made ready for a time when addresses and secrets may have changed. */
+  private async storedSteps(host: Connection | undefined): Promise<StoredStep[]> {
+    const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
+    const steps = (await Promise.all(
+      stored.map(async ({ phase, name, kind, args, timing, optional }) => ({
+        phase,
+        name,
+        kind,
+        args: await args,
+        timing,
+        optional,
+      })),
+    )) as StoredStep[];
+    if (steps.length === 0) return steps;
+    const given = (await Promise.all(this.resources.map(({ resource, props }) => ownValuesOf(resource, props)))).flat();
+    if (!this.session.isPreview && this.order.mode !== "same") {
+      // Another machine, such as a load balancer, may rightly be rebuilt while this generation lives.
+      const isOwn = (connection: Connection): boolean =>
+        connection.host === host?.host || given.includes(connection.host);
+      const connections = steps.flatMap((step) => connectionOf(step) ?? []).filter(isOwn);
+      for (const failure of await pinHostKeys(connections, this.memory, this.run)) {
+        const warning = `The host key of ${this.id} is not known, so its stored steps will trust the first that they see.`;
+        this.session.link.channel.tell("warn", `${warning} ${failure}`);
+      }
+    }
+    const { name, number } = this.generation;
+    const ownValues = [name, String(number), ...given, ...stringsIn(this.results)];
+    return steps.map((step) => (connectionOf(step) ? step : { ...step, args: markParticular(step.args, ownValues) }));
+  }
+
+  private readonly run: RunStep = (step) => {
+    const { id, session } = this;
+    const { moved } = this.order;
+    const today = { args: translated(step.args, moved), refusal: refusalOf(step.args, id, moved) };
+    return withTodaysMemory(this.memory, moved, (memory) =>
+      session.steps.run({ ...step, ...today, subject: id, scope: session.scope, memory }),
+    );
+  };
 
   /** Whether a provision step has to run. */
   private provisions(step: Provision): boolean {
@@ -292,16 +331,7 @@ export class Build {
       if (!stored || (due && phase === "provision")) result = unknownValue;
     } else if (due) {
       this.hasRunStep = true;
-      const outcome = await this.session.steps.run({
-        subject: this.id,
-        phase,
-        name,
-        kind,
-        args,
-        timing,
-        memory: this.memory,
-        scope: this.session.scope,
-      });
+      const outcome = await this.run({ phase, name, kind, args, timing });
       this.failure = outcome.failure;
       if (outcome.failure) return false;
       // Resources may have been made from the first result, so a second check does not replace it.

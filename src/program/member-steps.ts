@@ -1,15 +1,19 @@
 // Steps that the command asks for on generations that exist: stored steps, and a fleet's own.
-import { type Json, reveal, secretsIn } from "../core/data";
+import { translated } from "../core/addresses";
+import { type Json, own, reveal, secretsIn } from "../core/data";
 import { messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
 import type { StepsOutcome } from "../core/pass-driver";
 import type { StoredStep, Timing } from "../core/records";
 import type { Served } from "../core/served";
+import { slotOf } from "../core/state";
 import { type Action, definitionOf } from "../steps/action";
 import { timingOf } from "../steps/options";
 import { toData } from "../steps/values";
 import type { Group } from "./group";
 import type { SessionBase } from "./session-base";
+import { refusalFor, refusalOf, todaysMemory } from "./todays-addresses";
+import { withTodaysCredentials } from "./todays-credentials";
 
 /** What these steps need of the session. */
 export interface MemberSession extends SessionBase {
@@ -26,14 +30,16 @@ export async function runStored(
   health?: Timing,
 ): Promise<StepsOutcome> {
   const results: Record<string, Json> = {};
-  const memory = new Map(Object.entries(generation.memory));
+  const { id, unit, member, moved } = generation;
+  const memory = memoryOf(generation);
+  const today = own(session.link.directive.today, slotOf(unit, member));
+  session.steps.mask(secretsIn([today?.host ?? null, ...(today?.steps ?? []).map(({ args }) => args)]));
   for (const step of generation.steps.filter((step) => step.phase === phase)) {
     const asHealth = health && { phase: "health" as const, timing: health, quiet: health === briefly };
     const outcome = await session.steps.run({
       ...step,
-      scope: session.scope,
-      subject: generation.id,
-      memory,
+      ...withTodaysCredentials({ ...step, args: translated(step.args, moved) }, today),
+      ...{ subject: id, scope: session.scope, memory, refusal: refusalOf(step.args, id, moved) },
       ...asHealth,
     });
     if (!outcome.failure) results[step.name] = outcome.result;
@@ -44,12 +50,18 @@ export async function runStored(
   return { results, failures: [] };
 }
 
+function memoryOf({ memory, moved }: Served): Map<string, string> {
+  return todaysMemory(Object.entries(memory), moved);
+}
+
 interface Task {
   subject: string;
   phase: Phase;
   name: string;
   timing: Timing;
-  memory?: Map<string, string> | undefined;
+  /** The generations whose outputs its arguments are made from. */
+  members: Served[];
+  memory: Map<string, string>;
   quiet?: boolean;
 }
 
@@ -69,7 +81,7 @@ async function runActions(session: MemberSession, task: Task, make: () => Action
     const { failure } = await session.steps.run({
       ...task,
       scope: session.scope,
-      memory: task.memory ?? new Map(),
+      refusal: refusalFor(data, task.members),
       name: actions.length > 1 ? position : name,
       kind,
       args: data,
@@ -93,7 +105,8 @@ async function probe(session: MemberSession, member: Served, timing: Timing): Pr
     name: "health",
     timing,
     quiet: timing === briefly,
-    memory: new Map(Object.entries(member.memory)),
+    members: [member],
+    memory: memoryOf(member),
   };
   return (await runActions(session, task, () => health(outputsOf(session, member))))[0];
 }
@@ -129,10 +142,11 @@ export async function changeMembership(
   const ordered = phase === "bootstrap" ? sorted : await healthyFirst(session, sorted);
   // Each peer's host key comes from that peer. A copy kept with this member would outlive it, and its address is reused.
   const memory = new Map([
-    ...peers.flatMap((peer) => Object.entries(peer.memory)),
-    ...(build?.memory ?? Object.entries(member.memory)),
+    ...peers.flatMap((peer) => [...memoryOf(peer)]),
+    ...(build ? todaysMemory(build.memory, build.order.moved) : memoryOf(member)),
   ]);
-  const failures = await runActions(session, { subject: member.id, phase, name: phase, timing, memory }, () =>
+  const task: Task = { subject: member.id, phase, name: phase, timing, members: [member, ...peers], memory };
+  const failures = await runActions(session, task, () =>
     step(
       outputsOf(session, member),
       ordered.map((peer) => outputsOf(session, peer)),
@@ -149,6 +163,8 @@ export function judge(session: MemberSession, unit: string, onTrial: Served[], p
     phase: "trial",
     name: `${percent}%`,
     timing: timingOf("a trial", "step", { timeout: "24h" }),
+    members: onTrial,
+    memory: new Map(onTrial.flatMap((member) => [...memoryOf(member)])),
   };
   return runActions(
     session,

@@ -45,6 +45,11 @@ export interface StepOutput {
 
 export type StepResult = { result: Json; failure?: undefined } | { failure: Failure };
 
+interface Shared {
+  value: unknown;
+  close(): unknown;
+}
+
 type Seen = Pick<Failure, "timedOut">;
 
 const polled: Phase[] = ["verify", "confirm", "health", "check"];
@@ -59,7 +64,8 @@ export class StepRunner {
   readonly redactor = new Redactor();
   private readonly stopping = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
-  private readonly shared = new Map<string, Promise<{ value: unknown; close(): unknown }>>();
+  private readonly shared = new Map<string, Promise<Shared>>();
+  private readonly opened: Promise<Shared>[] = [];
 
   constructor(
     private readonly output: StepOutput,
@@ -85,7 +91,7 @@ export class StepRunner {
   async stop(): Promise<void> {
     this.stopping.abort(new Error("The run was stopped."));
     await Promise.all(this.running);
-    const entries = [...this.shared.values()];
+    const entries = this.opened.splice(0);
     this.shared.clear();
     let timer: NodeJS.Timeout | undefined;
     const late = new Promise<unknown>((resolve) => {
@@ -246,7 +252,7 @@ export class StepRunner {
       log: (output) => log.write(output),
       progress,
       mask: (secret) => this.mask([secret]),
-      share: (key, open, close) => this.share(JSON.stringify([step.subject, key]), open, close),
+      share: (key, open, close) => this.share(JSON.stringify([step.subject, key]), open, close, signal),
       run: async <Result>(action: Action<Result>) => {
         const args = await toData(action.args, { what: `The arguments of ${action.kind}`, resources: "properties" });
         this.mask(secretsIn(args));
@@ -270,11 +276,22 @@ export class StepRunner {
     }
   }
 
-  private async share<T>(key: string, open: () => Promise<T>, close: (value: T) => unknown): Promise<T> {
-    const entry = this.shared.get(key) ?? open().then((value) => ({ value, close: () => close(value) }));
+  private async share<T>(
+    key: string,
+    open: () => Promise<T>,
+    close: (value: T) => unknown,
+    signal: AbortSignal,
+  ): Promise<T> {
+    const known = this.shared.get(key);
+    if (known) return (await known).value as T;
+    const entry = open().then((value) => ({ value, close: () => close(value) }));
+    const forget = (): void => void (this.shared.get(key) === entry && this.shared.delete(key));
     this.shared.set(key, entry);
-    entry.catch(() => this.shared.delete(key));
-    return (await entry).value as T;
+    this.opened.push(entry);
+    // An opening that outlasts its try may never end, so the next try opens its own.
+    signal.addEventListener("abort", forget);
+    entry.catch(forget);
+    return (await entry.finally(() => signal.removeEventListener("abort", forget))).value;
   }
 }
 

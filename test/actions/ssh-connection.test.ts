@@ -124,6 +124,8 @@ test("a jump host has its own key, leads to IPv6 too, and may be rebuilt once th
   await lab.another("bastion", { sshKeys: [key.publicKey] });
   expect((await refusal({ ...jump, host: "127.0.0.1", jump })).message).toMatch(/host key of .* is not the one/);
   expect((await lab.gen.run(from)).stdout.split(" ")[0]).toBe(jump.host);
+  // Passing through the new machine does not make it trusted for a step of its own.
+  expect((await refusal(jump)).message).toMatch(/host key of .* is not the one/);
 });
 
 test("it waits for sshd and for cloud-init, with a deadline, and for a reboot", async () => {

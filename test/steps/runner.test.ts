@@ -108,6 +108,27 @@ test("stopping the run ends a step and closes what the steps of each generation 
   expect(close.mock.calls).toEqual([[first.result], [other.result]]);
 });
 
+test("a try that hangs while it opens something shared does not hold up the next, nor the end", async () => {
+  const close = vi.fn();
+  const share = ({ share, attempt }) => share("link", () => new Promise((open) => attempt > 1 && open(attempt)), close);
+  expect((await run("provision", share, { timeout: "1s", retries: 1 })).result).toBe(2);
+  await Promise.all([runner.stop(), vi.advanceTimersByTimeAsync(5000)]);
+  expect(close.mock.calls).toEqual([[2]]);
+});
+
+test("each try that fails goes on with the fallback arguments, and only two final errors end a check", async () => {
+  const seen = [];
+  const check = ({ attempt }, token) => {
+    seen.push(token);
+    if (token === "today") throw new ChangeoverError("Refused.");
+    return attempt === 2;
+  };
+  expect((await run("verify", check, {}, { args: "today", fallback: "stored" })).result).toBe(true);
+  expect(seen).toEqual(["today", "stored", "today", "stored"]);
+  const { failure, at } = await run("verify", check, {}, { args: "today", fallback: "today" });
+  expect([failure.message, at]).toEqual(["Refused.", 1000]);
+});
+
 test("the idempotency key is that of the step, whatever the try", async () => {
   const keys = [];
   const note = ({ idempotencyKey }) => fail(String(keys.push(idempotencyKey)));

@@ -124,7 +124,7 @@ async function execute(
   const settings = {
     ansible_connection: "ssh",
     ansible_port: connection.port,
-    ansible_user: connection.user,
+    ansible_user: link.way.user,
     // With ControlPersist named, `meta: reset_connection` ends the shared connection.
     ansible_ssh_args: [...link.clientOptions, "-o", "ControlPersist=1"].join(" "),
     ansible_ssh_pipelining: true,

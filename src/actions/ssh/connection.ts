@@ -1,5 +1,18 @@
 import type { Duration } from "../../core/duration";
-import { address, duration, fields, filled, flag, host, known, matching, port, type Rule, text } from "../arguments";
+import {
+  address,
+  duration,
+  fields,
+  filled,
+  flag,
+  host,
+  isRecord,
+  known,
+  matching,
+  port,
+  type Rule,
+  text,
+} from "../arguments";
 import { hostKeyLines, readPrivateKey } from "./keys";
 
 /** How to reach a server. What is left out comes from `~/.ssh/config` and the SSH agent, as for `ssh` itself. */
@@ -28,6 +41,13 @@ export interface Connection {
   cloudInit?: Duration | false;
 }
 
+export const todayKey = "changeover:today";
+
+/** The connection of a stored step also carries those that the program declares today. Any part of them may be unknown. */
+export interface StoredConnection extends Connection {
+  [todayKey]?: Connection[];
+}
+
 export interface SudoOption {
   /** `true` to act as root, or the name of another user. It must need no password. */
   sudo?: boolean | string;
@@ -37,7 +57,7 @@ const user = matching("a user's name", /^\w[\w.@-]*\$?$/);
 
 export const sudo: Rule = (value, name) => (typeof value === "string" ? user : flag)(value, name);
 
-export const connection: Rule = fields(
+const connectionFields: Rule = fields(
   { host },
   {
     user,
@@ -53,6 +73,12 @@ export const connection: Rule = fields(
     cloudInit: (value, name) => (value === false ? undefined : duration(value, name)),
   },
 );
+
+export const connection: Rule = (value, name) => {
+  if (!isRecord(value)) return connectionFields(value, name);
+  const { [todayKey]: _, ...given } = value;
+  connectionFields(given, name);
+};
 
 export function nameOf({ host, port }: Connection): string {
   return address(host, port ?? undefined);

@@ -2,15 +2,18 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { canonical } from "../../core/data";
 import { formatDuration, parseDuration } from "../../core/duration";
+import { ChangeoverError } from "../../core/errors";
 import type { ActionContext } from "../../steps/action";
 import { unreference } from "../../system/watchdog";
 import { bare } from "../arguments";
 import { type Running, until } from "../process";
 import { privateFolder } from "../watchdog";
-import { type Connection, nameOf } from "./connection";
+import { type Connection, nameOf, type StoredConnection, todayKey } from "./connection";
 import { maskCredentials } from "./keys";
 import { commonArguments, LoginError, logIn, options, pinName } from "./login";
+import { waysToReach } from "./ways";
 
 // A booting server may answer before it has installed its keys.
 const refusalPatience = 20_000;
@@ -24,15 +27,24 @@ export class Link {
   private master: Running | undefined;
   private opening: Promise<void> | undefined;
 
-  private constructor(private readonly connection: Connection) {}
+  /** The way that the last login took. */
+  way: Connection;
 
-  static to(connection: Connection, context: ActionContext): Promise<Link> {
+  private constructor(
+    private readonly connection: StoredConnection,
+    private readonly pinned: boolean,
+  ) {
+    this.way = connection;
+  }
+
+  /** A link that is not `pinned` accepts any host key, so it serves only as a jump host and is shared with no step. */
+  static to(connection: StoredConnection, context: ActionContext, pinned = true): Promise<Link> {
     for (let hop: Connection | undefined = connection; hop; hop = hop.jump) maskCredentials(hop, context);
     const { connectTimeout: _, cloudInit: __, ...identity } = connection;
-    const digest = createHash("sha256").update(JSON.stringify(Object.entries(identity).sort()));
+    const digest = createHash("sha256").update(canonical([identity, pinned]));
     return context.share(
       `changeover:ssh ${digest.digest("hex")}`,
-      async () => new Link(connection),
+      async () => new Link(connection, pinned),
       async (link) => {
         await link.drop();
         link.folder.remove();
@@ -46,7 +58,7 @@ export class Link {
   }
 
   argv(command: string): string[] {
-    const common = commonArguments(this.connection);
+    const common = commonArguments(this.way);
     return ["ssh", ...this.clientOptions, ...common, "-o", "LogLevel=ERROR", "--", bare(this.connection.host), command];
   }
 
@@ -63,13 +75,18 @@ export class Link {
     let last: LoginError | undefined;
     for (let pause = 100; ; pause = Math.min(pause * 2, 3000)) {
       try {
-        await this.tryToOpen(context, limit, true);
+        await this.tryToOpen(context, limit);
         if (last) context.progress(`connected to ${name}`);
         return;
       } catch (error) {
         // When the step's own time runs out first, the last reason says more than "aborted".
         if (context.signal.aborted && last) throw explain(last, name, Date.now() - deadline + limit);
         if (!(error instanceof LoginError) || error.reason === "final") throw error;
+        if (error.reason === "stranger") {
+          // A check may poll a name until it leads to the server with the given hostKey. No other step tries again.
+          const mayChange = this.connection.hostKey && !this.connection[todayKey];
+          throw mayChange ? error : new ChangeoverError(error.message);
+        }
         if (error.message !== last?.message) context.log(`Waiting for SSH on ${name}: ${error.message}\n`);
         last = error;
         refusedSince = error.reason === "refused" ? (refusedSince ?? Date.now()) : undefined;
@@ -88,32 +105,70 @@ export class Link {
     await master?.stop();
   }
 
-  private async tryToOpen(context: ActionContext, limit: number, pinned: boolean): Promise<void> {
+  private async tryToOpen(context: ActionContext, limit: number): Promise<void> {
     context.signal.throwIfAborted();
     // Another step's failure, or its timeout, is not this one's.
     while (this.opening) await until(context.signal, Promise.allSettled([this.opening]).then());
     if (this.isOpen) return;
-    this.opening = this.logIn(context, limit, pinned).finally(() => {
+    this.opening = this.logIn(context, limit).finally(() => {
       this.opening = undefined;
     });
     await this.opening;
   }
 
-  private async logIn(context: ActionContext, limit: number, pinned: boolean): Promise<void> {
+  /** Tries each way once, so that a login which is refused does not delay the one that works. */
+  private async logIn(context: ActionContext, limit: number): Promise<void> {
     await this.drop();
-    const { connection, socket } = this;
-    const jump = connection.jump && (await Link.to(connection.jump, context));
-    // A jump host may be rebuilt while this generation lives. Once the key behind it is known, it cannot listen in.
-    const proven = Boolean(connection.hostKey) || (pinned && context.memory.has(pinName(connection)));
-    await jump?.tryToOpen(context, limit, pinned && !proven).catch((error) => {
-      if (!(error instanceof LoginError) || error.reason !== "unreachable") throw error;
-      throw new LoginError("unreachable", `its jump host ${nameOf(jump.connection)} is down: ${error.message}`);
-    });
-    const folder = this.folder.path;
-    this.master = await logIn({ connection, folder, socket, through: jump?.socket, pinned, limit }, context);
-    this.booted = false;
-    unreference(this.master.child);
+    const { connection, socket, pinned } = this;
+    const pin = pinName(connection);
+    const isKnown = Boolean(connection.hostKey) || (pinned && context.memory.has(pin));
+    const errors: unknown[] = [];
+    const deadEnds = new Set<string>();
+    for (const way of waysToReach(connection, isKnown)) {
+      const route = canonical([way.jump, way.configFile]);
+      if (deadEnds.has(route)) continue;
+      let isThrough = false;
+      try {
+        // A jump host may be rebuilt while this generation lives. Once the key behind it is known, it cannot listen in.
+        const through = way.jump && (await Link.jumpTo(way.jump, context, limit, pinned && !isKnown));
+        isThrough = true;
+        maskCredentials(way, context);
+        const folder = this.folder.path;
+        this.master = await logIn({ connection: way, folder, socket, through, pin, pinned, limit }, context);
+        this.way = way;
+        this.booted = false;
+        return unreference(this.master.child);
+      } catch (error) {
+        if (context.signal.aborted) throw error;
+        errors.push(error);
+        if (!isThrough || (error instanceof LoginError && error.reason !== "refused")) deadEnds.add(route);
+      }
+    }
+    throw mostTelling(errors);
   }
+
+  /** Opens a jump host's link, and returns its control socket. */
+  private static async jumpTo(
+    jump: Connection,
+    context: ActionContext,
+    limit: number,
+    pinned: boolean,
+  ): Promise<string> {
+    const link = await Link.to(jump, context, pinned);
+    await link.tryToOpen(context, limit).catch((error) => {
+      if (!(error instanceof LoginError) || error.reason !== "unreachable") throw error;
+      throw new LoginError("unreachable", `its jump host ${nameOf(jump)} is down: ${error.message}`);
+    });
+    return link.socket;
+  }
+}
+
+/** A stranger ends the step. Otherwise an error that waiting may mend comes before one that it cannot. */
+function mostTelling(errors: unknown[]): unknown {
+  const ranked = ["stranger", "refused", "unreachable"].flatMap((reason) =>
+    errors.filter((error) => error instanceof LoginError && error.reason === reason),
+  );
+  return ranked[0] ?? errors[0];
 }
 
 function explain(error: LoginError, name: string, waited: number): Error {

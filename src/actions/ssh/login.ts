@@ -18,16 +18,21 @@ export interface Login {
   socket: string;
   /** The control socket of the jump host. */
   through: string | undefined;
+  /** The name of the host's key in the generation's memory. */
+  pin: string;
   /** Whether a key pinned earlier must match. */
   pinned: boolean;
   /** The connection's connectTimeout, in milliseconds. */
   limit: number;
 }
 
-/** A failed login. Waiting may mend one that is "unreachable", and for a short time one that is "refused". */
+/**
+ * A failed login. Waiting may mend one that is "unreachable", and for a short time one that is "refused".
+ * A "stranger" has another host key than the expected one.
+ */
 export class LoginError extends Error {
   constructor(
-    readonly reason: "unreachable" | "refused" | "final",
+    readonly reason: "unreachable" | "refused" | "stranger" | "final",
     message: string,
   ) {
     super(message);
@@ -58,7 +63,7 @@ export function options(...settings: string[]): string[] {
 export async function logIn(login: Login, context: ActionContext): Promise<Running> {
   const { connection, folder, socket } = login;
   const knownHosts = join(folder, "known_hosts");
-  const expected = connection.hostKey ?? (login.pinned ? context.memory.get(pinName(connection)) : undefined);
+  const expected = connection.hostKey ?? (login.pinned ? context.memory.get(login.pin) : undefined);
   fs.writeFileSync(knownHosts, expected ? hostKeyLines(expected, "hostKey") : "");
   fs.rmSync(socket, { force: true });
   const certificate = join(folder, "certificate");
@@ -101,8 +106,8 @@ export async function logIn(login: Login, context: ActionContext): Promise<Runni
         throw new LoginError("unreachable", `the login did not finish in ${formatDuration(patience)}`);
       }
     }
-    if (!expected)
-      context.memory.set(pinName(connection), hostKeyLines(fs.readFileSync(knownHosts, "utf8"), "The key"));
+    if (!expected && !context.memory.has(login.pin))
+      context.memory.set(login.pin, hostKeyLines(fs.readFileSync(knownHosts, "utf8"), "The key"));
     return master;
   } catch (error) {
     await master?.stop();
@@ -132,7 +137,7 @@ function diagnose(connection: Connection, errors: Tail): Error {
       );
     }
     return new LoginError(
-      "final",
+      "stranger",
       connection.hostKey
         ? `The host key of ${name} is not the connection's hostKey. Check the address and the key.`
         : `The host key of ${name} is not the one that it had when this generation first connected. Another machine may have the address now. If the server changed its own key, replace the unit.`,
