@@ -2,6 +2,7 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Api } from "../cloud/api.js";
 import { folders } from "../system.js";
+import { serveLanguageHost } from "./language-host.js";
 import { serveProvider } from "./service.js";
 
 /**
@@ -14,19 +15,24 @@ export async function installPlugins(api: Api, bin: string): Promise<() => void>
   const { repository } = folders();
   const packages = join(repository, "node_modules/@pulumi");
   const write = (name: string, script: string): Promise<void> =>
-    writeFile(join(bin, `pulumi-resource-${name}`), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+    writeFile(join(bin, `pulumi-${name}`), `#!/bin/bash\n${script}\n`, { mode: 0o755 });
   const digitalocean = JSON.parse(await readFile(join(packages, "digitalocean/package.json"), "utf8"));
 
   await mkdir(bin);
-  await write("pulumi-nodejs", `exec node "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"`);
+  await write(
+    "resource-pulumi-nodejs",
+    `exec node "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"`,
+  );
   const providers = await Promise.all(
     Object.entries({ lab: "1.0.0", digitalocean: String(digitalocean.version) }).map(async ([name, version]) => {
       const provider = await serveProvider(api, version);
-      await write(name, `echo ${provider.port}\nread -r _`);
+      await write(`resource-${name}`, `echo ${provider.port}\nread -r _`);
       return provider;
     }),
   );
+  const host = await serveLanguageHost();
+  await write("language-nodejs", host.script);
   return () => {
-    for (const provider of providers) provider.stop();
+    for (const plugin of [...providers, host]) plugin.stop();
   };
 }

@@ -1,5 +1,4 @@
-import { promisify } from "node:util";
-import * as grpc from "@grpc/grpc-js";
+import type * as grpc from "@grpc/grpc-js";
 import { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb.js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb.js";
 import * as proto from "@pulumi/pulumi/proto/provider_pb.js";
@@ -8,6 +7,7 @@ import { type JavaScriptValue, Struct } from "google-protobuf/google/protobuf/st
 import { type Api, kindOf, type Request } from "../cloud/api.js";
 import type { Properties } from "../cloud/record.js";
 import type { Kind, Resource } from "../resources/kind.js";
+import { type Served, serve, unary } from "./grpc.js";
 import { changedKeys, check, foresee, goal } from "./plan.js";
 import { conceal, pick, plain } from "./properties.js";
 
@@ -28,18 +28,6 @@ function subject(message: { getUrn(): string }, gone: AbortSignal): Request & { 
 
 function stateOf(kind: Kind, { inputs, outputs }: Resource): Properties {
   return { ...inputs, ...pick(outputs, kind.outputs) };
-}
-
-function unary<In, Out>(answer: (message: In, gone: AbortSignal) => Out | Promise<Out>): grpc.handleUnaryCall<In, Out> {
-  return async (call, done) => {
-    const caller = new AbortController();
-    call.once("cancelled", () => caller.abort());
-    try {
-      done(null, await answer(call.request, caller.signal));
-    } catch (error) {
-      done({ code: grpc.status.UNKNOWN, details: (error as Error).message });
-    }
-  };
 }
 
 function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
@@ -133,9 +121,6 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
 }
 
 /** Serves Pulumi's provider protocol for a cloud, on loopback. */
-export async function serveProvider(api: Api, version: string): Promise<{ port: number; stop(): void }> {
-  const server = new grpc.Server({ "grpc.max_receive_message_length": -1 });
-  server.addService(ResourceProviderService, methods(api, version));
-  const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", grpc.ServerCredentials.createInsecure());
-  return { port, stop: () => server.forceShutdown() };
+export function serveProvider(api: Api, version: string): Promise<Served> {
+  return serve(ResourceProviderService, methods(api, version));
 }
