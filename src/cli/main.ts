@@ -98,7 +98,9 @@ command("init [folder]", "write a working project", async (terminal, folder?: st
 })
   .option("-n, --name <name>", "the project's name; by default the folder's")
   .addOption(
-    new Option("--template <name>", "what the project deploys").choices(["local", "digitalocean"]).default("local"),
+    new Option("--template <name>", "what the project deploys")
+      .choices(["local", "digitalocean", "aws"])
+      .default("local"),
   );
 
 planning(

@@ -12,7 +12,7 @@ export interface InitOptions {
   /** The project's name. Defaults to the folder's. */
   name?: string | undefined;
   /** "local" (the default) needs no cloud. */
-  template?: "local" | "digitalocean" | undefined;
+  template?: "local" | "digitalocean" | "aws" | undefined;
   env?: Record<string, string | undefined> | undefined;
 }
 
@@ -34,6 +34,11 @@ const templates = {
     ignored: ["deploy-key"],
     next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", "export DIGITALOCEAN_TOKEN='your API token'"],
   },
+  aws: {
+    dependencies: { "@pulumi/aws": "^7.48.0" },
+    ignored: ["deploy-key"],
+    next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", "export AWS_PROFILE='your profile' AWS_REGION='your region'"],
+  },
 };
 const stateFolder = ".pulumi-state";
 
@@ -54,7 +59,7 @@ export async function init({
   const name = given ?? (path.basename(folder).replace(/[^\w.-]+/g, "-") || "app");
   const known = Object.keys(templates);
   if (!known.includes(template))
-    throw new ChangeoverError(`There is no template "${template}".`, { fix: `Use ${known.join(" or ")}.` });
+    throw new ChangeoverError(`There is no template "${template}".`, { fix: `Use one of ${known.join(", ")}.` });
   if (!/^[\w.-]{1,100}$/.test(name))
     throw new ChangeoverError(`"${name}" cannot be a project's name.`, {
       fix: "Use letters, digits, hyphens, underscores and periods.",

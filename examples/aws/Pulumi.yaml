@@ -1,0 +1,3 @@
+name: aws-site
+runtime: nodejs
+main: index.ts
