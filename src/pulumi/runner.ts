@@ -1,9 +1,10 @@
 // The first file of the program's process. It waits for the command's word, then hands over to the SDK's own runner.
 import { createRequire } from "node:module";
 import * as path from "node:path";
-import { Channel, type Message, type SentError, sendable } from "../protocol/channel";
+import { Channel, type Message, type SentError } from "../protocol/channel";
 import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../protocol/messages";
 import { locationIn } from "../system/location";
+import { acceptUncaught } from "./uncaught";
 
 const waitingForIdle: (() => void)[] = [];
 let leaving = false;
@@ -34,7 +35,7 @@ function reportIdle(): void {
 }
 
 function noteError(thrown: unknown): void {
-  const sent = sendable(thrown);
+  const sent = acceptUncaught(thrown);
   error ??= { ...sent, where: sent.where ?? locationIn(sent.stack) };
 }
 

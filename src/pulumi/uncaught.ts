@@ -1,0 +1,24 @@
+// An error that nothing in the program caught. The SDK's runner hears of it next, and formats it for the engine.
+import { inspect } from "node:util";
+import { type SentError, sendable } from "../protocol/channel";
+
+/**
+ * The SDK formats an error in colour. Node's code for that loops until memory runs out on a frame such as
+ * node_modules/@pulumi/droplet.ts, which is where the source maps of Pulumi's provider SDKs point.
+ */
+function formatPlainly(error: Error): void {
+  Reflect.defineProperty(error, inspect.custom, { value: () => error.stack, configurable: true });
+}
+
+/** A type error has its place in its text, as "index.ts(12,5): error TS2322", and not in its stack trace. */
+function placeOfTypeError(message: string): string | undefined {
+  const [, file, line] = /^(.+)\((\d+),\d+\): error TS\d+/m.exec(message) ?? [];
+  return file && `${file}:${line}`;
+}
+
+/** Returns the error as the command is to report it, and keeps the SDK from hanging on it. */
+export function acceptUncaught(thrown: unknown): SentError {
+  if (thrown instanceof Error) formatPlainly(thrown);
+  const sent = sendable(thrown);
+  return { ...sent, where: sent.where ?? placeOfTypeError(sent.message) };
+}
