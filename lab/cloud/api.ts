@@ -1,3 +1,4 @@
+import { awsKinds } from "../aws/kinds.js";
 import { digitaloceanKinds } from "../resources/digitalocean.js";
 import type { Kind, Resource, World } from "../resources/kind.js";
 import { labKinds } from "../resources/lab.js";
@@ -6,7 +7,7 @@ import { Faults } from "./faults.js";
 import type { Network } from "./network.js";
 import type { Call, Operation, Properties, ResourceType } from "./record.js";
 
-const kinds: Record<string, Kind> = { ...labKinds, ...digitaloceanKinds };
+const kinds: Record<string, Kind> = { ...labKinds, ...digitaloceanKinds, ...awsKinds };
 
 export function kindOf(token: string): Kind {
   const kind = kinds[token];
@@ -22,6 +23,11 @@ export interface Request {
   urn: string;
   /** Aborts when the caller dies. */
   gone: AbortSignal;
+}
+
+/** A request that does not come from a provider of the lab. */
+export function byHand(token: string, label: string): Request {
+  return { token, label, urn: "", gone: new AbortController().signal };
 }
 
 /** The cloud's side of every call: it keeps the inventory and the log, and lets faults strike. */

@@ -1,10 +1,11 @@
 import { join } from "node:path";
+import { type Aws, startAws } from "../aws/index.js";
 import { Load, type LoadOptions } from "../client/load.js";
 import { createEnvironment, type Environment, Project } from "../client/workstation.js";
 import { installPlugins } from "../provider/plugins.js";
 import type { Resource } from "../resources/kind.js";
 import { folders } from "../system.js";
-import { Api, type Request } from "./api.js";
+import { Api, byHand } from "./api.js";
 import type { Faults } from "./faults.js";
 import { generateKey, type KeyPair } from "./machine.js";
 import { Network } from "./network.js";
@@ -33,7 +34,7 @@ export class Cloud {
   private readonly cleanUps: (() => unknown)[];
 
   private constructor(
-    network: Network,
+    private readonly network: Network,
     private readonly api: Api,
     readonly key: KeyPair,
     stopPlugins: () => void,
@@ -76,6 +77,12 @@ export class Cloud {
     const s3 = await startS3(this.folder, this.gateway, options);
     this.cleanUps.push(s3.stop);
     return s3;
+  }
+
+  async startAws(): Promise<Aws> {
+    const aws = await startAws(this.api, this.network);
+    this.cleanUps.push(aws.stop);
+    return aws;
   }
 
   /** Every create, update and delete, in the order of arrival. */
@@ -157,8 +164,4 @@ export class Cloud {
     if (!resource) throw new Error(`The cloud has no resource with the id ${id}`);
     return resource;
   }
-}
-
-function byHand(token: string, label: string): Request {
-  return { token, label, urn: "", gone: new AbortController().signal };
 }

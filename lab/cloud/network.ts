@@ -22,6 +22,8 @@ const firstFloating = 128 * 256;
 export class Network {
   readonly folder: string;
   readonly gateway: string;
+  /** This address and those after it are floating addresses too, but a real API hands them out. */
+  readonly firstForeignAddress: string;
   private readonly table: string;
   private readonly taken = new Set<string>();
   private readonly forwards = new Map<string, string>();
@@ -33,6 +35,7 @@ export class Network {
   ) {
     this.folder = folderOf(slot);
     this.gateway = `10.${slot}.0.1`;
+    this.firstForeignAddress = `10.${slot}.192.1`;
     this.table = `cloud${slot}`;
     // Its input ends when this process does, however that happens.
     const cleanUp = `read -r _
@@ -55,6 +58,8 @@ export class Network {
     await nft(`table ip ${table} {
       map floating { type ipv4_addr : ipv4_addr; }
       set hairpin { type ipv4_addr . ipv4_addr; }
+      set withdrawn { type ipv4_addr; }
+      chain nowhere { type filter hook postrouting priority 0; ct original ip daddr @withdrawn drop; }
       chain from_servers { type nat hook prerouting priority -100; dnat to ip daddr map @floating; }
       chain from_clients { type nat hook output priority -100; dnat to ip daddr map @floating; }
       chain to_itself { type nat hook postrouting priority 100; ip saddr . ip daddr @hairpin snat to ${gateway}; }
@@ -93,6 +98,12 @@ export class Network {
       `add element ip ${this.table} hairpin { ${to} . ${to} }`,
     ]);
     await nft([`flush map ip ${this.table} floating`, ...elements].join("\n"));
+  }
+
+  /** Takes a floating address out of use for good. Connections to it hang, also those that are open. */
+  async withdraw(floating: string): Promise<void> {
+    await nft(`add element ip ${this.table} withdrawn { ${floating} }`);
+    await this.forward(floating, undefined);
   }
 
   async connect(address: string): Promise<Port> {

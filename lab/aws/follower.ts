@@ -1,0 +1,53 @@
+import { type Api, byHand } from "../cloud/api.js";
+import type { Network } from "../cloud/network.js";
+import { elasticIpToken, instanceToken } from "./kinds.js";
+
+/** What exists in moto. */
+export interface Inventory {
+  instances: { id: string; name: string; publicIp: string | null; sshKeys: string[]; userData: string }[];
+  addresses: { id: string; address: string; serverId: string | null }[];
+}
+
+/** Makes a cloud match moto, through the cloud's own calls, so that they appear in its log. */
+export class Follower {
+  /** The public addresses that instances have of their own, which are not Elastic IPs. */
+  private readonly ownAddresses = new Set<string>();
+
+  constructor(
+    private readonly api: Api,
+    private readonly network: Network,
+  ) {}
+
+  async follow(inventory: Inventory): Promise<void> {
+    const { api } = this;
+    for (const { publicIp: _, ...inputs } of inventory.instances) {
+      if (!api.resources.has(inputs.id)) await api.create(byHand(instanceToken, inputs.name), inputs);
+    }
+    await this.followOwnAddresses(inventory);
+    for (const { id, address, serverId } of inventory.addresses) {
+      const request = byHand(elasticIpToken, address);
+      const { holder } = api.resources.get(id) ?? (await api.create(request, { id, address }));
+      if ((holder?.id ?? null) !== serverId)
+        await api.update(request, id, { id, address, serverId: serverId ?? undefined });
+    }
+    const existing = new Set([...inventory.instances, ...inventory.addresses].map(({ id }) => id));
+    for (const { token, id, name, inputs } of api.all()) {
+      const isGone = [instanceToken, elasticIpToken].includes(token) && !existing.has(id);
+      if (isGone) await api.delete(byHand(token, name), id, inputs);
+    }
+  }
+
+  private async followOwnAddresses({ instances, addresses }: Inventory): Promise<void> {
+    for (const released of this.ownAddresses) {
+      if (instances.some(({ publicIp }) => publicIp === released)) continue;
+      await this.network.withdraw(released);
+      this.ownAddresses.delete(released);
+    }
+    for (const { id, publicIp } of instances) {
+      if (!publicIp || this.ownAddresses.has(publicIp) || addresses.some(({ address }) => address === publicIp))
+        continue;
+      await this.network.forward(publicIp, String(this.api.resources.get(id)?.outputs.address));
+      this.ownAddresses.add(publicIp);
+    }
+  }
+}
