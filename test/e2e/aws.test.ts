@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
-import { Cloud, request } from "../support/lab.js";
+import { Cloud, type Load, request } from "../support/lab.js";
 import { reaching } from "../support/site.js";
 
 // The provider waits 10 s for each instance that it creates or deletes.
@@ -11,10 +11,10 @@ const timeout = 600_000;
 const example = (file) => readFileSync(new URL(`../../examples/aws/${file}`, import.meta.url), "utf8");
 const move = { op: "update", type: "FloatingIp" };
 
-let cloud;
-let app;
-let load;
-let url;
+let cloud: Cloud;
+let app: ReturnType<typeof deployment>;
+let load: Load;
+let url: string;
 
 const release = (page) => app.write({ "site/index.html": page });
 const served = async () => (await request(url)).body;
