@@ -26,78 +26,78 @@ function write(folder, files) {
 const versionOf = (folder, name) =>
   JSON.parse(readFileSync(join(folder, "node_modules", name, "package.json"), "utf8")).version;
 
+// The npm and pnpm projects are as `changeover init --template digitalocean` wrote them, but for `files`.
 const setups = [
   {
-    name: "the tarball by npm, Node 20, SDK 3.248.0: CommonJS with main:, tsconfig paths and an async entry",
+    name: "the tarball by npm, Node 20, SDK 3.248.0: CommonJS in TypeScript",
     project: "npm",
     node: process.execPath,
     sdk: /^3\.248\.0$/,
-    programFolder: "infra",
-    files: {
-      "Pulumi.yaml": "name: app\nruntime: nodejs\nmain: infra/main.ts\n",
-      "tsconfig.json": JSON.stringify({ compilerOptions: { paths: { "@app/*": ["./lib/*"] } } }),
-      "lib/web.ts": example,
-      "infra/main.ts":
-        'export = async () => { await new Promise((go) => setTimeout(go, 50)); return { address: require("@app/web").address }; };',
-    },
+    files: {},
   },
   {
     name: "a git URL by npm, Node 20, SDK 3.248.0: ESM in JavaScript",
     project: "git-url",
     node: process.execPath,
     sdk: /^3\.248\.0$/,
-    programFolder: ".",
     files: {
-      "Pulumi.yaml": "name: app\nruntime:\n  name: nodejs\n  options:\n    typescript: false\n",
+      "Pulumi.yaml":
+        "name: app\nruntime:\n  name: nodejs\n  options:\n    typescript: false\nbackend:\n  url: file://.\n",
       "index.js": example.replace(": pulumi.Input<string>", ""),
     },
   },
   {
-    name: "the tarball by pnpm, Node 22, the newest SDK: ESM in TypeScript with tsconfig paths and an async entry",
+    name: "the tarball by pnpm, Node 22, the newest SDK: ESM in TypeScript with an async entry",
     project: "pnpm",
     node: node22,
     sdk: /^3\.(?!248\.)/,
-    programFolder: ".",
     files: {
-      "Pulumi.yaml": "name: app\nruntime: nodejs\n",
-      "tsconfig.json": JSON.stringify({ compilerOptions: { paths: { "@app/*": ["./lib/*"] } } }),
       "lib/web.ts": example,
-      "index.ts": 'export default async () => ({ address: (await import("@app/web")).address });',
+      "index.ts": 'export default async () => ({ address: (await import("./lib/web.js")).address });',
     },
   },
 ].filter(({ project }) => allCases || project !== "git-url");
 
-test.each(setups)("$name", async ({ project, node, sdk, programFolder, files }) => {
+test.each(setups)("$name", async ({ project, node, sdk, files }) => {
   const cloud = await startCloud();
   const folder = installed(project);
-  const program = join(folder, programFolder);
   expect(versionOf(folder, "@pulumi/pulumi")).toMatch(sdk);
-  write(folder, files);
-  write(program, {
+  write(folder, {
+    ...files,
     "deploy-key": cloud.key.privateKey,
     "deploy-key.pub": cloud.key.publicKey,
     "site/index.html": "<h1>one",
   });
-  const env = { ...cloud.env, PATH: `${node === node22 ? `${dirname(node22)}:` : ""}${cloud.env.PATH}` };
-  const changeover = async (...args) => {
-    const { code, text } = await launch(
-      join(folder, "node_modules/.bin/changeover"),
-      [...args, "--stack", "dev"],
-      folder,
-      env,
-    ).done;
-    expect(code, text).toBe(0);
+  const env = {
+    ...cloud.env,
+    PATH: `${join(folder, "node_modules/.bin")}:${node === node22 ? `${dirname(node22)}:` : ""}${cloud.env.PATH}`,
+    PULUMI_BACKEND_URL: undefined,
+  };
+  const type = async (line, exitCode = 0) => {
+    const [command, ...args] = line.split(" ");
+    const { code, text } = await launch(command, args, folder, env).done;
+    expect(code, text).toBe(exitCode);
     return text;
   };
 
-  const first = await changeover("up", "--yes");
+  await type("pulumi stack init dev");
+  await type("pulumi config set region ams3");
+  const first = await type("changeover up --yes");
+  expect(cloud.serving().inputs.region).toBe("ams3");
   const { address } = cloud.resources("FloatingIp")[0].outputs;
   expect(first).toContain(address);
+
   const load = cloud.load(`http://${address}/`);
-  write(program, { "site/index.html": "<h1>two" });
-  expect(await changeover("up", "--yes")).toContain("web 1 → 2: site/index.html changed");
+  write(folder, { "site/index.html": "<h1>two" });
+  expect(await type("changeover up --yes")).toContain("web 1 → 2: site/index.html changed");
   expect(await load.stop()).toMatchObject({ failures: 0, sequence: ["<h1>one", "<h1>two"] });
   expect(cloud.servers()).toHaveLength(1);
+
+  if (project === "git-url") return;
+  const calls = cloud.log.length;
+  write(folder, { "index.ts": example.replace('size: "s-1vcpu-1gb"', "size: 1") });
+  expect(await type("changeover up --yes", 2)).toContain("TS2322");
+  expect(cloud.log).toHaveLength(calls);
 });
 
 test("on Node 22 and the newest SDK, a CommonJS program passes the documented test, with no cloud", async () => {
@@ -125,6 +125,7 @@ test("the tarball holds the build, the templates and the licence, and names noth
       .filter((name) => name !== "node_modules")
       .sort(),
   ).toEqual(["LICENSE", "README.md", "dist", "examples", "package.json"]);
+  expect(readdirSync(join(root, "examples")).sort()).toEqual(["aws", "digitalocean", "local"]);
   const files = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true }).filter((entry) =>
     entry.isFile(),
   );

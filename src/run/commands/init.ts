@@ -37,9 +37,15 @@ const templates = {
   aws: {
     dependencies: { "@pulumi/aws": "^7.48.0" },
     ignored: ["deploy-key"],
-    next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", "export AWS_PROFILE='your profile' AWS_REGION='your region'"],
+    next: [
+      "ssh-keygen -t ed25519 -N '' -f deploy-key",
+      "export AWS_PROFILE='your profile'",
+      "pulumi config set aws:region us-east-1",
+    ],
   },
 };
+/** The SDK's runner checks and compiles the program with these at every run, so they are not mere devDependencies. */
+const typeChecker = { typescript: "^5.9.3", "ts-node": "^10.9.2", "@types/node": "^20" };
 const stateFolder = ".pulumi-state";
 
 const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
@@ -88,6 +94,7 @@ export async function init({
   const wanted = {
     changeover: `^${version}`,
     "@pulumi/pulumi": Number.parseInt(process.versions.node, 10) < 22 ? "3.248.0" : "^3.248.0",
+    ...typeChecker,
     ...templates[template].dependencies,
   };
   const missing = Object.entries(wanted).filter(([dependency]) => !Object(manifest.devDependencies)[dependency]);
@@ -96,7 +103,6 @@ export async function init({
     private: true,
     ...manifest,
     dependencies: { ...Object.fromEntries(missing), ...Object(manifest.dependencies) },
-    devDependencies: { "@types/node": "^20", ...Object(manifest.devDependencies) },
   });
   if (!existsSync(path.join(folder, "tsconfig.json")))
     files["tsconfig.json"] = json({
@@ -127,6 +133,8 @@ export async function init({
     ...(folder === process.cwd() ? [] : [`cd ${quoted(path.relative(".", folder))}`]),
     "npm install",
     ...(needsPassphrase ? ["export PULUMI_CONFIG_PASSPHRASE='a long phrase that you keep'"] : []),
+    // `up` would make the stack too, but `pulumi config set` needs it before that.
+    "pulumi stack init dev",
     ...templates[template].next,
     "npx changeover up --stack dev",
   ];
