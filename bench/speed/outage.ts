@@ -1,9 +1,7 @@
 // Failed requests through a good release and a bad one, on real servers that install nginx when they boot.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cloud, request, until } from "../../lab/index.js";
-import * as lab from "../../lab/sdk/index.js";
-import { deployment } from "../../test/support/changeover.js";
-import { plainStack } from "./subjects.js";
+import { plainStack, project } from "./subjects.js";
 
 /** The pause stands for a real boot and install, which take far longer. */
 const boot = (release, works) =>
@@ -11,19 +9,15 @@ const boot = (release, works) =>
 
 const deployers = {
   async "plain Pulumi"(cloud) {
-    let userData = "";
-    const stack = await plainStack(
-      cloud,
-      async () =>
-        void new lab.FloatingIp("ip", { serverId: new lab.Server("vm", { image: "debian-12", userData }).id }),
-    );
+    const stack = await plainStack(cloud);
     return (script) => {
-      userData = script;
+      stack.write(`const vm = new lab.Server("vm", { image: "debian-12", userData: ${JSON.stringify(script)} });
+        new lab.FloatingIp("ip", { serverId: vm.id });`);
       return stack.up();
     };
   },
   async changeover(cloud) {
-    const app = deployment(cloud, {});
+    const app = project(cloud);
     return (script) => {
       app.write({
         "index.ts": `import * as lab from "@changeover/lab"; import { http, Unit } from "changeover";

@@ -1,12 +1,23 @@
 // The same resources under changeover, plain Pulumi and OpenTofu. Each subject's `change` makes a new release.
-import { LocalWorkspace } from "@pulumi/pulumi/automation/index.js";
-import * as lab from "../../lab/sdk/index.js";
 import { deployment, launch } from "../../test/support/changeover.js";
 import { peakMemory, seconds } from "./measure.js";
 
 async function succeed(running) {
-  const { code, text } = await running;
+  const { code, text, stdout } = await running;
   if (code !== 0) throw new Error(text);
+  return stdout;
+}
+
+let projects = 0;
+
+/** Every side's TypeScript is checked with the same options. They are not strict, because `resources` is pasted in as JavaScript. */
+export function project(cloud) {
+  const compilerOptions = { strict: false, target: "es2022", module: "nodenext", types: ["node"], skipLibCheck: true };
+  const files = {
+    "Pulumi.yaml": `name: app${++projects}\nruntime: nodejs\n`,
+    "tsconfig.json": JSON.stringify({ compilerOptions }),
+  };
+  return deployment(cloud, files, cloud.freshEnv());
 }
 
 /** One server and a floating address; or, with `units`, that many groups of three resources and no address. */
@@ -26,12 +37,13 @@ function resources(lab, release, units, group) {
 }
 
 const steps = `gen.provision("install", call({}, () => true)); gen.verify("check", call({}, () => true));`;
-const imports = `import * as lab from "@changeover/lab"; import { call, Fleet, rolling, Unit } from "changeover";`;
+const importLab = `import * as lab from "@changeover/lab";`;
+const imports = `${importLab} import { call, Fleet, rolling, Unit } from "changeover";`;
 
 async function changeoverOn(cloud, program) {
   let release = 0;
-  const app = deployment(cloud, { "index.ts": program(release) }, cloud.freshEnv());
-  app.write({ "Pulumi.yaml": `name: app${++projects}\nruntime: nodejs\n` });
+  const app = project(cloud);
+  app.write({ "index.ts": program(release) });
   const same = () => seconds(() => succeed(app.run("up", "--yes")));
   const edit = () => app.write({ "index.ts": program(++release) });
   await same();
@@ -52,8 +64,6 @@ async function changeoverOn(cloud, program) {
   return { same, change, changeWatchingMemory, peaks, env: app.env, checkpoint };
 }
 
-let projects = 0;
-
 export function changeover(cloud, units = 0) {
   const group = `(name, make) => new Unit(name, { build(gen) { const id = make({ parent: gen }); ${steps} return { id }; } }).outputs.id`;
   return changeoverOn(cloud, (release) => `${imports} (${resources})(lab, ${release}, ${units}, ${group});`);
@@ -69,54 +79,45 @@ export function fleet(cloud, size, batch) {
   );
 }
 
-export function plainStack(cloud, program) {
-  return LocalWorkspace.createStack(
-    { projectName: `app${++projects}`, stackName: "dev", program },
-    { envVars: cloud.env },
-  );
-}
-
-async function previewAndUp(stack) {
-  await stack.preview();
-  return stack.up();
+/** A stack under plain `pulumi up`, which the lab's language host runs. `code` may use `lab`. */
+export async function plainStack(cloud) {
+  const app = project(cloud);
+  await succeed(app.pulumi("stack", "init"));
+  return {
+    write: (code) => app.write({ "index.ts": `${importLab} ${code}` }),
+    up: (...flags) => succeed(app.pulumi("up", "--yes", ...flags)),
+    pulumi: (...args) => succeed(app.pulumi(...args)),
+  };
 }
 
 export async function plain(cloud, units = 0) {
   let release = 0;
-  const stack = await plainStack(cloud, async () => void resources(lab, release, units, (_, make) => make({})));
-  const same = () => seconds(() => previewAndUp(stack));
-  await stack.up();
+  const stack = await plainStack(cloud);
+  const same = () => seconds(() => stack.up());
   const change = () => {
-    release++;
+    stack.write(`(${resources})(lab, ${release++}, ${units}, (_, make) => make({}));`);
     return same();
   };
-  const checkpoint = async () =>
-    (await launch("pulumi", ["stack", "export", "--stack", "dev"], stack.workspace.workDir, cloud.env).done).stdout;
-  return { same, change, upAlone: () => seconds(() => stack.up()), checkpoint };
+  await change();
+  const upAlone = () => seconds(() => stack.up("--skip-preview"));
+  return { same, change, upAlone, checkpoint: () => stack.pulumi("stack", "export") };
 }
 
 /** Blue and green stacks with a server each, and a third with the address. */
 export async function blueGreen(cloud) {
   let release = 0;
-  let serverId = "";
-  const colour = () => plainStack(cloud, async () => ({ id: new lab.Server("vm", { image: `v${release}` }).id }));
-  const colours = [await colour(), await colour()];
-  // The SDK refuses to destroy a stack that has an inline program on a CLI before 3.181.
-  const withoutProgram = await Promise.all(
-    colours.map(({ workspace: { workDir } }) =>
-      LocalWorkspace.selectStack({ stackName: "dev", workDir }, { envVars: cloud.env }),
-    ),
-  );
-  const router = await plainStack(cloud, async () => void new lab.FloatingIp("ip", { serverId }));
-  serverId = (await colours[0].up()).outputs.id.value;
-  await router.up();
+  const [colours, router] = [[await plainStack(cloud), await plainStack(cloud)], await plainStack(cloud)];
   const change = () =>
     seconds(async () => {
-      release++;
-      serverId = (await previewAndUp(colours[release % 2])).outputs.id.value;
-      await previewAndUp(router);
-      await withoutProgram[(release + 1) % 2].destroy();
+      const [idle, live] = colours.reverse();
+      idle.write(`export const { id } = new lab.Server("vm", { image: "v${release++}" });`);
+      await idle.up();
+      const serverId = (await idle.pulumi("stack", "output", "id")).trim();
+      router.write(`new lab.FloatingIp("ip", { serverId: "${serverId}" });`);
+      await router.up();
+      await live.pulumi("destroy", "--yes", "--skip-preview");
     });
+  await change();
   return { change };
 }
 
