@@ -56,9 +56,16 @@ export class Load {
   private stopped = false;
   private readonly done: Promise<void>;
 
-  constructor(url: string, options: LoadOptions = {}) {
-    if (!/^(10|127)(\.\d+){3}$|^localhost$/.test(new URL(url).hostname)) throw new Error(`${url} is not in the lab`);
-    this.done = this.send(url, options);
+  /** `resolve` gives the address of a host's name, before each request. */
+  constructor(url: string, options: LoadOptions = {}, resolve = (host: string): string => host) {
+    const locate = (): string => {
+      const located = new URL(url);
+      located.hostname = resolve(located.hostname);
+      if (!/^(10|127)(\.\d+){3}$|^localhost$/.test(located.hostname)) throw new Error(`${url} is not in the lab`);
+      return located.href;
+    };
+    locate();
+    this.done = this.send(locate, options);
   }
 
   /** Waits for the request under way, and gives the final counts. */
@@ -68,14 +75,14 @@ export class Load {
     return this.report;
   }
 
-  private async send(url: string, options: LoadOptions): Promise<void> {
+  private async send(locate: () => string, options: LoadOptions): Promise<void> {
     const { intervalMs = 20, durationMs = 600_000, timeoutMs, keepAlive } = options;
     const { report } = this;
     const agent = keepAlive ? new Agent({ keepAlive }) : undefined;
     const deadline = Date.now() + durationMs;
     while (!this.stopped && Date.now() < deadline) {
       try {
-        const { status, body } = await request(url, { agent, timeoutMs });
+        const { status, body } = await request(locate(), { agent, timeoutMs });
         if (status < 200 || status > 299) throw new Error(`status ${status}`);
         const text = body.trim().slice(0, 200);
         report.bodies[text] = (report.bodies[text] ?? 0) + 1;

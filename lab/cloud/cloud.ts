@@ -4,12 +4,14 @@ import { Load, type LoadOptions } from "../client/load.js";
 import { createEnvironment, type Environment, Project } from "../client/workstation.js";
 import { installPlugins } from "../provider/plugins.js";
 import type { Resource } from "../resources/kind.js";
+import { targetsOf } from "../resources/load-balancer.js";
 import { folders } from "../system.js";
 import { Api, byHand } from "./api.js";
 import type { Faults } from "./faults.js";
 import { generateKey, type KeyPair } from "./machine.js";
 import { Network } from "./network.js";
 import { type Call, type Match, type Move, matches, type Properties, type ResourceType } from "./record.js";
+import { Resolver } from "./resolver.js";
 import { type S3, type S3Options, startS3 } from "./s3.js";
 import { Server } from "./server.js";
 
@@ -31,6 +33,7 @@ export class Cloud {
   /** The whole environment for Pulumi or changeover. */
   readonly env: Environment;
   readonly faults: Faults;
+  private readonly resolver: Resolver;
   private readonly cleanUps: (() => unknown)[];
 
   private constructor(
@@ -42,6 +45,7 @@ export class Cloud {
     this.folder = network.folder;
     this.gateway = network.gateway;
     this.env = this.freshEnv();
+    this.resolver = new Resolver(api);
     this.faults = api.faults;
     this.cleanUps = [() => network.close(), () => api.close(), stopPlugins];
   }
@@ -68,7 +72,7 @@ export class Cloud {
   }
 
   load(url: string, options?: LoadOptions): Load {
-    const load = new Load(url, options);
+    const load = new Load(url, options, (host) => this.resolve(host) ?? host);
     this.cleanUps.push(() => load.stop());
     return load;
   }
@@ -137,8 +141,19 @@ export class Cloud {
     return floating?.holder && new Server(floating.holder);
   }
 
+  /** The servers that are registered with a balancer: by default, the oldest balancer. */
+  targets(address?: string): Server[] {
+    const balancer = this.resources("LoadBalancer").find(({ outputs }) => !address || outputs.address === address);
+    return targetsOf(balancer).map((id) => this.server(id));
+  }
+
+  /** What clients get for a DnsRecord's name, which may be an answer that they have cached. */
+  resolve(name: string): string | undefined {
+    return this.resolver.resolve(name);
+  }
+
   /** Creates one of the lab provider's resources as a person would in the cloud's console, behind Pulumi's back. */
-  create(type: ResourceType, inputs: Properties = {}): Promise<Resource> {
+  create(type: ResourceType | "StaticIp", inputs: Properties = {}): Promise<Resource> {
     return this.api.create(byHand(`lab:index:${type}`, type), inputs);
   }
 

@@ -6,12 +6,14 @@ export type ResourceType =
   | "Server"
   | "SshKey"
   | "FloatingIp"
+  | "FloatingIpAssociation"
   | "DnsRecord"
   | "SecurityGroup"
   | "Rule"
   | "Volume"
   | "VolumeAttachment"
   | "LoadBalancer"
+  | "BalancerTarget"
   | "Thing";
 
 /** A floating address changing hands. `from` and `to` are servers' names; a missing one means "unassigned". */

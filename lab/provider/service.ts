@@ -88,7 +88,8 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
     read: unary((message: proto.ReadRequest, gone) => {
       const { kind } = subject(message, gone);
       const resource = api.resources.get(message.getId());
-      if (resource?.type !== kind.type) return new proto.ReadResponse();
+      if (resource?.type !== kind.type || kind.exists?.(resource, api.resources) === false)
+        return new proto.ReadResponse();
       const olds = decode(message.getProperties());
       const inputs = plain(kind.read?.(resource.inputs, plain(olds)) ?? resource.inputs);
       return new proto.ReadResponse()

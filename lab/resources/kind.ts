@@ -52,6 +52,8 @@ export interface Kind<Inputs = Properties> {
   rewrite?(inputs: Inputs): Properties;
   /** The inputs that Read reports, where they are not the true ones. An import has no `state`. */
   read?(inputs: Inputs, state: Properties): Properties;
+  /** Whether Read finds it. An attachment can be undone by another one, or by the loss of its server. */
+  exists?(resource: Resource<Inputs>, resources: ReadonlyMap<string, Resource>): boolean;
   create?(resource: Resource<Inputs>, world: World): void | Promise<void>;
   /** `resource.inputs` are still the old ones. */
   update?(resource: Resource<Inputs>, inputs: Inputs, world: World): void | Promise<void>;

@@ -1,13 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { floatingIp } from "./floating-ip.js";
+import { association, floatingIp, staticIp } from "./floating-ip.js";
 import { defineKind, type Kind, listOf } from "./kind.js";
-import { loadBalancer } from "./load-balancer.js";
+import { balancerTarget, loadBalancer } from "./load-balancer.js";
 import { server, sshKey } from "./server.js";
 import { volume, volumeAttachment } from "./volume.js";
 
 const dnsRecord: Kind = {
   type: "DnsRecord",
-  inputs: { name: { type: "string", required: true }, value: { type: "string", required: true } },
+  inputs: {
+    name: { type: "string", required: true },
+    value: { type: "string", required: true },
+    ttl: { type: "number" },
+  },
   outputs: [],
 };
 
@@ -67,11 +71,14 @@ export const labKinds: Record<string, Kind> = {
   "lab:index:Server": defineKind(server),
   "lab:index:SshKey": sshKey,
   "lab:index:FloatingIp": floatingIp("serverId", { name: { type: "string" }, serverId: { type: "string" } }),
+  "lab:index:FloatingIpAssociation": association,
+  "lab:index:StaticIp": staticIp,
   "lab:index:DnsRecord": dnsRecord,
   "lab:index:SecurityGroup": securityGroup,
   "lab:index:Rule": rule,
   "lab:index:Volume": volume({ serverId: { type: "string" } }, (name) => name),
   "lab:index:VolumeAttachment": volumeAttachment("serverId", "string"),
   "lab:index:LoadBalancer": loadBalancer,
+  "lab:index:BalancerTarget": balancerTarget,
   "lab:index:Thing": thing,
 };

@@ -1,6 +1,6 @@
 import { isIPv4 } from "node:net";
 import { Machine } from "../cloud/machine.js";
-import { defineKind } from "./kind.js";
+import { defineKind, listOf, type Resource, type World } from "./kind.js";
 
 type Inputs = { port?: number; backends?: { address: string; port?: number; weight?: number }[] };
 
@@ -44,6 +44,44 @@ function configuration({ port = 80, backends = [] }: Inputs): string {
     }`;
 }
 
+/** The IDs of the servers that BalancerTargets have registered. */
+export function targetsOf(balancer: Resource | undefined): string[] {
+  return listOf(balancer?.outputs.targets);
+}
+
+async function reconfigure(balancer: Resource, inputs: Inputs, targets: string[], world: World): Promise<void> {
+  const registered = targets.map((id) => ({ address: String(world.get("Server", id).outputs.address) }));
+  await balancer.machine?.run(
+    reload,
+    configuration({ ...inputs, backends: [...(inputs.backends ?? []), ...registered] }),
+  );
+  balancer.outputs.targets = targets;
+}
+
+export async function deregister(balancer: Resource, serverId: string, world: World): Promise<void> {
+  const others = targetsOf(balancer).filter((id) => id !== serverId);
+  if (others.length < targetsOf(balancer).length) await reconfigure(balancer, balancer.inputs, others, world);
+}
+
+/** Like a TargetGroupAttachment: the balancer knows only servers, so deleting any copy deregisters the server. */
+export const balancerTarget = defineKind<{ loadBalancerId: string; serverId: string }>({
+  type: "BalancerTarget",
+  inputs: {
+    loadBalancerId: { type: "string", required: true, replaces: true },
+    serverId: { type: "string", required: true, replaces: true },
+  },
+  outputs: [],
+  exists: ({ inputs }, resources) => targetsOf(resources.get(inputs.loadBalancerId)).includes(inputs.serverId),
+  async create({ inputs }, world): Promise<void> {
+    const balancer = world.get("LoadBalancer", inputs.loadBalancerId);
+    await reconfigure(balancer, balancer.inputs, [...new Set([...targetsOf(balancer), inputs.serverId])], world);
+  },
+  async delete({ inputs }, world): Promise<void> {
+    const balancer = world.all("LoadBalancer").find(({ id }) => id === inputs.loadBalancerId);
+    if (balancer) await deregister(balancer, inputs.serverId, world);
+  },
+});
+
 export const loadBalancer = defineKind<Inputs>({
   type: "LoadBalancer",
   inputs: { name: { type: "string" }, port: { type: "number", replaces: true }, backends: { type: "array" } },
@@ -56,9 +94,7 @@ export const loadBalancer = defineKind<Inputs>({
     resource.machine = await Machine.start(network, resource.id, spec);
     await resource.machine.run(start, text);
   },
-  async update({ machine }, inputs): Promise<void> {
-    await machine?.run(reload, configuration(inputs));
-  },
+  update: (balancer, inputs, world) => reconfigure(balancer, inputs, targetsOf(balancer), world),
   async delete({ machine, outputs }, { network }): Promise<void> {
     await machine?.destroy();
     network.release(String(outputs.address));

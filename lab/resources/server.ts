@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { Machine } from "../cloud/machine.js";
 import { assign } from "./floating-ip.js";
 import { defineKind, type Kind, listOf, type Resource, type World } from "./kind.js";
+import { deregister } from "./load-balancer.js";
 import { attach, detach, refuseIfTaken } from "./volume.js";
 
 export type ServerInputs = {
@@ -77,6 +78,7 @@ export const server: Kind<ServerInputs> & Required<Pick<Kind<ServerInputs>, "cre
       address.inputs = rest;
     }
     for (const volume of world.all("Volume").filter(held)) await detach(volume, world);
+    for (const balancer of world.all("LoadBalancer")) await deregister(balancer, resource.id, world);
     await resource.machine?.destroy();
     world.network.release(String(resource.outputs.address));
   },

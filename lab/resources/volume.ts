@@ -61,6 +61,7 @@ export function volumeAttachment(key: string, type: "string" | "number"): Kind {
       [key]: { type, required: true, replaces: true },
     },
     outputs: [],
+    exists: ({ inputs }, resources) => resources.get(String(inputs.volumeId))?.holder?.id === String(inputs[key]),
     create: ({ inputs }, world) =>
       attach(world.get("Volume", String(inputs.volumeId)), world.get("Server", String(inputs[key])), world),
     async delete({ inputs }, world): Promise<void> {

@@ -86,7 +86,19 @@ export const FloatingIp = define<{ name?: string; serverId?: string }, { address
   "address",
 ]);
 
-export const DnsRecord = define<{ name: string; value: string }>("DnsRecord", ["name", "value"]);
+export const FloatingIpAssociation = define<{ floatingIpId: string; serverId: string }>("FloatingIpAssociation", [
+  "floatingIpId",
+  "serverId",
+]);
+
+export const StaticIp = define<{ name?: string; serverId?: string; gapMs?: number }, { address: string }>("StaticIp", [
+  "name",
+  "serverId",
+  "gapMs",
+  "address",
+]);
+
+export const DnsRecord = define<{ name: string; value: string; ttl?: number }>("DnsRecord", ["name", "value", "ttl"]);
 
 export const SecurityGroup = define<{ name?: string; description?: string }, { name: string }>("SecurityGroup", [
   "name",
@@ -120,6 +132,11 @@ export const LoadBalancer = define<{ name?: string; port?: number; backends?: Ba
   "LoadBalancer",
   ["name", "port", "backends", "address"],
 );
+
+export const BalancerTarget = define<{ loadBalancerId: string; serverId: string }>("BalancerTarget", [
+  "loadBalancerId",
+  "serverId",
+]);
 
 export const Thing = define<
   { name?: string; key?: string; value?: unknown; deleteBeforeReplace?: boolean; rewrite?: boolean },
