@@ -1,4 +1,6 @@
 // An error that nothing in the program caught. The SDK's runner hears of it next, and formats it for the engine.
+import { createRequire } from "node:module";
+import * as path from "node:path";
 import { inspect } from "node:util";
 import { type SentError, sendable } from "../protocol/channel";
 
@@ -16,9 +18,21 @@ function placeOfTypeError(message: string): string | undefined {
   return file && `${file}:${line}`;
 }
 
+const installCompiler =
+  "The project has no `typescript`, so Pulumi used its own, which is from 2020. Run `npm install --save-dev typescript@6`.";
+
+function hasCompiler(): boolean {
+  try {
+    return Boolean(createRequire(path.resolve("index.js")).resolve("typescript"));
+  } catch {
+    return false;
+  }
+}
+
 /** Returns the error as the command is to report it, and keeps the SDK from hanging on it. */
 export function acceptUncaught(thrown: unknown): SentError {
   if (thrown instanceof Error) formatPlainly(thrown);
   const sent = sendable(thrown);
-  return { ...sent, where: sent.where ?? placeOfTypeError(sent.message) };
+  if (!(thrown instanceof Error && thrown.name === "TSError")) return sent;
+  return { ...sent, where: placeOfTypeError(sent.message), fix: hasCompiler() ? undefined : installCompiler };
 }

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { deployment } from "./changeover.js";
+import { unchecked } from "./unchecked.js";
 
 const examples = join(import.meta.dirname, "../../examples");
 
@@ -17,7 +18,7 @@ export function fleetExample(cloud, name: string) {
     [`${name}/deploy-key`]: cloud.key.privateKey,
     [`${name}/deploy-key.pub`]: cloud.key.publicKey,
   };
-  return { ...deployment(cloud, files), files };
+  return { ...deployment(cloud, files, unchecked(cloud.env)), files };
 }
 
 /** Runs `up`, and kills its whole tree once it has printed a match. */

@@ -4,10 +4,12 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
 import { deployment } from "./changeover.js";
+import { unchecked } from "./unchecked.js";
 
 /** A deployment of a folder of examples/, unchanged. `configure` adds to its stack's config. */
 export function recipe(cloud, name: string, config) {
-  const app = deployment(cloud, { "deploy-key": cloud.key.privateKey, "deploy-key.pub": cloud.key.publicKey });
+  const keys = { "deploy-key": cloud.key.privateKey, "deploy-key.pub": cloud.key.publicKey };
+  const app = deployment(cloud, keys, unchecked(cloud.env));
   cpSync(join(import.meta.dirname, "../../examples", name), app.folder, { recursive: true });
   const configure = (values) => {
     const file = join(app.folder, "Pulumi.dev.yaml");
