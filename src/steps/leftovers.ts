@@ -3,6 +3,7 @@
 // The program is idle when Node's event loop is empty. So no timer, socket, child process or worker that an action opens
 // may count there. The step runner's own timer keeps the loop alive for exactly as long as it waits for the action.
 import { type AsyncHook, AsyncResource, createHook, executionAsyncResource } from "node:async_hooks";
+import { subscribe } from "node:diagnostics_channel";
 import { Socket } from "node:net";
 
 const ofAction: unique symbol = Symbol("opened by an action");
@@ -32,10 +33,9 @@ export function asAction<T>(code: () => T): T {
   if (!hook) {
     hook = createHook({ init: noteResource }).enable();
     setInterval(closeStalled, stallCheck).unref();
+    followFetch();
   }
-  const scope: AsyncResource & Resource = new AsyncResource("changeover.action");
-  scope[ofAction] = true;
-  return scope.runInAsyncScope(code);
+  return inScope(true, code);
 }
 
 /** Runs `code` as an action, and waits for it unless `givenUp` settles first. The caller keeps the event loop alive. */
@@ -46,6 +46,25 @@ export async function awaitAction<T>(code: () => T | Promise<T>, givenUp: Promis
   } finally {
     awaited--;
   }
+}
+
+function inScope<T>(isAction: boolean, code: () => T): T {
+  const scope: AsyncResource & Resource = new AsyncResource("changeover.scope");
+  scope[ofAction] = isAction;
+  return scope.runInAsyncScope(code);
+}
+
+/** `fetch` passes its sockets between the program and actions unannounced, so each request says whether its socket counts. */
+function followFetch(): void {
+  const ofActions = new WeakSet<object>();
+  subscribe("undici:request:create", (message) => {
+    if (isInAction()) ofActions.add((message as { request: object }).request);
+  });
+  subscribe("undici:client:sendHeaders", (message) => {
+    const { request, socket } = message as { request: object; socket: Socket };
+    if (ofActions.has(request)) socket.unref();
+    else inScope(false, () => socket.ref());
+  });
 }
 
 function isInAction(): boolean {

@@ -1,3 +1,4 @@
+import * as http from "node:http";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
@@ -73,6 +74,28 @@ test("the program is busy with what follows from a step's result, and one unit d
   expect(builds).toEqual({ web: { phase: "ready" }, slow: { phase: "ready" } });
 });
 
+test("a pooled connection counts while the program uses it, and not while an action does", async () => {
+  const server = http.createServer(({ url }, response) => url === "/never" || setTimeout(() => response.end(url), 200));
+  server.keepAliveTimeout = 120_000;
+  const program = await driven(`
+    const clients = [
+      async (path) => (await fetch("http://127.0.0.1:${await listen(server)}" + path)).text(),
+      (path) => new Promise((resolve) => require("node:http").get("http://127.0.0.1:${server.address().port}" + path,
+        (response) => response.resume().on("end", () => resolve(path)))),
+    ];
+    const getAll = async (path) => (await sleep(20), Promise.all(clients.map((get) => get(path))));
+    new Unit("web", {
+      inputs: getAll("/first"),
+      build(gen) {
+        gen.provision("leave", call(null, async () => (void getAll("/never"), sleep(100))));
+        return gen.provision("open", call(null, () => getAll("/second"))).apply(() => getAll("/last"));
+      },
+    });`);
+  await program.call("idle");
+  expect((await program.call("draft", "web")).outputs).toEqual(["/last", "/last"]);
+  expect(await program.leave()).toBe(0);
+});
+
 test("confirm steps run after the engine has gone, and wait for arguments while anything can resolve them", async () => {
   const program = await driven(
     `
@@ -94,4 +117,15 @@ test("confirm steps run after the engine has gone, and wait for arguments while 
   expect(web).toEqual({ results: { first: "a", second: "ab" }, failures: [] });
   expect(api).toEqual({ results: { third: "abc" }, failures: [] });
   expect(loop.failures).toMatchObject([{ step: "never", message: expect.stringContaining("never finishes") }]);
+});
+
+test("a step that logs to an engine that has gone does not keep the program from ending well", async () => {
+  const program = await driven(`
+    new Unit("web", { build() {} }).confirm("check", call(null, () => pulumi.log.warn("late").then(() => "seen")));`);
+  await program.call("idle");
+  await program.serve("web");
+  await program.call("idle");
+  program.engine.end();
+  expect(await program.call("confirm", "web")).toEqual({ results: { check: "seen" }, failures: [] });
+  expect(await program.leave()).toBe(0);
 });
