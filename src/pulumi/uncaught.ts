@@ -32,7 +32,8 @@ function hasCompiler(): boolean {
 /** Returns the error as the command is to report it, and keeps the SDK from hanging on it. */
 export function acceptUncaught(thrown: unknown): SentError {
   if (thrown instanceof Error) formatPlainly(thrown);
-  const sent = sendable(thrown);
-  if (!(thrown instanceof Error && thrown.name === "TSError")) return sent;
+  // A type error in an ES module comes from the loader's thread, as an object that can only be inspected.
+  const sent = sendable(thrown instanceof Error || typeof thrown !== "object" ? thrown : inspect(thrown).trim());
+  if (sent.known || !/\berror TS\d+:/.test(sent.message)) return sent;
   return { ...sent, where: placeOfTypeError(sent.message), fix: hasCompiler() ? undefined : installCompiler };
 }
