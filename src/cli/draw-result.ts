@@ -1,12 +1,12 @@
 import { formatDuration } from "../core/duration";
 import type { Failure } from "../core/pass";
+import { leakWarning } from "../core/stack/leaks";
 import type { GenerationStatus, Result } from "../run";
-import { leakWarning } from "../run/leaks";
 import { type Colors, errorLines, indent, outputLines, table } from "./draw";
 import { drawOutputs, labelOf, resourcesOf, stateWord } from "./draw-status";
 import { drawWorkflow } from "./draw-workflow";
 
-function drawFailure(
+export function drawFailure(
   { phase, subject, step, message, output, logFile, where, fix }: Failure,
   colors: Colors,
 ): string[] {
@@ -30,12 +30,12 @@ function drawFailure(
 
 export function drawResult(result: Result, colors: Colors): string[] {
   const { bold, green, red, yellow, dim } = colors;
-  const { outcome, status, failures, next } = result;
+  const { outcome, status, failures, seen, next } = result;
   if (outcome === "declined") return ["Nothing was changed."];
-  const section = (title: string, pick: (generation: GenerationStatus) => boolean): string[] => {
+  const section = (title: string, pick: (generation: GenerationStatus, id: string) => boolean): string[] => {
     const rows = status.units.flatMap((unit) =>
       unit.generations
-        .filter(pick)
+        .filter((generation) => pick(generation, labelOf(unit, generation)))
         .map((generation) => [
           labelOf(unit, generation),
           stateWord(generation, colors),
@@ -46,7 +46,13 @@ export function drawResult(result: Result, colors: Colors): string[] {
     return rows.length > 0 ? [title, ...table(rows)] : [];
   };
   const time = formatDuration(result.milliseconds);
-  const serving = section("Serving now", (generation) => generation.serving);
+  const serving = [
+    ...section("Serving now", (generation, id) => generation.serving && seen.includes(id)),
+    ...section(
+      "As recorded, and not looked at in this run",
+      (generation, id) => generation.serving && !seen.includes(id),
+    ),
+  ];
   const endings = {
     done: green(`Done in ${time}.`),
     failed: red(`Failed after ${time}.`),
@@ -54,14 +60,14 @@ export function drawResult(result: Result, colors: Colors): string[] {
     waiting: yellow(`Waiting for you, after ${time}.`),
     halted: red(`Failed after ${time}, and the workflow is unfinished. This needs you.`),
     aborted: yellow(`Aborted, and undone in ${time}.`),
-    stuck: red(`Failed after ${time}, and the traffic has not gone back. This needs you.`),
+    stuck: red(`Failed after ${time}, and the traffic is not known to be back on a server that works. This needs you.`),
   };
   return [
     "",
     ...failures.filter(({ phase }) => phase !== "interrupted").flatMap((failure) => drawFailure(failure, colors)),
     ...(serving.length > 0 || failures.length === 0 || status.units.length === 0
       ? serving
-      : ["Serving now", "  nothing"]),
+      : ["No generation is live."]),
     ...section(
       "Left running, and costing money",
       (generation) => !generation.serving && generation.resources.length > 0,

@@ -1,6 +1,6 @@
+import { leakWarning } from "../core/stack/leaks";
 import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
-import { leakWarning } from "../run/leaks";
 import { nextFor } from "../run/workflow/next";
 import { ago, type Colors, printable, resourceName, table } from "./draw";
 import { describeWorkflow, drawWorkflow } from "./draw-workflow";
@@ -18,8 +18,9 @@ export function labelOf({ unit, member }: UnitStatus, { number }: GenerationStat
 
 export function stateWord({ state, serving, outdated }: GenerationStatus, { green, red, yellow }: Colors): string {
   if (outdated && state === "live") return yellow("live, outdated");
-  const word = serving && state !== "live" && state !== "updating" ? `${state}, may be serving` : state;
-  return (state === "live" ? green : state === "tainted" ? red : yellow)(word);
+  const word =
+    serving && state !== "live" && state !== "updating" && state !== "lost" ? `${state}, may be serving` : state;
+  return (state === "live" ? green : state === "tainted" || state === "lost" ? red : yellow)(word);
 }
 
 export function drawOutputs({ outputs, params }: Status): string[] {

@@ -5,6 +5,7 @@ import { Command, CommanderError, InvalidArgumentError, Option } from "commander
 import { ChangeoverError } from "../core/errors";
 import { version } from "../protocol/messages";
 import * as library from "../run";
+import { drawCheck } from "./draw-check";
 import { drawHistory, drawRun } from "./draw-history";
 import { drawStatus } from "./draw-status";
 import { type Flags, Terminal } from "./terminal";
@@ -111,7 +112,20 @@ planning(
 )
   .option("--replace <unit>", "plan a new generation for this unit or member", collect)
   .option("--only-triggered", onlyTriggered)
+  .option("-r, --refresh", "read every resource from the cloud first, and store nothing")
   .option("--expect-no-changes", "exit 1 if the plan has changes");
+
+onStack(
+  command(
+    "check",
+    "read the cloud and run the live generations' checks; exit 1 on drift or failure",
+    async (terminal) => {
+      const result = await library.check(terminal.options);
+      terminal.show("check", result, () => drawCheck(result, terminal.colors));
+      return result.exitCode;
+    },
+  ),
+).option("--config-file <file>", "use this instead of Pulumi.STACK.yaml");
 
 changing("up", "plan, ask, and apply", library.up).option("--only-triggered", onlyTriggered);
 
@@ -158,7 +172,7 @@ withWatchFlags(
 );
 
 onStack(
-  command("status", "show what is serving, and what else is running", async (terminal) => {
+  command("status", "show what is recorded as live, and what else is running", async (terminal) => {
     const status = await library.status(terminal.options);
     terminal.show("status", status, () => drawStatus(status, terminal.colors));
     return 0;

@@ -15,7 +15,7 @@ export async function cancelHealIfRecovered(
   for (const { slot, build } of suspects.length > 0 ? units.flatMap(({ slots }) => slots) : []) {
     const live = liveIn(run.state, slot);
     const ready = build?.mode === "create" && own(builds, slot)?.phase === "ready" && !run.isSealed(slot);
-    if (!ready || !live || !suspects.includes(live.id)) continue;
+    if (!ready || !live || live.lost || !suspects.includes(live.id)) continue;
     if (!(await run.driver.healthy(run.served({ slot }, live.number), false))) continue;
     const message = `${live.id} passes its checks again, so it stays.`;
     spared[slot] = { phase: "failed", failure: { phase: "health", subject: idOf(slot, build.number), message } };

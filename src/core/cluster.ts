@@ -32,7 +32,9 @@ export async function checkHealth(
   const { minimum, leaving } = unit.health;
   const members = moment === "before" ? liveMembers(run, unit) : servingMembers(run, unit);
   const verdicts = await Promise.all(
-    members.map((member) => run.driver.healthy(member, moment !== "before" && !run.down.has(member.id))),
+    members.map(
+      (member) => !run.isLost(member.id) && run.driver.healthy(member, moment !== "before" && !run.down.has(member.id)),
+    ),
   );
   const down = members.filter((_, index) => !verdicts[index]).map(({ id }) => id);
   const up = members.filter(({ id }) => !down.includes(id)).map(({ id }) => id);
@@ -74,14 +76,15 @@ export async function joinNext(run: PassState, builds: Record<string, BuildStatu
     if (waiting.length === 0) continue;
     const fresh = unit.slots.flatMap((order) => {
       const number = order.trial ?? order.serve;
-      const settled = order.build ? run.isSealed(order.slot) : true;
+      const settled = order.build && order.build.mode !== "replay" ? run.isSealed(order.slot) : true;
       return number !== undefined && settled && idOf(order.slot, number) !== liveIn(run.state, order.slot)?.id
         ? [run.served(order, number)]
         : [];
     });
-    const peers = [...liveMembers(run, unit), ...fresh];
-    if (peers.length === 0 && waiting.length < building.length) continue;
-    const batch = peers.length === 0 ? waiting : waiting.slice(0, 1);
+    const known = [...liveMembers(run, unit), ...fresh];
+    const peers = known.filter(({ id }) => !run.isLost(id));
+    if (known.length === 0 && waiting.length < building.length) continue;
+    const batch = known.length === 0 ? waiting : waiting.slice(0, 1);
     await run.store(
       batch.reduce(
         (ledger, { slot, number }) => mark(ledger, slot, number, { joined: own(builds, slot)?.outputs ?? null }),
@@ -90,7 +93,7 @@ export async function joinNext(run: PassState, builds: Record<string, BuildStatu
     );
     const members = batch.map(({ slot, number }) => run.served({ slot }, number));
     const joining = members.map((member) =>
-      peers.length === 0
+      known.length === 0
         ? run.driver.membership("bootstrap", member, members)
         : run.driver.membership("join", member, peers),
     );

@@ -1,96 +1,152 @@
 // The run loop: read, decide, carry out. Recovery is the same loop, started on whatever a crash left.
-
+import { canonical } from "./data";
+import { ChangeoverError, Interrupted } from "./errors";
+import { type Look, sightingOf, urnsAround } from "./evidence";
 import { type Goal, withRenames } from "./goal";
-import { type Intent, next, withRejected } from "./next";
+import { asKnown, type Intent, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
-import { advance, freshProgress, type Progress, replanned } from "./progress";
+import { advance, afterLook, freshProgress, type Progress, replanned } from "./progress";
 import { sequencePass } from "./sequence";
-import type { State } from "./state";
+import { isManaged } from "./stack/checkpoint";
+import type { Stored } from "./stack/stored";
+import { isPlain } from "./stack/urn";
+import type { GenerationId, State } from "./state";
 
 /** The stack, the cloud and the clock. */
 export interface StackDriver {
-  read(): Promise<State>;
-  /** Reads readers and half-changed resources from the cloud. `doubt`: an update was cut short, and the cloud shows no trace of it. */
-  refresh(): Promise<{ doubt: boolean }>;
+  read(): Promise<Stored>;
+  /** Reads these resources from the cloud into the stack. Throws a ChangeoverError if the cloud does not answer. */
+  refresh(urns: string[]): Promise<void>;
   plan(state: State): Promise<Goal>;
-  /** Runs one update. It deletes only if `direct` ends with no failure. */
-  perform(
+  /** Runs one update on the stack as it was last read. If `direct` does not end the update, it is failed, and deletes nothing. */
+  execute(
     pass: Pass,
     state: State,
-    direct: (driver: PassDriver) => Promise<Outcome>,
-  ): Promise<Omit<Outcome, "committed">>;
+    direct: (driver: PassDriver) => Promise<Failure[]>,
+  ): Promise<Pick<Outcome, "failures" | "again">>;
   wait(milliseconds: number): Promise<void>;
   now(): number;
 }
 
 export interface Start {
+  stored: Stored;
   state: State;
-  doubt: boolean;
+  /** A reader's update was cut short, and the cloud shows no trace of it. */
+  switchUnconfirmed: boolean;
 }
 
 export interface Ending {
   state: State;
   failures: Failure[];
-  /** Going back was tried and failed. */
+  /** Going back was tried, and cannot be shown to have worked. */
   stranded: boolean;
+  /** The generations that this run has read from the cloud, with their readers on them. */
+  seen: GenerationId[];
+}
+
+function openSlots({ ledger }: State): string[] {
+  return Object.keys(ledger.slots).filter((slot) => ledger.slots[slot]?.switching);
+}
+
+/** What may be in the middle of a change: all around an open switch, and what an update left pending. */
+function unsettledIn(stored: Stored, state: State): string[] {
+  const { checkpoint } = stored;
+  const cutShort = checkpoint.pending
+    .filter(({ type, resource }) => type !== "creating" && checkpoint.get(resource.urn) && isManaged(resource))
+    .map(({ resource }) => resource.urn);
+  return [...new Set([...urnsAround(stored, state, openSlots(state)), ...cutShort])];
 }
 
 /** Reads the state that a plan can trust. */
 export async function recover(driver: StackDriver): Promise<Start> {
-  const state = await driver.read();
-  const open = Object.values(state.ledger.slots).some(({ switching }) => switching);
-  if (!open && !state.interrupted) return { state, doubt: false };
-  const { doubt } = await driver.refresh();
-  return { state: await driver.read(), doubt };
+  const before = await driver.read();
+  if (openSlots(before.state).length === 0 && !before.state.interrupted)
+    return { stored: before, state: before.state, switchUnconfirmed: false };
+  await driver.refresh(unsettledIn(before, before.state));
+  const stored = await driver.read();
+  const outputsIn = ({ checkpoint }: Stored, urn: string): string => canonical(checkpoint.get(urn)?.outputs);
+  const switchUnconfirmed = before.checkpoint.pending.some(
+    ({ type, resource: { urn } }) =>
+      type === "updating" && isPlain(urn) && outputsIn(before, urn) === outputsIn(stored, urn),
+  );
+  return { stored, state: stored.state, switchUnconfirmed };
 }
 
-/** A run is going in circles after this many passes in a row in which no move finishes and no resource fails. */
-const idlePasses = 12;
+/** A run is going in circles after this many decisions in a row in which no move finishes. */
+const idleLimit = 40;
 
 export async function converge(driver: StackDriver, initial: Intent, start: Start): Promise<Ending> {
-  let { state } = start;
+  let { stored, state } = start;
   let intent = initial;
-  let progress: Progress = { ...freshProgress(), doubt: start.doubt };
-  for (let idle = 0; ; ) {
-    const slots = intent.kind === "up" ? intent.goal.units.flatMap((unit) => unit.slots) : [];
-    state = withRenames(state, slots);
-    if (idle === idlePasses) {
-      idle++;
-      const failure: Failure = {
-        phase: "program",
-        message: `The stack is still changing after ${idlePasses} updates.`,
-        fix: "Look for resources whose names differ each time the program runs.",
-      };
-      progress = { ...progress, failures: [...progress.failures, failure] };
+  let progress: Progress = { ...freshProgress(), switchUnconfirmed: start.switchUnconfirmed };
+  const named = (from: State): State =>
+    withRenames(from, intent.kind === "up" ? intent.goal.units.flatMap(({ slots }) => slots) : []);
+  const reread = async (): Promise<void> => {
+    stored = await driver.read();
+    state = stored.state;
+  };
+  const look = async (decision: Look, known: State): Promise<Progress> => {
+    const before = stored;
+    const slots = [...decision.slots.map(({ slot }) => slot), ...openSlots(known)];
+    const error = await driver.refresh(urnsAround(stored, known, slots)).then(() => undefined, unreadable);
+    if (error?.phase === "interrupted") return { ...progress, failures: [...progress.failures, error] };
+    await reread();
+    const after = asKnown(named(state), progress);
+    return afterLook(progress, decision, error ?? sightingOf(decision, before, stored, after), after);
+  };
+
+  for (let idle = 0; ; idle++) {
+    const known = asKnown(named(state), progress);
+    if (idle === idleLimit) progress = { ...progress, halted: "all", failures: [...progress.failures, circling] };
+    const decision = idle < 2 * idleLimit ? next(intent, known, progress, driver.now()) : ({ kind: "end" } as const);
+    const { moves } = progress;
+    switch (decision.kind) {
+      case "end": {
+        const failures = [...progress.failures, ...progress.retireFailures];
+        return { state: named(state), failures, stranded: progress.gaveUp.includes("back"), seen: progress.seen };
+      }
+      case "replan":
+        intent = { kind: "up", goal: await driver.plan(known) };
+        progress = replanned(progress);
+        continue;
+      case "refresh":
+        if (progress.tries > 0) await driver.wait(1000 * 4 ** (progress.tries - 1));
+        await driver.refresh(unsettledIn(stored, known)).catch((error) => {
+          if (!decision.optional) throw error;
+          unreadable(error);
+        });
+        await reread();
+        progress = { ...progress, readers: "fresh" };
+        break;
+      case "look":
+        progress = await look(decision, known);
+        break;
+      default: {
+        const outcome: Outcome = { failures: [], stored: false };
+        const result = await driver.execute(decision, known, (passDriver) =>
+          sequencePass(decision, known, passDriver, outcome),
+        );
+        await reread();
+        progress = advance(
+          progress,
+          decision,
+          { ...outcome, ...result, again: result.again || outcome.again },
+          named(state),
+        );
+      }
     }
-    const decision = idle < 2 * idlePasses ? next(intent, state, progress, driver.now()) : ({ kind: "end" } as const);
-    if (decision.kind === "end") {
-      return { state, failures: [...progress.failures, ...progress.stuck], stranded: progress.gaveUp.includes("back") };
-    }
-    if (decision.kind === "replan") {
-      intent = { kind: "up", goal: await driver.plan(withRejected(state, progress.rejected)) };
-      progress = replanned(progress);
-      idle++;
-      continue;
-    }
-    if (decision.kind === "refresh") {
-      if (progress.tries > 0) await driver.wait(1000 * 4 ** (progress.tries - 1));
-      await driver.refresh();
-      state = await driver.read();
-      progress = { ...progress, stale: false };
-      continue;
-    }
-    const before = withRejected(state, progress.rejected);
-    let committed = false;
-    const result = await driver.perform(decision, before, (driver) =>
-      sequencePass(decision, before, driver, () => {
-        committed = true;
-      }),
-    );
-    state = await driver.read();
-    progress = advance(progress, decision, { ...result, committed }, state);
-    if (committed && decision.units.some(({ confirm }) => confirm)) idle = 0;
-    else if (!progress.stale) idle++;
+    if (canonical(moves) !== canonical(progress.moves)) idle = 0;
   }
+}
+
+const circling: Failure = {
+  phase: "program",
+  message: "The stack is still changing after many updates.",
+  fix: "Look for resources whose names differ each time the program runs.",
+};
+
+function unreadable(error: unknown): Failure {
+  if (!ChangeoverError.is(error) || error.exitCode !== 1) throw error;
+  return { phase: error instanceof Interrupted ? "interrupted" : "resource", message: error.message, fix: error.fix };
 }

@@ -36,6 +36,12 @@ export class ChangeoverError extends Error {
   }
 }
 
+export class Interrupted extends ChangeoverError {
+  constructor() {
+    super("The run was interrupted.", { exitCode: 1 });
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

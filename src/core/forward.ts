@@ -1,16 +1,16 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 import { own } from "./data";
-import type { Goal, Move, SlotGoal, UnitGoal } from "./goal";
+import { type Goal, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
 import { allocate, mark } from "./ledger";
-import type { BuildOrder, Pass, SlotOrder, UnitOrder } from "./pass";
-import { isStuck, type Progress } from "./progress";
+import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
+import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
 import type { Ledger } from "./records";
 import { healthOrder, markOutdated, stagesOf } from "./roll";
+import { lastShown } from "./settle";
 import {
   find,
   type Generation,
   idOf,
-  isIntact,
   liveIn,
   marksOf,
   mayBeServing,
@@ -21,7 +21,7 @@ import {
   withUsed,
 } from "./state";
 
-function movesLeft(unit: UnitGoal, progress: Progress): Move[] {
+export function movesLeft(unit: UnitGoal, progress: Progress): Move[] {
   return unit.moves.slice(own(progress.moves, unit.name) ?? 0);
 }
 
@@ -29,7 +29,22 @@ export function followed(unit: UnitGoal): string[] {
   return [...new Set(unit.slots.flatMap(({ change }) => change?.follows ?? []))];
 }
 
-/** The move that each unit makes in the next pass. */
+/**
+ * Whether a unit changes only because it reads units that are updated in place. Their outputs may well stay the same,
+ * so it makes no move, and is planned again when they are done.
+ */
+export function awaitsOutputs(goal: Goal, unit: UnitGoal): boolean {
+  const isInPlace = ({ moves }: UnitGoal): boolean =>
+    moves.length > 0 && moves.every(({ replace, withdraw, trial }) => replace.length + withdraw.length === 0 && !trial);
+  const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
+  return (
+    upstream.length > 0 &&
+    unit.slots.every(({ change }) => change && onlyFollows(change)) &&
+    upstream.every((other) => isInPlace(other) || awaitsOutputs(goal, other))
+  );
+}
+
+/** The move that each unit makes in the next pass that switches. */
 export function movesNow(goal: Goal, state: State, progress: Progress): Map<string, Move> {
   const units = new Map(goal.units.map((unit) => [unit.name, unit]));
   const decided = new Map<UnitGoal, Move | undefined>();
@@ -38,6 +53,7 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     return decided.get(unit);
   };
   const decide = (unit: UnitGoal): Move | undefined => {
+    if (isHalted(progress, unit.name) || awaitsOutputs(goal, unit)) return undefined;
     const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
     const [move] = movesLeft(unit, progress);
     // A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
@@ -49,8 +65,8 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
       movesLeft(other, progress).length <= (!serving && moveOf(other) ? 1 : 0);
     // A failed retire step halts a roll, but not in the middle of a move.
     const midway = progress.repeating && slots.some((slot) => recordOf(state, slot)?.switching);
-    const stuck = state.generations.some((other) => slots.includes(other.slot) && isStuck(progress, other));
-    const halted = serving && stuck && !midway;
+    const isBlocked = state.generations.some((other) => slots.includes(other.slot) && cannotRetire(progress, other));
+    const halted = serving && isBlocked && !midway;
     return upstream.every(isDone) && !halted ? move : undefined;
   };
   const moves = new Map<string, Move>();
@@ -71,10 +87,10 @@ function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal):
 type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate">;
 
 function buildOf({ change }: SlotGoal, mode: BuildOrder["mode"], number: number): BuildOrder {
-  return { mode, number, reason: change?.reason ?? "changed", why: change?.why.join(", ") ?? "" };
+  return { mode, number, reason: change?.reason ?? "changed", why: whyOf(change).join(", ") };
 }
 
-function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined): Work {
+function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined, paused: boolean): Work {
   const { slot } = goal;
   const { live, switching, last = 0 } = recordOf(state, slot) ?? {};
   const isOpen = switching !== undefined;
@@ -99,19 +115,30 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
     };
   }
 
+  if (paused && isOpen) return { ...lastShown(state, slot), switches: false, activate: false };
+
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
   if (live === undefined) return { switches: isOpen, activate: isOpen };
   const sealed = find(state, slot, live)?.seal !== undefined;
   const described = goal.matches === live && verified === undefined;
   const switches = isOpen && (sealed || described);
   const mode = sealed ? (switches ? "resume" : "same") : "adopt";
-  const build = described ? buildOf(goal, mode, live) : undefined;
+  // What this run has built has been compared with no plan, so the engine must not be asked about it again.
+  const isHeld = sealed && (described ? goal.spurious : paused && verified === live);
+  const build = described || isHeld ? buildOf(goal, isHeld ? "replay" : mode, live) : undefined;
   return { build, serve: sealed || described ? live : undefined, switches, activate: switches };
 }
 
-function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<string, Move>, now: number): UnitOrder {
-  const move = moves.get(unit.name);
-  const upstream = unit.members ? [] : followed(unit).flatMap((name) => moves.get(name) ?? []);
+function unitOrder(
+  state: State,
+  progress: Progress,
+  unit: UnitGoal,
+  moves: Map<string, Move> | undefined,
+  now: number,
+): UnitOrder {
+  const aside = isHalted(progress, unit.name);
+  const move = moves?.get(unit.name);
+  const upstream = unit.members ? [] : followed(unit).flatMap((name) => moves?.get(name) ?? []);
   const extra = slotsOf(state, unit.name)
     .filter((slot) => !unit.slots.some((goal) => goal.slot === slot))
     .map((slot): SlotGoal => ({ slot, unit: unit.name, member: recordOf(state, slot)?.member }));
@@ -119,7 +146,9 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
   const carriesTrial = upstream.some(({ trial }) => trial);
   const slots = [...unit.slots, ...extra].map((goal): SlotOrder => {
     const { slot, member } = goal;
-    const { build, serve, trial, switches, activate } = workOn(state, progress, goal, move);
+    const { build, serve, trial, switches, activate } = aside
+      ? ({ ...lastShown(state, slot), switches: false, activate: false } as Work)
+      : workOn(state, progress, goal, move, !moves);
     const commits = trial === undefined && !carriesTrial;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
     const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
@@ -130,7 +159,11 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
     slots,
     confirm: move !== undefined,
     cluster: unit.cluster,
-    percent: move?.trial?.percent,
+    linked: unit.linked,
+    aside,
+    percent: move
+      ? move.trial?.percent
+      : slots.flatMap(({ slot, trial }) => (trial && recordOf(state, slot)?.switching?.shown?.percent) || [])[0],
     health: healthOrder(state, unit, move),
     stage: move && stagesOf(state, unit)[own(progress.moves, unit.name) ?? 0],
   };
@@ -139,7 +172,7 @@ function unitOrder(state: State, progress: Progress, unit: UnitGoal, moves: Map<
 /** Generations that stay though they do not serve: kept for a rollback, waiting for their turn, or kept for debugging. */
 export function isWanted(goal: Goal, state: State, progress: Progress, generation: Generation, now: number): boolean {
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
-  if (isStuck(progress, generation)) return true;
+  if (cannotRetire(progress, generation)) return true;
   switch (stateOf(state, generation)) {
     case "kept":
       return slotGoal !== undefined && (marksOf(state, generation).keepUntil ?? 0) > now;
@@ -152,35 +185,65 @@ export function isWanted(goal: Goal, state: State, progress: Progress, generatio
   }
 }
 
-export function forwardPass(goal: Goal, state: State, progress: Progress, now: number): Pass {
-  const moves = movesNow(goal, state, progress);
-  const units = goal.units.map((unit) => unitOrder(state, progress, unit, moves, now));
-  const orders = new Map(units.flatMap(({ slots }) => slots).map((order) => [order.slot, order]));
+/** The generations that a pass with no switch would remove, once the cloud has been looked at. */
+export function unwantedIn(goal: Goal, state: State, progress: Progress, now: number): Generation[] {
+  const isLast = isOver(goal, progress);
+  const stays = (generation: Generation): boolean => {
+    const unit = recordOf(state, generation.slot)?.unit;
+    if (cannotRetire(progress, generation) || isHalted(progress, unit)) return true;
+    // The readers of a unit that has left the program may be moving to another.
+    if (mayBeServing(state, generation)) return !isLast || goal.units.some(({ name }) => name === unit);
+    return isWanted(goal, state, progress, generation, now);
+  };
+  const held = withUsed(state.generations, state.generations.filter(stays));
+  return state.generations.filter(({ id }) => !held.has(id));
+}
 
+function isOver(goal: Goal, progress: Progress): boolean {
+  return progress.failures.length === 0 && goal.units.every((unit) => movesLeft(unit, progress).length === 0);
+}
+
+/** With `moves`, the pass makes them and closes any open switch. Without, nothing switches, and what is unwanted goes. */
+export function forwardPass(
+  goal: Goal,
+  state: State,
+  progress: Progress,
+  now: number,
+  moves?: Map<string, Move>,
+): Pass {
+  const units = goal.units.map((unit) => unitOrder(state, progress, unit, moves, now));
+  const orders = slotOrders({ units });
   const { params, watched, bases, suspects } = goal;
   let ledger: Ledger = { ...state.ledger, params, watched, bases, rolledBack: undefined };
   for (const unit of goal.units) ledger = markOutdated(ledger, state, unit, movesLeft(unit, progress));
-  for (const order of orders.values()) {
+  for (const { slot, addedOutputs = {} } of goal.units.flatMap(({ slots }) => slots)) {
+    const live = liveIn(state, slot);
+    const isPlanned = live && own(progress.verified, slot) !== live.number && Object.keys(addedOutputs).length > 0;
+    if (isPlanned)
+      ledger = mark(ledger, slot, live.number, {
+        addedOutputs: { ...marksOf(state, live).addedOutputs, ...addedOutputs },
+      });
+  }
+  for (const order of orders) {
     const { slot, build } = order;
     if (build && build.number > (recordOf(state, slot)?.last ?? 0)) ledger = allocate(ledger, order, build.number);
-    if (build?.mode === "update") ledger = mark(ledger, slot, build.number, { updating: true });
+    if (build?.mode !== "update" && build?.mode !== "create") continue;
+    const { unexplained } = goal.units.flatMap(({ slots }) => slots).find((each) => each.slot === slot)?.change ?? {};
+    if (unexplained?.length) ledger = mark(ledger, slot, build.number, { unexplained });
+    if (build.mode === "update") ledger = mark(ledger, slot, build.number, { updating: true });
   }
 
-  const stays = (generation: Generation): boolean => {
-    const order = orders.get(generation.slot);
-    const { number } = generation;
-    if (order?.serve === number || order?.trial === number) return true;
-    if (order && mayBeServing(state, generation) && !(order.switches && order.commits)) return true;
-    const live = liveIn(state, generation.slot);
-    const replaced = order?.switches && order.commits && order.serve !== live?.number;
-    if (!replaced || isStuck(progress, generation)) return isWanted(goal, state, progress, generation, now);
-    if (generation === live) return order.keepUntil !== undefined && isIntact(state, live);
-    return stateOf(state, generation) === "tainted" && goal.keepFailed;
-  };
-  const built = new Set([...orders.values()].flatMap(({ slot, build }) => (build ? [idOf(slot, build.number)] : [])));
-  // A generation that is built uses what the gates show, whatever it used before.
-  const others = state.generations.filter(({ id }) => !built.has(id));
-  const held = withUsed(others, others.filter(stays));
+  const built = orders.flatMap(({ slot, build }) => (build && build.mode !== "replay" ? idOf(slot, build.number) : []));
+  const others = state.generations.filter(({ id }) => !built.includes(id));
+  const switches = isSwitch({ units });
+  const going = switches
+    ? []
+    : unwantedIn(goal, state, progress, now).filter((each) => !needsLook(state, progress, each));
+  const held = withUsed(
+    others,
+    others.filter((generation) => !going.includes(generation)),
+  );
+  const isSettled = orders.every(({ slot }) => !recordOf(state, slot)?.switching);
   return {
     kind: "forward",
     purpose: "apply",
@@ -189,7 +252,9 @@ export function forwardPass(goal: Goal, state: State, progress: Progress, now: n
     hold: others.map(({ id }) => id).filter((id) => held.has(id)),
     remove: others.map(({ id }) => id).filter((id) => !held.has(id)),
     skipRetire: goal.skipRetire,
-    last: goal.units.every((unit) => movesLeft(unit, progress).length <= Number(moves.has(unit.name))),
+    concludes: switches ? undefined : progress.switch?.moved,
+    writesOutputs: !switches && isSettled,
+    last: !switches && isSettled && isOver(goal, progress),
     suspects,
   };
 }

@@ -1,6 +1,7 @@
 // What the program asks for, compared with what exists.
 import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
+import { abridge, type Difference, phraseOf } from "./planning/differences";
 import type { Baseline, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import type { Stage } from "./strategy";
@@ -24,13 +25,37 @@ export function declaredSlots({ name, members }: Pick<Declaration, "name" | "mem
   return (members ?? [undefined]).map((member) => slotOf(name, member));
 }
 
+/** A reason for a new generation that is not in the program. */
+export interface ForcedRebuild {
+  reason: Reason;
+  why: string;
+}
+
 export interface Change {
   reason: Reason;
-  why: string[];
+  differences: Difference[];
+  forced?: ForcedRebuild | undefined;
+  /** The watched value whose move explains the differences. */
+  watched?: string | undefined;
+  /** The paths that differ though the program has not changed them. */
+  unexplained?: string[] | undefined;
   /** An in-place update cannot serve: the point is a fresh server. */
   rebuild: boolean;
   /** The changing units whose outputs it reads. */
   follows: string[];
+}
+
+/** Nothing is known to differ. It changes only because it reads units that do. */
+export function onlyFollows({ differences, forced, follows }: Change): boolean {
+  return !forced && follows.length > 0 && differences.length > 0 && differences.every(({ kind }) => kind === "unknown");
+}
+
+/** The change in words, such as "site/index.html changed". */
+export function whyOf(change: Change | undefined): string[] {
+  if (!change) return [];
+  if (onlyFollows(change)) return [`it reads ${change.follows.join(" and ")}`];
+  if (change.watched) return [`${change.watched} moved`];
+  return abridge([...(change.forced ? [change.forced.why] : []), ...change.differences.map(phraseOf)]);
 }
 
 /** Exactly one of `matches` and `change` is set. */
@@ -42,6 +67,10 @@ export interface SlotGoal extends Place {
   adopts?: boolean | undefined;
   /** The slot that held its generations before the unit was renamed. */
   formerly?: string | undefined;
+  /** Fields that `build` now returns and the live generation was sealed without, where its values for them are known. */
+  addedOutputs?: Record<string, Json> | undefined;
+  /** A provider shows a diff that nothing explains, so the generation's resources must not reach the engine. */
+  spurious?: boolean | undefined;
 }
 
 /** One forward pass's work on a unit, by slot. */
@@ -55,6 +84,8 @@ export interface Move {
 export interface UnitGoal extends Declaration {
   slots: SlotGoal[];
   moves: Move[];
+  /** The units that share its fate, itself included. */
+  linked: string[];
 }
 
 export interface Goal {

@@ -1,7 +1,7 @@
 // The ledger's transitions. Each returns a new ledger.
 import { mapValues, own } from "./data";
 import type { Ledger, Marks, Showing, SlotRecord } from "./records";
-import { idOf, type State, slotOf } from "./state";
+import { idOf, type State, slotOf, withOpenReaders } from "./state";
 
 export interface Place {
   slot: string;
@@ -27,8 +27,10 @@ export function allocate(ledger: Ledger, { slot, unit, member }: Place, number: 
 }
 
 /** Written before activate steps run: from here on, going back must activate the live generation again. */
-export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined): Ledger {
-  return change(ledger, slot, ({ switching }) => ({ switching: { exposed: [], ...switching, to, opened: false } }));
+export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined, back?: boolean): Ledger {
+  return change(ledger, slot, ({ switching }) => ({
+    switching: { exposed: [], ...switching, to, opened: false, back: back || undefined },
+  }));
 }
 
 /** Written before the gate opens: from here on, readers may be on what it shows. */
@@ -36,7 +38,15 @@ export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
   const to = shown.trial ?? shown.serve;
   const opened = change(ledger, slot, ({ switching }) => {
     const earlier = switching?.exposed.filter((number) => number !== to) ?? [];
-    return { switching: { to, shown, opened: true, exposed: to === undefined ? earlier : [...earlier, to] } };
+    return {
+      switching: {
+        to,
+        shown,
+        opened: true,
+        back: switching?.back,
+        exposed: to === undefined ? earlier : [...earlier, to],
+      },
+    };
   });
   return to === undefined ? opened : mark(opened, slot, to, { served: true });
 }
@@ -49,18 +59,28 @@ export function vacate(ledger: Ledger, slot: string): Ledger {
   }));
 }
 
-/** Written once every reader is on `live`. With `keepUntil`, the generation that it follows stays until then. */
-export function commit(ledger: Ledger, slot: string, live: number | undefined, keepUntil?: number): Ledger {
-  return change(ledger, slot, (record) => {
+/**
+ * Written once every reader is on `live`. With `keepUntil`, the generation that it follows stays until then.
+ * One that was kept before goes, unless `keepsOlder`.
+ */
+export function commit(
+  ledger: Ledger,
+  slot: string,
+  live: number | undefined,
+  keepUntil?: number,
+  keepsOlder?: boolean,
+): Ledger {
+  const committed = change(ledger, slot, (record) => {
     if (record.live === live) return { switching: undefined };
     // The one that was live gets a time even with no `keepPrevious`, so that it never reads as a candidate.
     const marks = mapValues(record.marks, (entry, key): Marks => {
       if (Number(key) === live) return { ...entry, keepUntil: undefined };
       if (Number(key) === record.live) return { ...entry, keepUntil: keepUntil ?? 0 };
-      return entry.keepUntil === undefined ? entry : { ...entry, keepUntil: 0 };
+      return entry.keepUntil === undefined || keepsOlder ? entry : { ...entry, keepUntil: 0 };
     });
     return { live, switching: undefined, marks };
   });
+  return withOpenReaders(committed);
 }
 
 /** Moves a slot's generations to another unit name. The old name keeps its counter, so no number is used twice. */
@@ -69,7 +89,7 @@ export function renamed(state: State, from: string, unit: string): State {
   if (!record) return state;
   const slot = slotOf(unit, record.member);
   const ids = new Map(state.generations.filter((g) => g.slot === from).map((g) => [g.id, idOf(slot, g.number)]));
-  const { slots, renames, confirmed } = state.ledger;
+  const { slots, renames, confirmed, readers } = state.ledger;
   return {
     ...state,
     ledger: {
@@ -80,6 +100,12 @@ export function renamed(state: State, from: string, unit: string): State {
         [slot]: { ...record, unit, last: Math.max(record.last, own(slots, slot)?.last ?? 0) },
       },
       renames: [...renames, { from: { unit: record.unit, member: record.member }, to: unit, upTo: record.last }],
+      readers:
+        readers &&
+        mapValues(readers, (entry) => ({
+          ...entry,
+          units: entry.units.map((name) => (name === record.unit ? unit : name)),
+        })),
       confirmed: { ...confirmed, [unit]: own(confirmed, record.unit) ?? {} },
     },
     generations: state.generations.map((generation) => ({

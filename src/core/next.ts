@@ -1,16 +1,19 @@
 // The decision: given what is wanted and what exists, what happens next.
+import { concluded } from "./conclude";
 import { own } from "./data";
-import { followed, forwardPass, isWanted, movesNow } from "./forward";
+import type { Look } from "./evidence";
+import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
 import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
-import type { Pass } from "./pass";
-import { isStuck, type Progress } from "./progress";
+import { isSwitch, type Moved, type Pass, slotOrders } from "./pass";
+import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
 import { type Switch, settlePass } from "./settle";
 import {
   find,
   type Generation,
   type GenerationId,
+  idOf,
   isIntact,
   liveIn,
   marksOf,
@@ -33,23 +36,70 @@ export type Intent =
     }
   | { kind: "destroy"; skipRetire: GenerationId[] };
 
-export type Decision = Pass | { kind: "refresh" } | { kind: "replan" } | { kind: "end" };
+/** A refresh reads the readers and the generations of every open switch. If it is `optional`, the run can do without. */
+export type Decision = Pass | Look | { kind: "refresh"; optional: boolean } | { kind: "replan" } | { kind: "end" };
 
-export function next(intent: Intent, stored: State, progress: Progress, now: number): Decision {
-  if (progress.failures.some(({ phase }) => phase === "interrupted")) return { kind: "end" };
-  if (progress.stale) return { kind: "refresh" };
-  const state = withRejected(stored, progress.rejected);
+const end: Decision = { kind: "end" };
+
+/**
+ * Every switch, forward or back, takes the same three decisions: a pass that moves the readers and ends, a look at the
+ * cloud, and a pass that makes the switch final and removes what it has made needless.
+ */
+export function next(intent: Intent, state: State, progress: Progress, now: number): Decision {
+  if (progress.failures.some(({ phase }) => phase === "interrupted")) return end;
+  if (progress.readers === "stale") return { kind: "refresh", optional: false };
+  if (progress.switch?.stage === "moved") return lookAt(progress.switch.moved);
   if (intent.kind === "destroy") return nextOfDestroy(intent, state, progress);
-  const halfMade = progress.recovered ? undefined : finish(intent, state, progress);
+  const halfMade = progress.recovered ? undefined : repeat(intent, state, progress);
   if (halfMade) return halfMade;
-  if (intent.kind === "rollback") return nextOfRollback(intent, state, progress);
-  if (progress.replan) return { kind: "replan" };
-  return progress.failures.length > 0
-    ? unwind(intent.goal, state, progress)
-    : proceed(intent.goal, state, progress, now);
+  const decision =
+    intent.kind === "rollback" ? nextOfRollback(intent, state, progress) : nextOfUp(intent.goal, state, progress, now);
+  if (decision.kind !== "forward" && decision.kind !== "settle") return decision;
+  // A reader's old copy may act on its target when it is deleted, so it must go before readers can return to that target.
+  const isRepeat = decision.kind === "forward" && progress.repeating;
+  if (state.unswept && !progress.swept && isSwitch(decision) && !isRepeat)
+    return settlePass(state, { purpose: "sweep", skipRetire: [] });
+  return decision.purpose === "tidy"
+    ? (lookBefore(state, progress, decision.remove, decision.courtesy) ?? decision)
+    : decision;
 }
 
-export function withRejected(state: State, rejected: GenerationId[]): State {
+/** The stored state, with what the run has decided and the next pass will store. */
+export function asKnown(stored: State, progress: Progress): State {
+  const lost = stored.generations.filter((generation) => generation.lost && !generation.seal?.resources);
+  const ledger = lost.reduce(
+    (marked, each) => mark(marked, each.slot, each.number, { lost: each.lost }),
+    stored.ledger,
+  );
+  const state = withRejected({ ...stored, ledger }, progress.rejected);
+  return progress.switch?.stage === "proven" ? { ...state, ledger: concluded(state, progress.switch.moved) } : state;
+}
+
+function lookAt(moved: Moved): Look {
+  const slots = slotOrders(moved).filter(({ switches, commits }) => switches && commits);
+  return { kind: "look", slots, strict: moved.purpose !== "apply" };
+}
+
+/** The look that must come before these generations are removed, unless it has been taken. */
+function lookBefore(state: State, progress: Progress, ids: GenerationId[], courtesy?: boolean): Look | undefined {
+  const unseen = state.generations.filter((each) => ids.includes(each.id) && needsLook(state, progress, each));
+  const slots = [...new Set(unseen.map(({ slot }) => slot))].map((slot) => {
+    const { live, switching } = recordOf(state, slot) ?? {};
+    const serve = switching?.shown ? (switching.shown.trial ?? switching.shown.serve) : live;
+    return { slot, serve: ids.includes(idOf(slot, serve ?? 0)) ? undefined : serve };
+  });
+  return slots.length > 0 ? { kind: "look", slots, strict: progress.applied === "no", courtesy } : undefined;
+}
+
+function nextOfUp(goal: Goal, state: State, progress: Progress, now: number): Decision {
+  if (progress.replan) return { kind: "replan" };
+  const unwinding = progress.failures.length > 0 ? unwind(goal, state, progress) : undefined;
+  if (unwinding) return unwinding;
+  const isOver = progress.halted === "all" || progress.gaveUp.includes("back");
+  return isOver ? end : proceed(goal, state, progress, now);
+}
+
+function withRejected(state: State, rejected: GenerationId[]): State {
   const ledger = state.generations
     .filter(({ id }) => rejected.includes(id))
     .reduce((marked, { slot, number }) => mark(marked, slot, number, { rejected: true }), state.ledger);
@@ -61,7 +111,7 @@ export function withRejected(state: State, rejected: GenerationId[]): State {
  * So a run first repeats any switch that an earlier one left half made, and then the state and the cloud agree.
  * Where a reader is suspected of having moved already, a failed check is no reason to leave that unrecorded.
  */
-function finish(intent: Intent, state: State, { doubt }: Progress): Pass | undefined {
+function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): Pass | undefined {
   const switches = new Map<string, Switch>();
   for (const [slot, { unit, switching }] of Object.entries(state.ledger.slots)) {
     const hasGate = intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
@@ -69,14 +119,21 @@ function finish(intent: Intent, state: State, { doubt }: Progress): Pass | undef
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
     const usable = switching.to === undefined || (isIntact(state, arriving) && !marksOf(state, arriving).rejected);
-    if (usable) switches.set(slot, { serve, trial, commits: false, recheck: !doubt });
+    if (usable)
+      switches.set(slot, {
+        serve,
+        trial,
+        commits: false,
+        recheck: !switchUnconfirmed,
+        restores: switching.back === true,
+      });
   }
-  return switches.size > 0 ? settlePass(state, { purpose: "finish", switches, skipRetire: [] }) : undefined;
+  return switches.size > 0 ? settlePass(state, { purpose: "repeat", switches, skipRetire: [] }) : undefined;
 }
 
 /** Readers that an earlier run left on a rejected generation do not wait there for a build. */
 function retreat(goal: Goal, state: State): Pass | undefined {
-  const switches = waysBack(goal, state);
+  const switches = waysBack(goal.units, state);
   const isOnRejected = (slot: string): boolean => {
     const { live, switching, marks } = recordOf(state, slot) ?? {};
     const shown = switching?.shown?.trial ?? switching?.shown?.serve;
@@ -87,42 +144,73 @@ function retreat(goal: Goal, state: State): Pass | undefined {
   return settlePass(state, { purpose: "back", switches, skipRetire: [] });
 }
 
+/** The next step of the units that have not failed. */
 function proceed(goal: Goal, state: State, progress: Progress, now: number): Decision {
-  const back = progress.skipRollback || progress.repeating ? undefined : retreat(goal, state);
+  const hasFailed = progress.failures.length > 0;
+  const mayRetreat =
+    !hasFailed &&
+    !progress.repeating &&
+    !progress.switch &&
+    !progress.gaveUp.includes("retreat") &&
+    progress.applied === "no";
+  const back = mayRetreat ? retreat(goal, state) : undefined;
   if (back) return back;
-  const forward = forwardPass(goal, state, progress, now);
-  if (movesNow(goal, state, progress).size > 0) {
+  const closing = forwardPass(goal, state, progress, now);
+  if (progress.switch?.moved.purpose === "apply") return closing;
+  if (progress.applied !== "no" && closing.remove.some((id) => progress.cleared.includes(id))) return closing;
+
+  const forward = forwardPass(goal, state, progress, now, movesNow(goal, state, progress));
+  if (isSwitch(forward) || forward.units.some(({ confirm }) => confirm)) {
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
-    const creates = forward.units.some(({ slots }) => slots.some(({ build }) => build?.mode === "create"));
+    const creates = slotOrders(forward).some(({ build }) => build?.mode === "create");
     if (!creates || progress.gaveUp.includes("tidy")) return forward;
-    const unwanted = (generation: Generation): boolean => !isWanted(goal, state, progress, generation, now);
+    const unwanted = (generation: Generation): boolean =>
+      !isWanted(goal, state, progress, generation, now) && !isHalted(progress, recordOf(state, generation.slot)?.unit);
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
-    return going.some((generation) => !marksOf(state, generation).keepUntil) ? tidy : forward;
+    return going.some((generation) => !marksOf(state, generation).keepUntil) ? { ...tidy, courtesy: true } : forward;
   }
+  const isDue = (unit: UnitGoal): boolean => awaitsOutputs(goal, unit) && !isHalted(progress, unit.name);
+  const isBusy = (unit: UnitGoal): boolean => !awaitsOutputs(goal, unit) && movesLeft(unit, progress).length > 0;
+  const waiting = goal.units.filter(isDue);
+  if (
+    waiting.length > 0 &&
+    !goal.units.some((unit) => isBusy(unit) && waiting.some((each) => followed(each).includes(unit.name)))
+  )
+    return { kind: "replan" };
+  // What did go live must be in the stack's outputs.
+  const hasAdvanced = goal.units.some(({ name }) => !isHalted(progress, name) && own(progress.moves, name));
+  if (hasFailed) return hasAdvanced && progress.applied !== "fully" ? closing : end;
+  const unwanted = unwantedIn(goal, state, progress, now).map(({ id }) => id);
+  const look = progress.applied === "no" ? undefined : lookBefore(state, progress, unwanted);
+  if (look) return look;
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
-  return !progress.applied || refreshCandidates || forward.remove.length > 0 ? forward : { kind: "end" };
+  return progress.applied !== "fully" || refreshCandidates || closing.remove.length > 0 ? closing : end;
 }
 
 function canGoBack(state: State, unit: UnitGoal, slot: string): boolean {
   const live = liveIn(state, slot);
   if (unit.onFailure === "stop" || !recordOf(state, slot)?.switching) return false;
   if (live) return isIntact(state, live);
-  return unit.members !== undefined && slotsOf(state, unit.name).some((other) => liveIn(state, other));
+  // A unit's first generation goes back if it took readers over from something else.
+  const hadReaders = Object.values(state.ledger.readers ?? {}).some(
+    ({ units, inputs }) => inputs && units.includes(unit.name),
+  );
+  return hadReaders || (unit.members !== undefined && slotsOf(state, unit.name).some((other) => liveIn(state, other)));
 }
 
-/** Every open switch that can be undone. */
-function waysBack(goal: Goal, state: State): Map<string, Switch> {
+/** Every open switch of these units that can be undone. */
+function waysBack(units: UnitGoal[], state: State): Map<string, Switch> {
   const switches = new Map<string, Switch>();
   const returning = new Set<string>();
-  for (const unit of goal.units) {
+  for (const unit of units) {
     for (const slot of slotsOf(state, unit.name).filter((slot) => canGoBack(state, unit, slot))) {
       switches.set(slot, { serve: liveIn(state, slot)?.number, commits: true });
       returning.add(unit.name);
     }
   }
   // A unit that is updated in place is a reader too, and only its own steps can move it back.
-  for (const unit of goal.units.filter((unit) => followed(unit).some((name) => returning.has(name)))) {
+  for (const unit of units.filter((unit) => followed(unit).some((name) => returning.has(name)))) {
     const live = liveIn(state, unit.name);
     if (live && marksOf(state, live).updating) switches.set(unit.name, following(live));
   }
@@ -133,21 +221,41 @@ function following({ number }: Generation): Switch {
   return { serve: number, commits: true, build: { number, mode: "update", reason: "changed", why: "going back" } };
 }
 
-/** After a failure: readers go back, and then what was blamed is removed. */
-function unwind(goal: Goal, state: State, progress: Progress): Decision {
-  const switches = progress.gaveUp.includes("back") ? new Map() : waysBack(goal, state);
+/** The pass that makes a way back final. The generations that were gone back to are checked before anything is removed. */
+function withConclusion(tidy: Pass, { switch: proven, failures }: Progress): Pass {
+  if (proven?.moved.purpose !== "back" || failures.length === 0) return tidy;
+  const returned = slotOrders(proven.moved).filter(
+    ({ slot, restores, build }) => restores && !build && proven.moved.exposed.includes(slot),
+  );
+  return { ...tidy, check: returned.flatMap(({ slot, serve }) => (serve === undefined ? [] : idOf(slot, serve))) };
+}
+
+/** After a failure: the readers of the halted units go back, and then what was blamed is removed. */
+function unwind(goal: Goal, state: State, progress: Progress): Decision | undefined {
+  const { gaveUp, switch: proven } = progress;
+  const { skipRetire } = goal;
+  const isStranded = gaveUp.includes("back");
+  const halted = goal.units.filter(({ name }) => isHalted(progress, name));
+  const switches = isStranded ? new Map() : waysBack(halted, state);
+  // The generation to go back to may have been lost meanwhile, or have another address.
+  if (switches.size > 0 && progress.readers !== "fresh" && !progress.swept) return { kind: "refresh", optional: true };
+  if (switches.size > 0 && proven?.moved.purpose !== "back")
+    return settlePass(state, { purpose: "back", switches, skipRetire });
+
   const unwanted = (generation: Generation): boolean => {
     const marks = marksOf(state, generation);
-    if (isStuck(progress, generation)) return false;
+    const record = recordOf(state, generation.slot);
+    if (isStranded || record?.switching || cannotRetire(progress, generation) || !isHalted(progress, record?.unit))
+      return false;
     if (stateOf(state, generation) !== "tainted") return marks.retiring === true;
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
     return !goal.keepFailed && (marks.rejected === true || marks.served === true || marks.joined !== undefined);
   };
-  const { skipRetire } = goal;
-  if (switches.size > 0) return settlePass(state, { purpose: "back", switches, unwanted, skipRetire });
-  const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire });
-  const blocked = progress.gaveUp.includes("tidy") || progress.failures.some(({ phase }) => phase === "delete");
-  return tidy.remove.length > 0 && !blocked ? tidy : { kind: "end" };
+  const tidy = withConclusion(settlePass(state, { purpose: "tidy", unwanted, skipRetire }), progress);
+  const blocked = gaveUp.includes("tidy") || progress.failures.some(({ phase }) => phase === "delete");
+  const isUnsaved =
+    proven !== undefined && (proven.moved.purpose === "back" || progress.halted === "all" || isStranded);
+  return (tidy.remove.length > 0 || isUnsaved) && !blocked ? tidy : undefined;
 }
 
 /** For each slot of a unit, the generation that `rollback` returns to: the live one if a switch is open, else the kept one. */
@@ -167,13 +275,19 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   for (const [slot, number] of Object.entries(intent.slots)) {
     const { live, switching } = recordOf(state, slot) ?? {};
     if (!failed && (live !== number || switching)) switches.set(slot, { serve: number, commits: true, recheck: true });
-    if (failed && live !== number && switching?.to === number) switches.set(slot, { serve: live, commits: true });
+    if (
+      failed &&
+      live !== number &&
+      switching?.to === number &&
+      (live === undefined || isIntact(state, liveIn(state, slot)))
+    )
+      switches.set(slot, { serve: live, commits: true });
   }
   const followers = switches.size > 0 ? (intent.followers ?? []).flatMap((slot) => liveIn(state, slot) ?? []) : [];
   for (const live of followers) switches.set(live.slot, following(live));
   const unwanted = (generation: Generation): boolean => {
     const isLater = generation.number > (own(intent.slots, generation.slot) ?? generation.number);
-    return isLater && !failed && !intent.keepFailed && !isStuck(progress, generation);
+    return isLater && !failed && !intent.keepFailed && !cannotRetire(progress, generation);
   };
   const purpose = switches.size === 0 ? "tidy" : failed ? "back" : "rollback";
   // Candidates are given up too, so that no later run resumes one.
@@ -184,16 +298,21 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
     state,
     waiting.map(({ id }) => id),
   );
-  const pass = settlePass(abandoned, { purpose, switches, unwanted, skipRetire: intent.skipRetire });
-  return progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0)
-    ? { kind: "end" }
-    : { ...pass, ledger: markUpdates(pass.ledger, pass.units, { updating: true }) };
+  const pass = withConclusion(
+    settlePass(abandoned, { purpose, switches, unwanted, skipRetire: intent.skipRetire }),
+    progress,
+  );
+  if (progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0 && !progress.switch))
+    return end;
+  const writesOutputs =
+    switches.size === 0 && !failed && Object.values(state.ledger.slots).every(({ switching }) => !switching);
+  return { ...pass, writesOutputs, ledger: markUpdates(pass.ledger, pass.units, { updating: true }) };
 }
 
 /** Retires everything. The deletes are left to `pulumi destroy`. */
 function nextOfDestroy(intent: Intent & { kind: "destroy" }, state: State, progress: Progress): Decision {
   const waiting = state.generations.filter((generation) => !marksOf(state, generation).retired);
-  if (waiting.length === 0 || progress.failures.length + progress.stuck.length > 0) return { kind: "end" };
+  if (waiting.length === 0 || progress.failures.length + progress.retireFailures.length > 0) return end;
   const pass = settlePass(state, { purpose: "destroy", skipRetire: intent.skipRetire });
   // With every member going, there is no cluster to leave.
   const units = pass.units.map((unit) => ({ ...unit, cluster: false }));

@@ -1,7 +1,8 @@
 import { type Json, own } from "./data";
-import type { Failure, Pass, SlotOrder, UnitOrder } from "./pass";
+import { type Failure, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import type { Ledger, Marks, Seal, StoredStep } from "./records";
-import { type Served, servedOf } from "./served";
+import type { UpdateScope } from "./scope/update-scope";
+import { type Served, servedOf, withFields } from "./served";
 import { find, type GenerationId, type State } from "./state";
 
 /** Where a build stands when the program is idle. */
@@ -20,8 +21,9 @@ export interface StepsOutcome {
   failures: Failure[];
 }
 
-/** Where a pass takes place: a running Pulumi update and the user's program, or a simulation. Any call throws if the update has ended. */
+/** Where a pass takes place: a running Pulumi update and the user's program, or a simulation. Any call throws if the update has broken. */
 export interface PassDriver {
+  readonly scope: UpdateScope;
   store(ledger: Ledger): Promise<void>;
   start(): Promise<void>;
   /** Resolves when the program can do nothing more by itself. By slot. */
@@ -34,8 +36,8 @@ export interface PassDriver {
   canHold(id: GenerationId): boolean;
   /** Resolves the unit's outputs. `confirmed` gives the results of confirm steps that will not run. */
   open(unit: UnitOrder, served: Served[], confirmed: Record<string, Json> | undefined): Promise<void>;
-  /** False if the update skipped a reader, so that it must run again. */
-  readersMoved(): Promise<boolean>;
+  /** Ends the update, with its deletes if the scope allows. The program stays, so steps can still run. */
+  end(): Promise<{ failures: Failure[]; again: boolean }>;
   steps(generation: Served, phase: StoredStep["phase"]): Promise<StepsOutcome>;
   confirm(unit: string): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
@@ -67,7 +69,12 @@ export class PassState {
   }
 
   async sealReady(builds: Record<string, BuildStatus>): Promise<void> {
-    const ready = Object.keys(builds).filter((slot) => builds[slot]?.phase === "ready" && !this.seals.has(slot));
+    const ready = slotOrders(this.pass)
+      .filter(
+        ({ slot, build }) =>
+          build && build.mode !== "replay" && own(builds, slot)?.phase === "ready" && !this.seals.has(slot),
+      )
+      .map(({ slot }) => slot);
     await Promise.all(ready.map(async (slot) => this.seals.set(slot, await this.driver.seal(slot))));
   }
 
@@ -79,8 +86,16 @@ export class PassState {
     return own(this.ledger.slots, slot)?.marks[number] ?? {};
   }
 
-  served({ slot, trial }: Pick<SlotOrder, "slot" | "trial">, number: number): Served {
-    return { ...servedOf(this.ledger, { slot, number, seal: this.sealOf(slot, number) }), onTrial: trial === number };
+  served({ slot, trial, padding }: Pick<SlotOrder, "slot" | "trial" | "padding">, number: number): Served {
+    const { moved } = find(this.state, slot, number) ?? {};
+    const served = servedOf(this.ledger, { slot, number, seal: this.sealOf(slot, number), moved });
+    return { ...served, outputs: withFields(served.outputs, padding), onTrial: trial === number };
+  }
+
+  /** A generation that has lost a resource is sent no step: its address may be another machine's by now. */
+  isLost(id: GenerationId): boolean {
+    const generation = this.state.generations.find((each) => each.id === id);
+    return generation?.lost !== undefined && this.sealOf(generation.slot, generation.number) === generation.seal;
   }
 
   has(slot: string, number: number, phase: StoredStep["phase"]): boolean {

@@ -1,4 +1,5 @@
 // One Pulumi update, as the core orders it, and how it can end.
+import type { Json } from "./data";
 import type { Place } from "./ledger";
 import type { Ledger, Reason } from "./records";
 import type { GenerationId } from "./state";
@@ -12,8 +13,9 @@ export interface BuildOrder {
    * - `same`: the live one, unchanged. No step runs.
    * - `update`: the live one, changed in place.
    * - `adopt`: existing resources become a generation. Only verify steps run.
+   * - `replay`: the live one, which is held. `build` runs, and nothing of it reaches the engine.
    */
-  mode: "create" | "resume" | "same" | "update" | "adopt";
+  mode: "create" | "resume" | "same" | "update" | "adopt" | "replay";
   reason: Reason;
   why: string;
 }
@@ -27,7 +29,13 @@ export interface SlotOrder extends Place {
   trial?: number | undefined;
   /** Readers may have to move. */
   switches: boolean;
-  /** The stored verify steps must pass before they do. */
+  /** They go back to what they were before the switch that is open. */
+  restores?: boolean | undefined;
+  /** With nothing to serve, the gate shows this generation, only so that the program declares its readers. */
+  standIn?: number | undefined;
+  /** Fields that the generation which serves lacks, so that the program can read it at all. */
+  padding?: Record<string, Json> | undefined;
+  /** The stored verify steps must pass before readers move. */
   recheck?: boolean | undefined;
   activate: boolean;
   /** The switch is final once it is confirmed. */
@@ -46,22 +54,58 @@ export interface UnitOrder {
   /** Checked before and after: `leaving` are the serving members that this pass takes out or changes. */
   health?: { minimum: number; leaving: string[] } | undefined;
   stage?: PlannedStage | undefined;
+  /** The units that share its fate, itself included. */
+  linked?: string[] | undefined;
+  /** It has failed in this run, so a forward pass leaves it and its readers as they are. */
+  aside?: boolean | undefined;
+}
+
+/** Switches whose update has ended, and whose confirm steps have passed. */
+export interface Moved {
+  purpose: Pass["purpose"];
+  units: UnitOrder[];
+  /** By unit: the results of its confirm steps. */
+  confirmed: Record<string, Record<string, Json>>;
+  /** Members that failed the health check before the switch. */
+  down: GenerationId[];
+  /** The slots whose readers may have been on a generation other than the live one. */
+  exposed: string[];
 }
 
 export interface Pass {
-  /** A forward pass applies the program. A settle pass only moves readers and removes generations. */
+  /**
+   * A forward pass applies the program. A settle pass only touches readers and removes generations.
+   * Of either kind, a pass that switches removes no generation.
+   */
   kind: "forward" | "settle";
-  purpose: "apply" | "tidy" | "finish" | "back" | "rollback" | "destroy";
+  /** `repeat`: a switch that was cut short. `sweep`: deletes the old copies of readers. */
+  purpose: "apply" | "tidy" | "repeat" | "sweep" | "back" | "rollback" | "destroy";
   /** Stored before anything else happens. */
   ledger: Ledger;
   units: UnitOrder[];
   hold: GenerationId[];
   remove: GenerationId[];
   skipRetire: GenerationId[];
-  /** No unit has a move to make after this pass. */
+  /** It tidies up before a build. If it fails, the run goes on, and a later pass has the same work. */
+  courtesy?: boolean | undefined;
+  /** The switches that `ledger` makes final. */
+  concludes?: Moved | undefined;
+  /** Generations that readers have gone back to. Their verify steps must pass before anything retires. */
+  check?: GenerationId[] | undefined;
+  /** The stack's outputs are stored. They name only generations that are live, so never in a pass that switches. */
+  writesOutputs?: boolean | undefined;
+  /** All has gone well and no unit has a move left, so what the program no longer declares is deleted. */
   last?: boolean | undefined;
   /** See `Goal.suspects`. */
   suspects?: GenerationId[] | undefined;
+}
+
+export function slotOrders({ units }: Pick<Pass, "units">): SlotOrder[] {
+  return units.flatMap(({ slots }) => slots);
+}
+
+export function isSwitch(pass: Pick<Pass, "units">): boolean {
+  return pass.units.some(({ slots }) => slots.some(({ switches }) => switches));
 }
 
 export type Phase =
@@ -89,6 +133,8 @@ export interface Failure {
   message: string;
   /** The generation or unit that failed. */
   subject?: string | undefined;
+  /** For a reader that failed: the unit that it reads. */
+  unit?: string | undefined;
   step?: string | undefined;
   /** The end of the step's output. */
   output?: string | undefined;
@@ -100,9 +146,11 @@ export interface Failure {
 }
 
 export interface Outcome {
-  /** The ledger records the pass's switches as final. */
-  committed: boolean;
   failures: Failure[];
-  /** Nothing failed, but the pass ended before its deletes and wants to be decided again. */
+  /** The pass's ledger has been stored. */
+  stored: boolean;
+  /** Nothing failed, but the update ended before it had done all its work, and the pass is to be decided again. */
   again?: boolean | undefined;
+  /** The update has ended with these units' readers moved. Those with a failure of their own are not confirmed. */
+  moved?: Moved | undefined;
 }

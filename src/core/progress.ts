@@ -1,7 +1,18 @@
 // What a run remembers between passes. A crash loses it, and nothing that safety needs is only here.
 import { own } from "./data";
-import type { BuildOrder, Failure, Outcome, Pass, Phase, SlotOrder, UnitOrder } from "./pass";
-import { find, type Generation, type GenerationId, idOf, recordOf, type State } from "./state";
+import type { Look, Sighting } from "./evidence";
+import {
+  type BuildOrder,
+  type Failure,
+  isSwitch,
+  type Moved,
+  type Outcome,
+  type Pass,
+  type Phase,
+  slotOrders,
+  type UnitOrder,
+} from "./pass";
+import { find, type Generation, type GenerationId, idOf, marksOf, recordOf, type State } from "./state";
 
 const switchTries = 3;
 
@@ -12,142 +23,265 @@ export interface Progress {
   verified: Record<string, number>;
   /** The generations that this run has set out to create. */
   created: GenerationId[];
-  /** A forward pass has run to its end. */
-  applied: boolean;
+  /** How far the program has been applied: not yet, by a pass that switched or has more to do, or in full. */
+  applied: "no" | "partly" | "fully";
   /** The last forward pass showed `candidates` a generation that has since gone. */
   candidatesStale: boolean;
-  /** What ended the run. From the first one on, the run only goes back and tidies. */
-  failures: Failure[];
-  /** Generations whose retire steps failed. They are held, and the run goes on where it can. */
-  stuck: Failure[];
-  rejected: GenerationId[];
+  /** The last forward pass stopped short of its end, and is to be run again. */
+  repeating: boolean;
+  /** The plan no longer holds. */
+  replan: boolean;
+
+  /** A switch on its way to being final: `moved` waits for a look at the cloud, and `proven` for a pass to store it. */
+  switch?: { stage: "moved" | "proven"; moved: Moved } | undefined;
   /** Switches that failed in a row. */
   tries: number;
-  /** The stored state of readers may be behind the cloud. */
-  stale: boolean;
-  /** A reader's update was cut short, and a refresh could not show that it landed. */
-  doubt: boolean;
+  /** Whether the stored state of readers may be behind the cloud, or has just been read from it. */
+  readers: "stale" | "assumed" | "fresh";
+  /** Generations that served, and that a look has shown may be deleted. */
+  cleared: GenerationId[];
+  /** Generations that a look has shown to be whole, with their readers on them. */
+  seen: GenerationId[];
+  /** The old copies of readers have been deleted since the last switch. */
+  swept: boolean;
   /** No switch is left half made by an earlier run. */
   recovered: boolean;
-  /** The last forward pass stopped short of its commit, and is to be run again. */
-  repeating: boolean;
-  /** Readers could not be taken off a rejected generation before the deployment. */
-  skipRollback: boolean;
-  /** A generation that the plan relied on failed its checks. */
-  replan: boolean;
-  /** Settle passes that failed, and are not tried again. */
-  gaveUp: Pass["purpose"][];
+  /** A reader's update was cut short, and a refresh could not show that it landed. */
+  switchUnconfirmed: boolean;
+
+  failures: Failure[];
+  /** The units that the failures have stopped. Those only go back and are tidied. */
+  halted: string[] | "all";
+  /** Each keeps its subject from being deleted, and the run goes on where it can. */
+  retireFailures: Failure[];
+  rejected: GenerationId[];
+  /** Settle passes that failed, and are not tried again. `retreat` is going back before a deployment. */
+  gaveUp: (Pass["purpose"] | "retreat")[];
 }
 
 export function freshProgress(): Progress {
   return {
-    moves: {},
-    verified: {},
-    created: [],
-    applied: false,
-    candidatesStale: false,
-    failures: [],
-    stuck: [],
-    rejected: [],
-    tries: 0,
-    stale: false,
-    doubt: false,
-    recovered: false,
-    repeating: false,
-    skipRollback: false,
-    replan: false,
-    gaveUp: [],
+    ...{ moves: {}, verified: {}, created: [], applied: "no", candidatesStale: false, repeating: false, replan: false },
+    ...{
+      tries: 0,
+      readers: "assumed",
+      cleared: [],
+      seen: [],
+      swept: false,
+      recovered: false,
+      switchUnconfirmed: false,
+    },
+    ...{ failures: [], halted: [], retireFailures: [], rejected: [], gaveUp: [] },
   };
 }
 
-export function isStuck({ stuck }: Progress, { id }: Generation): boolean {
-  return stuck.some(({ subject }) => subject === id);
+export function cannotRetire({ retireFailures }: Progress, { id }: Generation): boolean {
+  return retireFailures.some(({ subject }) => subject === id);
+}
+
+export function isHalted({ halted }: Progress, unit: string | undefined): boolean {
+  return halted === "all" || halted.includes(unit ?? "");
+}
+
+/** A generation that has served is deleted only after a look at the cloud. */
+export function needsLook(state: State, { cleared }: Progress, generation: Generation): boolean {
+  return marksOf(state, generation).served === true && !cleared.includes(generation.id);
 }
 
 /** A new plan starts its moves afresh. What the run has learnt about the stack stays. */
-export function replanned({ created, rejected, stuck, gaveUp }: Progress): Progress {
-  return { ...freshProgress(), created, rejected, stuck, gaveUp, recovered: true };
+export function replanned(progress: Progress): Progress {
+  const { moves, verified, applied, candidatesStale, repeating, replan } = freshProgress();
+  return { ...progress, moves, verified, applied, candidatesStale, repeating, replan, tries: 0, recovered: true };
 }
 
 /** Folds a finished pass into the run's progress. `after` is the state that the pass left. */
 export function advance(before: Progress, pass: Pass, outcome: Outcome, after: State): Progress {
-  const stuck = among(outcome.failures, "retire", "leave");
-  const failures = outcome.failures.filter((failure) => !stuck.includes(failure));
-  const progress: Progress = {
+  const retireFailures = among(outcome.failures, "retire", "leave");
+  const failures = outcome.failures.filter((failure) => !retireFailures.includes(failure));
+  const switched = slotOrders(pass).filter(({ switches }) => switches);
+  const isUnmoved = (id: GenerationId): boolean => !switched.some(({ slot }) => id.startsWith(`${slot} `));
+  let progress: Progress = {
     ...before,
-    stuck: [...before.stuck, ...stuck],
+    switch: outcome.stored ? undefined : before.switch,
+    retireFailures: [...before.retireFailures, ...retireFailures],
     // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
-    stale: among(failures, "switch", "create", "resource").length > 0,
+    readers: among(failures, "switch", "create", "resource").length > 0 ? "stale" : "assumed",
     created: [...before.created, ...builtIn(pass, "create")],
+    cleared: before.cleared.filter(isUnmoved),
+    seen: before.seen.filter(isUnmoved),
+    swept: pass.purpose === "sweep" ? !outcome.again : before.swept && switched.length === 0,
     recovered: true,
-    // Tidying up between two tries of a switch does not start the count again.
-    tries: pass.purpose === "tidy" ? before.tries : 0,
   };
-  if (among(failures, "interrupted").length > 0) return failed(progress, failures);
-  if (pass.kind === "forward") Object.assign(progress, achieved(before, pass, outcome, after));
+  if (among(failures, "interrupted").length > 0) return failed(progress, failures, "all");
+  if (pass.kind === "forward") progress = { ...progress, ...achieved(before, pass, outcome, after) };
+  if (failures.length === 0 && outcome.again) return { ...progress, recovered: pass.purpose !== "repeat" };
 
-  const onlySwitch = failures.length > 0 && failures.every(({ phase }) => phase === "switch");
-  const retries = onlySwitch && before.tries + 1 < switchTries;
-  if (retries || (outcome.again && !outcome.committed)) {
-    return { ...progress, tries: before.tries + Number(retries), recovered: pass.purpose !== "finish" };
+  const halted = haltedBy(pass.units, failures, after);
+  const units = outcome.moved?.units.filter(({ name }) => halted !== "all" && !halted.includes(name)) ?? [];
+  if (outcome.moved && units.length > 0) progress = withMoved(progress, { ...outcome.moved, units });
+  return failures.length === 0 ? progress : afterFailure(progress, before, pass, failures, after);
+}
+
+/** A trial makes nothing final, and a switch that was only repeated is the next pass's to finish or undo. */
+function withMoved(progress: Progress, moved: Moved): Progress {
+  const final = moved.units.filter(({ slots }) => slots.some(({ switches, commits }) => switches && commits));
+  const others = moved.units.filter((unit) => !final.includes(unit));
+  const counted = countMoves({ ...progress, tries: final.length > 0 ? progress.tries : 0 }, others);
+  return final.length > 0 ? { ...counted, switch: { stage: "moved", moved: { ...moved, units: final } } } : counted;
+}
+
+function countMoves(progress: Progress, units: UnitOrder[]): Progress {
+  const [moves, verified] = [{ ...progress.moves }, { ...progress.verified }];
+  for (const { name, slots } of units.filter(({ confirm }) => confirm)) {
+    moves[name] = (own(moves, name) ?? 0) + 1;
+    // A unit that carried one stage of a trial was built for that stage alone.
+    for (const { slot, commits, trial } of slots) if (!commits && trial === undefined) delete verified[slot];
   }
-  if (failures.length === 0) return progress;
-  if (pass.kind === "settle") return afterFailedSettle(progress, pass, outcome.committed, failures);
+  return { ...progress, moves, verified };
+}
+
+function afterFailure(
+  progress: Progress,
+  before: Progress,
+  pass: Pick<Pass, "kind" | "purpose" | "units" | "check" | "courtesy">,
+  failures: Failure[],
+  after: State,
+): Progress {
+  if (failures.every(({ phase }) => phase === "switch") && before.tries + 1 < switchTries && pass.purpose !== "tidy")
+    return { ...progress, tries: before.tries + 1, recovered: pass.purpose !== "repeat", swept: false };
+  const spent = { ...progress, tries: 0 };
+  if (pass.kind === "settle") return afterFailedSettle(spent, pass, failures);
 
   // What an earlier run left may have gone bad since, and is built again. What this run built gets no second try.
   const resumed = builtIn(pass, "resume").filter((id) => !before.created.includes(id));
   const unfit = among(failures, "verify").flatMap(({ subject }) => resumed.filter((id) => id === subject));
-  if (unfit.length === failures.length) return { ...progress, replan: true, rejected: [...before.rejected, ...unfit] };
+  if (unfit.length === failures.length) return { ...spent, replan: true, rejected: [...before.rejected, ...unfit] };
   const blamed = pass.units.flatMap((unit) => blame(unit, failures, after));
-  return failed({ ...progress, rejected: [...before.rejected, ...unfit, ...blamed] }, failures);
+  return failed(
+    { ...spent, rejected: [...before.rejected, ...unfit, ...blamed] },
+    failures,
+    haltedBy(pass.units, failures, after),
+  );
+}
+
+/** Folds a look at the cloud into the run's progress. A failure in place of the sighting says that the cloud could not be read. */
+export function afterLook(before: Progress, look: Look, sighting: Sighting | Failure, state: State): Progress {
+  const isBlind = "phase" in sighting;
+  const { cleared, serving, findings } = isBlind
+    ? { cleared: [], serving: [], findings: look.slots.map(({ slot }) => ({ slot, failure: sighting })) }
+    : sighting;
+  const progress: Progress = {
+    ...before,
+    readers: isBlind ? "assumed" : "fresh",
+    cleared: [...before.cleared, ...cleared],
+    seen: [...before.seen, ...serving],
+  };
+  const keeping = (): Failure[] =>
+    findings.flatMap(({ slot, failure }) => {
+      const serve = look.slots.find((each) => each.slot === slot)?.serve;
+      const going = state.generations.filter(
+        (each) => each.slot === slot && each.number !== serve && marksOf(state, each).served,
+      );
+      return going.map(
+        ({ id }): Failure => ({
+          phase: "delete",
+          subject: id,
+          message: `${id} was not deleted. ${failure.message}`,
+          fix: isBlind ? failure.fix : "Run `changeover preview` to see what `changeover up` would put right.",
+        }),
+      );
+    });
+  if (before.switch?.stage !== "moved") {
+    // The same look comes again once the program has been applied.
+    if (findings.length > 0 && look.courtesy) return { ...progress, gaveUp: [...progress.gaveUp, "tidy"] };
+    return { ...progress, retireFailures: [...progress.retireFailures, ...keeping()] };
+  }
+
+  const { moved } = before.switch;
+  const proven = (units: UnitOrder[], from: Progress): Progress =>
+    units.length > 0
+      ? { ...countMoves(from, units), switch: { stage: "proven", moved: { ...moved, units } } }
+      : { ...from, switch: undefined };
+  if (findings.length === 0) return proven(moved.units, { ...progress, tries: 0 });
+  // The update ended well and the confirm steps passed, so the switch stands. Only the deletes wait for the cloud.
+  if (isBlind && moved.purpose !== "back")
+    return proven(moved.units, { ...progress, tries: 0, retireFailures: [...progress.retireFailures, ...keeping()] });
+  const failures = [...new Set(findings.map(({ failure }) => failure))];
+  const kind = moved.purpose === "apply" ? "forward" : "settle";
+  const halted = kind === "forward" ? haltedBy(moved.units, failures, state) : "all";
+  const sound = moved.units.filter(({ name }) => halted !== "all" && !halted.includes(name));
+  return afterFailure({ ...proven(sound, progress), repeating: true }, before, { ...moved, kind }, failures, state);
 }
 
 function among(failures: Failure[], ...phases: Phase[]): Failure[] {
   return failures.filter(({ phase }) => phases.includes(phase));
 }
 
-function failed(progress: Progress, failures: Failure[]): Progress {
-  return { ...progress, failures: [...progress.failures, ...failures] };
+function failed(progress: Progress, failures: Failure[], units: Progress["halted"]): Progress {
+  const halted = units === "all" || progress.halted === "all" ? "all" : [...progress.halted, ...units];
+  return { ...progress, halted, failures: [...progress.failures, ...failures] };
 }
 
-function slotsOf(pass: Pass): SlotOrder[] {
-  return pass.units.flatMap(({ slots }) => slots);
+function builtIn(pass: Pick<Pass, "units">, mode: BuildOrder["mode"]): GenerationId[] {
+  return slotOrders(pass).flatMap(({ slot, build }) => (build?.mode === mode ? idOf(slot, build.number) : []));
 }
 
-function builtIn(pass: Pass, mode: BuildOrder["mode"]): GenerationId[] {
-  return slotsOf(pass).flatMap(({ slot, build }) => (build?.mode === mode ? idOf(slot, build.number) : []));
+/** The unit that a failure counts against, if it is any one unit's. */
+function culpritOf(units: UnitOrder[], { subject, unit }: Failure, state: State): UnitOrder | undefined {
+  const slot = state.generations.find(({ id }) => id === subject)?.slot;
+  return units.find(
+    ({ name, slots }) =>
+      name === (unit ?? subject) ||
+      slots.some((order) => order.slot === slot || idOf(order.slot, order.build?.number ?? 0) === subject),
+  );
+}
+
+function haltedBy(units: UnitOrder[], failures: Failure[], state: State): Progress["halted"] {
+  const groups = failures.map((failure) => {
+    const culprit = culpritOf(units, failure, state);
+    return culprit?.aside ? undefined : culprit?.linked;
+  });
+  return groups.includes(undefined) ? "all" : groups.flatMap((linked) => linked ?? []);
 }
 
 /** What a forward pass got done, whether or not it failed. */
 function achieved(before: Progress, pass: Pass, outcome: Outcome, after: State): Partial<Progress> {
   const verified = { ...before.verified };
-  for (const { slot, build, commits, trial } of slotsOf(pass)) {
-    if (build && find(after, slot, build.number)?.seal) {
-      const opened = outcome.committed || recordOf(after, slot)?.switching?.to === build.number;
-      if (build.mode === "create" || (opened && build.mode !== "same")) verified[slot] = build.number;
-    }
-    // A unit that carried one stage of a trial was built for that stage alone.
-    if (outcome.committed && !commits && trial === undefined) delete verified[slot];
+  for (const { slot, build } of slotOrders(pass)) {
+    if (!build || !find(after, slot, build.number)?.seal) continue;
+    const record = recordOf(after, slot);
+    const opened = outcome.moved !== undefined || record?.switching?.to === build.number;
+    if (build.mode === "create" || (opened && build.mode !== "same" && build.mode !== "replay"))
+      verified[slot] = build.number;
   }
-  if (!outcome.committed) return { verified, repeating: true };
-  const moves = { ...before.moves };
-  for (const { name, confirm } of pass.units) if (confirm) moves[name] = (own(moves, name) ?? 0) + 1;
-  const applied = outcome.failures.length === 0 && !outcome.again;
-  return { verified, moves, applied, repeating: false, candidatesStale: pass.remove.length > 0 };
+  if (isSwitch(pass))
+    return { verified, repeating: !outcome.moved, applied: outcome.moved || before.applied !== "no" ? "partly" : "no" };
+  if (outcome.failures.length > 0 || outcome.again)
+    return { verified, applied: before.applied === "no" ? "no" : "partly" };
+  return { verified, applied: "fully", candidatesStale: pass.remove.length > 0 };
 }
 
-function afterFailedSettle(progress: Progress, pass: Pass, committed: boolean, failures: Failure[]): Progress {
-  const giveUp = (purpose: Pass["purpose"]): Progress => ({ ...progress, gaveUp: [...progress.gaveUp, purpose] });
+function afterFailedSettle(
+  progress: Progress,
+  { purpose, check, courtesy }: Pick<Pass, "purpose" | "check" | "courtesy">,
+  failures: Failure[],
+): Progress {
+  const giveUp = (...what: Progress["gaveUp"]): Progress => ({ ...progress, gaveUp: [...progress.gaveUp, ...what] });
+  const isUnwinding = progress.failures.length > 0;
   // While a reader may be somewhere that the state does not show, no way back can be trusted.
-  if (pass.purpose === "finish" && progress.doubt) return failed(giveUp("back"), failures);
-  if (pass.purpose === "finish") {
+  if (purpose === "repeat" && progress.switchUnconfirmed) return failed(giveUp("back"), failures, "all");
+  if (purpose === "repeat") {
     const unfit = among(failures, "verify").flatMap(({ subject }) => subject ?? []);
     return { ...progress, replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
   }
+  // Deleting an old copy later could detach the very server that readers had been moved to.
+  if (purpose === "sweep") return failed(giveUp("back", "rollback"), failures, "all");
   // Going back or tidying up before a deployment is a courtesy: the forward pass puts the same things right.
-  if (pass.purpose === "back" && progress.failures.length === 0) return { ...progress, skipRollback: true };
-  if (pass.purpose === "tidy" && progress.failures.length === 0) return giveUp("tidy");
-  return failed(giveUp(committed ? "tidy" : pass.purpose), failures);
+  if (purpose === "back" && !isUnwinding) return giveUp("retreat");
+  if (purpose === "tidy" && check?.length && among(failures, "delete").length === 0)
+    return failed(giveUp("back", "tidy"), failures, "all");
+  if (purpose === "tidy" && courtesy) return giveUp("tidy");
+  return failed(giveUp(purpose), failures, purpose === "tidy" ? progress.halted : "all");
 }
 
 /** The candidates that were being switched to, and that the failures count against. */
@@ -158,8 +292,10 @@ function blame(unit: UnitOrder, failures: Failure[], after: State): GenerationId
     if (!switches || number === undefined || number === record?.live || record?.switching?.to !== number) return [];
     const id = idOf(slot, number);
     const hasPast = record.live !== undefined || record.member !== undefined;
-    const accuses = ({ subject, phase }: Failure): boolean =>
-      subject === id || subject === unit.name || (hasPast && phase === "switch");
+    const accuses = (failure: Failure): boolean =>
+      failure.subject === id ||
+      failure.subject === unit.name ||
+      (hasPast && failure.phase === "switch" && (failure.unit ?? unit.name) === unit.name);
     return failures.some(accuses) ? [id] : [];
   });
 }

@@ -46,7 +46,7 @@ export interface SealedResource {
   id: string;
   name: string;
   /** By property: a digest of the input as the program declared it, and as the provider's check left it. */
-  declared: Record<string, string>;
+  declared?: Record<string, string> | undefined;
   checked?: Record<string, string> | undefined;
   /** By output: the addresses that the cloud gave it. */
   addresses: Record<string, string>;
@@ -86,6 +86,12 @@ export interface Marks {
   retired?: boolean | undefined;
   /** The results of its activate steps. */
   results?: Record<string, Json> | undefined;
+  /** The resources that it has lost. Only a seal of format 1 needs this: later ones list what they should have. */
+  lost?: string[] | undefined;
+  /** Fields that `build` has returned since it was sealed, with the values that they have for it. */
+  addedOutputs?: Record<string, Json> | undefined;
+  /** It was built because these properties of its predecessor differed, though the program had not changed them. */
+  unexplained?: string[] | undefined;
 }
 
 /** What a slot's readers get: the generation that serves, and one that has `percent` of the traffic on trial. */
@@ -104,6 +110,17 @@ export interface Switching {
   shown?: Showing | undefined;
   /** The gate has opened since the switch last began, so activate steps have passed. */
   opened?: boolean | undefined;
+  /** The readers are being put back as they were. */
+  back?: boolean | undefined;
+}
+
+/** A reader as it was before a switch began. */
+export interface FormerReader {
+  /** The units whose switches change it. */
+  units: string[];
+  /** Both are absent if it did not exist. `reads` has, by property, the relative URNs that the input was made from. */
+  inputs?: Record<string, Json> | undefined;
+  reads?: Record<string, string[]> | undefined;
 }
 
 /** A slot is a unit, or one member of a fleet: the place that one generation at a time fills. */
@@ -144,4 +161,6 @@ export interface Ledger {
   bases?: Baseline[] | undefined;
   /** The slots that a rollback has moved since the program was last applied. */
   rolledBack?: string[] | undefined;
+  /** By relative URN: the readers of the switches that are open. */
+  readers?: Record<string, FormerReader> | undefined;
 }

@@ -1,18 +1,16 @@
-// The end of a pass: the switches become final, and what is about to be deleted retires.
+// What is about to be deleted retires.
 import { servingMembers } from "./cluster";
 import { own } from "./data";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
 import type { PassState } from "./pass-driver";
-import type { Ledger } from "./records";
 import type { Served } from "./served";
 import { type Generation, marksOf, recordOf, stateOf } from "./state";
 
-/** `switched` is the ledger with the pass's switches committed. */
-export async function retire(run: PassState, switched: Ledger, committed: () => void): Promise<Failure[]> {
+export async function retire(run: PassState): Promise<Failure[]> {
   const going = run.state.generations.filter(({ id }) => run.pass.remove.includes(id));
   const hasWork = (generation: Generation): boolean => drains(run, generation) || leaves(run, generation);
-  let ledger = switched;
+  let ledger = run.pass.last && run.ledger.bases ? { ...run.ledger, bases: undefined } : run.ledger;
   for (const generation of going) {
     const { slot, number } = generation;
     if (own(ledger.slots, slot)?.live === number) ledger = vacate(ledger, slot);
@@ -20,7 +18,6 @@ export async function retire(run: PassState, switched: Ledger, committed: () => 
   }
   const working = going.filter(hasWork);
   await run.store(ledger);
-  committed();
 
   // A generation retires before those that it uses, and members leave a cluster one at a time.
   const failures: Failure[] = [];
@@ -51,7 +48,12 @@ function isDue(run: PassState, { id, slot, number }: Generation): boolean {
 
 function drains(run: PassState, generation: Generation): boolean {
   const { slot, number } = generation;
-  return isDue(run, generation) && run.marks(slot, number).served === true && run.has(slot, number, "retire");
+  return (
+    isDue(run, generation) &&
+    !generation.lost &&
+    run.marks(slot, number).served === true &&
+    run.has(slot, number, "retire")
+  );
 }
 
 /** The cluster that a member leaves: those that serve, or before any does, those that are verified and wait to. */
@@ -60,7 +62,7 @@ function peersOf(run: PassState, { slot }: Generation): Served[] {
   const unit = pass.units.find(({ name, cluster }) => cluster && name === recordOf(state, slot)?.unit);
   if (!unit) return [];
   const serving = servingMembers(run, unit);
-  if (serving.length > 0) return serving;
+  if (serving.length > 0) return serving.filter(({ id }) => !run.isLost(id));
   return state.generations
     .filter((other) => pass.hold.includes(other.id) && recordOf(state, other.slot)?.unit === unit.name)
     .filter((other) => stateOf(state, other) === "verified" && marksOf(state, other).joined !== undefined)

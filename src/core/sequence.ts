@@ -1,69 +1,76 @@
 // The order of events inside one pass. Every fact is stored before the act that relies on it.
-
 import { cancelHealIfRecovered } from "./cancel-heal";
 import { checkHealth, joinNext } from "./cluster";
-import { type Json, own } from "./data";
+import { own } from "./data";
 import { markUpdates, releaseUntouched } from "./in-place";
-import { beginSwitch, commit, expose, mark } from "./ledger";
-import type { Failure, Outcome, Pass, SlotOrder, UnitOrder } from "./pass";
+import { beginSwitch, expose, mark } from "./ledger";
+import { type Failure, isSwitch, type Moved, type Outcome, type Pass, type SlotOrder, type UnitOrder } from "./pass";
 import { type BuildStatus, type PassDriver, PassState } from "./pass-driver";
-import type { Ledger } from "./records";
 import { retire } from "./retire";
 import type { Served } from "./served";
-import { idOf, liveIn, type State } from "./state";
+import { idOf, type State } from "./state";
 
-export async function sequencePass(
-  pass: Pass,
-  state: State,
-  driver: PassDriver,
-  committed: () => void,
-): Promise<Outcome> {
+/** Carries out a pass, and notes in `outcome` how far it gets. If it returns before the update has ended, that must be failed. */
+export async function sequencePass(pass: Pass, state: State, driver: PassDriver, outcome: Outcome): Promise<Failure[]> {
   const run = new PassState(pass, state, driver);
   await run.store(markUpdates(pass.ledger, pass.units, { resealed: undefined }));
-  const failures = await switchAll(run);
+  outcome.stored = true;
+  const { opened, failures } = await buildAndOpen(run);
   if (failures.length > 0) {
     await releaseUntouched(run);
-    return { committed: false, failures };
+    return failures;
   }
-  if (!(await driver.readersMoved())) return { committed: false, failures: [], again: true };
-
-  const ledger = pass.units
-    .flatMap(({ slots }) => slots)
-    .reduce((before, order) => final(run, before, order), run.ledger);
-  const stuck = await retire(run, pass.last ? { ...ledger, bases: undefined } : ledger, committed);
-  if (stuck.length > 0) return { committed: true, failures: stuck };
-  return { committed: true, failures: await inEach(pass.units, (unit) => checkHealth(run, unit, "after")) };
+  return isSwitch(pass) ? finishSwitch(run, opened, outcome) : removeOld(run, outcome);
 }
 
-/** Records that a slot's readers have moved for good. */
-function final(
-  run: PassState,
-  before: Ledger,
-  { slot, serve, switches, commits, keepUntil, build, heals }: SlotOrder,
-): Ledger {
-  if (!switches || !commits) return before;
-  const old = liveIn(run.state, slot);
-  const ledger = commit(before, slot, serve, keepUntil);
-  if (build?.mode === "update")
-    return mark(ledger, slot, build.number, { updating: undefined, resealed: undefined, outdated: undefined });
-  const dead = old !== undefined && old.number !== serve && (heals || run.down.has(old.id));
-  return dead ? mark(ledger, slot, old.number, { dead }) : ledger;
+/** Only an update that has ended proves that the readers have moved, so that comes before any confirm step. */
+async function finishSwitch(run: PassState, opened: UnitOrder[], outcome: Outcome): Promise<Failure[]> {
+  const { failures, again } = await run.driver.end();
+  outcome.again = again;
+  if (failures.length > 0 || again) return failures;
+  const units = opened.filter((unit) => unit.confirm || isSwitch({ units: [unit] }));
+  const exposed = Object.entries(run.state.ledger.slots).flatMap(([slot, { live, switching }]) =>
+    switching?.exposed.some((number) => number !== live) ? slot : [],
+  );
+  const moved: Moved = { purpose: run.pass.purpose, units, confirmed: {}, down: [...run.down], exposed };
+  const refused = await inEach(units, async (unit) => (unit.confirm ? confirm(run, unit, moved) : []));
+  outcome.moved = moved;
+  return refused;
+}
+
+/** Pulumi deletes only when the update ends well, so every check and every retire step comes first. */
+async function removeOld(run: PassState, outcome: Outcome): Promise<Failure[]> {
+  const { pass, state, driver } = run;
+  const checked = state.generations.filter(({ id }) => pass.check?.includes(id));
+  const unfit = await inEach(checked, async ({ slot, number }) =>
+    run.has(slot, number, "verify") ? (await run.steps(slot, number, "verify")).failures : [],
+  );
+  if (unfit.length > 0) return unfit;
+  driver.scope.checkReaders();
+  const retireFailures = await retire(run);
+  if (retireFailures.length > 0) return retireFailures;
+  for (const id of pass.concludes?.down ?? []) run.down.add(id);
+  const unhealthy = await inEach(pass.concludes?.units ?? [], (unit) => checkHealth(run, unit, "after"));
+  if (unhealthy.length > 0) return unhealthy;
+  const { failures, again } = await driver.end();
+  outcome.again = again;
+  return failures;
 }
 
 async function inEach<T>(items: T[], act: (item: T) => Promise<Failure[]>): Promise<Failure[]> {
   return (await Promise.all(items.map(act))).flat();
 }
 
-/** Each time the program goes idle, does the next thing that lets it go on. Returns once every reader has moved and is confirmed. */
-async function switchAll(run: PassState): Promise<Failure[]> {
+/** Each time the program goes idle, does the next thing that lets it go on. Returns once every gate that can open has. */
+async function buildAndOpen(run: PassState): Promise<{ opened: UnitOrder[]; failures: Failure[] }> {
   const { pass, driver } = run;
-  const closed = new Set(pass.units);
-  const unconfirmed = new Set(pass.units.filter(({ confirm }) => confirm));
+  const opened: UnitOrder[] = [];
+  const ending = (failures: Failure[]): { opened: UnitOrder[]; failures: Failure[] } => ({ opened, failures });
   await driver.start();
   if (pass.units.some(({ health }) => health)) {
     await driver.idle();
     const failures = await inEach(pass.units, (unit) => checkHealth(run, unit, "before"));
-    if (failures.length > 0) return failures;
+    if (failures.length > 0) return ending(failures);
     await driver.release();
   }
 
@@ -71,37 +78,30 @@ async function switchAll(run: PassState): Promise<Failure[]> {
     const builds = await cancelHealIfRecovered(run, await driver.idle());
     await run.sealReady(builds);
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
-    if (failures.length > 0) return failures;
+    if (failures.length > 0) return ending(failures);
 
     const joined = await joinNext(run, builds);
-    if (joined) {
-      if (joined.length > 0) return joined;
-      continue;
-    }
+    if (joined?.length) return ending(joined);
+    if (joined) continue;
 
     // Gates that move nobody open first, so that a build which waits behind one can fail before any switch.
-    const ready = [...closed].filter((unit) => canOpen(run, unit));
-    const quiet = ready.filter(({ slots }) => slots.every(({ switches }) => !switches));
+    const closed = pass.units.filter((unit) => !opened.includes(unit));
+    const ready = closed.filter((unit) => canOpen(run, unit));
+    const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
     const opening = quiet.length > 0 ? quiet : ready;
-    if (opening.length > 0) {
-      const failures = await open(run, opening);
-      if (failures.length > 0) return failures;
-      for (const unit of opening) closed.delete(unit);
-      continue;
-    }
-
-    const confirming = [...unconfirmed].filter((unit) => !closed.has(unit));
-    if (confirming.length === 0) return stalled([...closed], builds, pass);
-    if (!(await driver.readersMoved())) return [];
-    const refused = await inEach(confirming, (unit) => confirm(run, unit));
-    if (refused.length > 0) return refused;
-    for (const unit of confirming) unconfirmed.delete(unit);
+    // A build may wait for the result of another unit's confirm step. It gets its turn in the next pass.
+    if (opening.length === 0) return ending(opened.some(({ confirm }) => confirm) ? [] : stalled(closed, builds, pass));
+    const refused = await open(run, opening);
+    if (refused.length > 0) return ending(refused);
+    opened.push(...opening);
   }
 }
 
 function stalled(closed: UnitOrder[], builds: Record<string, BuildStatus>, pass: Pass): Failure[] {
+  const isExpected = (order: SlotOrder): boolean =>
+    order.switches || (pass.kind === "forward" && shown(order).length > 0);
   return closed
-    .filter(({ slots }) => pass.kind === "forward" || slots.some(({ switches }) => switches))
+    .filter(({ slots, aside }) => !aside && slots.some(isExpected))
     .map(({ name, slots }) => ({
       phase: "program",
       message: `${name} waits for ${slots.map(({ slot }) => own(builds, slot)?.waitsFor).find(Boolean) ?? "a resource that it depends on"}, which never finishes.`,
@@ -109,8 +109,8 @@ function stalled(closed: UnitOrder[], builds: Record<string, BuildStatus>, pass:
     }));
 }
 
-function shown({ serve, trial }: SlotOrder): number[] {
-  return [serve, trial].flatMap((number) => number ?? []);
+function shown({ serve, trial, standIn }: SlotOrder): number[] {
+  return [serve ?? standIn, trial].flatMap((number) => number ?? []);
 }
 
 function canOpen(run: PassState, { slots }: UnitOrder): boolean {
@@ -118,7 +118,9 @@ function canOpen(run: PassState, { slots }: UnitOrder): boolean {
     return false;
   return slots.every((order) =>
     shown(order).every((number) =>
-      order.build?.number === number ? run.isSealed(order.slot) : run.driver.canHold(idOf(order.slot, number)),
+      order.build?.number === number && order.build.mode !== "replay"
+        ? run.isSealed(order.slot)
+        : run.driver.canHold(idOf(order.slot, number)),
     ),
   );
 }
@@ -127,7 +129,7 @@ function canOpen(run: PassState, { slots }: UnitOrder): boolean {
 function toActivate(run: PassState, order: SlotOrder): number[] {
   const before = own(run.ledger.slots, order.slot)?.switching?.shown;
   const returns = before !== undefined && before.serve !== order.serve;
-  const arriving = order.trial === undefined || returns ? shown(order) : [order.trial];
+  const arriving = order.trial === undefined || returns ? shown({ ...order, standIn: undefined }) : [order.trial];
   return order.activate ? arriving.filter((number) => run.has(order.slot, number, "activate")) : [];
 }
 
@@ -143,7 +145,9 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
   if (unfit.length > 0) return unfit;
 
   let ledger = markUpdates(run.ledger, units, { resealed: true });
-  for (const { slot, serve, trial } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve);
+  for (const { slot, serve, trial, restores } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve, restores);
+  const advancing = moving.filter(({ restores }) => !restores).map(({ unit }) => unit);
+  ledger = run.driver.scope.remember(ledger, [...new Set(advancing)]);
   const activations = moving.map((order) => ({ slot: order.slot, numbers: toActivate(run, order) }));
   if (activations.some(({ numbers }) => numbers.length > 0)) await run.store(ledger);
   const failures = await inEach(activations, async ({ slot, numbers }) => {
@@ -159,6 +163,7 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
     for (const { slot, serve, trial } of slots.filter(moves)) ledger = expose(ledger, slot, { serve, trial, percent });
   }
   await run.store(ledger);
+  if (isSwitch({ units })) run.driver.scope.acted();
 
   for (const unit of units) {
     const served = unit.slots.flatMap((order) => shown(order).map((number): Served => run.served(order, number)));
@@ -167,14 +172,11 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
   return [];
 }
 
-async function confirm(run: PassState, unit: UnitOrder): Promise<Failure[]> {
+async function confirm(run: PassState, unit: UnitOrder, moved: Moved): Promise<Failure[]> {
   const onTrial = unit.slots.flatMap((order) => (order.trial === undefined ? [] : [run.served(order, order.trial)]));
   const judged = onTrial.length > 0 ? await run.driver.judge(unit.name, onTrial, unit.percent ?? 0) : [];
   if (judged.length > 0) return judged;
   const { results, failures } = await run.driver.confirm(unit.name);
-  if (Object.keys(results).length > 0) {
-    const confirmed: Record<string, Record<string, Json>> = { ...run.ledger.confirmed, [unit.name]: results };
-    run.ledger = { ...run.ledger, confirmed };
-  }
+  if (Object.keys(results).length > 0) moved.confirmed[unit.name] = results;
   return failures.length > 0 ? failures : checkHealth(run, unit, "switched");
 }

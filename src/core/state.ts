@@ -1,3 +1,4 @@
+import type { MovedAddresses } from "./addresses";
 import { own } from "./data";
 import type { Birth, Ledger, Marks, Seal, SlotRecord } from "./records";
 
@@ -12,6 +13,9 @@ export interface Generation {
   seal?: Seal | undefined;
   /** The other generations that its resources depend on, directly or through plain resources. */
   uses: GenerationId[];
+  /** The names of the resources that it was sealed with, and no longer has. */
+  lost?: string[] | undefined;
+  moved?: MovedAddresses | undefined;
 }
 
 /** All that the core knows of a stack. */
@@ -20,9 +24,11 @@ export interface State {
   generations: Generation[];
   /** An update or delete was cut short, so the stored state may be behind the cloud. */
   interrupted: boolean;
+  /** A reader was replaced, and its old copy has not been deleted. */
+  unswept?: boolean | undefined;
 }
 
-export type GenerationState = "building" | "verified" | "live" | "updating" | "kept" | "retiring" | "tainted";
+export type GenerationState = "building" | "verified" | "live" | "updating" | "kept" | "retiring" | "tainted" | "lost";
 
 export function slotOf(unit: string, member?: string): string {
   return member === undefined ? unit : `${unit}[${member}]`;
@@ -70,7 +76,15 @@ export function stateFrom(stored: Ledger, generations: Generation[], interrupted
   const renames = stored.renames.filter(({ from, upTo }) =>
     generations.some(({ birth }) => birth.member === from.member && birth.number <= upTo),
   );
-  return { ledger: { ...stored, slots: { ...slots }, renames }, generations, interrupted };
+  return { ledger: withOpenReaders({ ...stored, slots: { ...slots }, renames }), generations, interrupted };
+}
+
+/** Forgets what a reader was, once a switch that changed it is final: there is no going back to that. */
+export function withOpenReaders(ledger: Ledger): Ledger {
+  if (!ledger.readers) return ledger;
+  const open = Object.values(ledger.slots).flatMap(({ unit, switching }) => (switching ? unit : []));
+  const entries = Object.entries(ledger.readers).filter(([, { units }]) => units.every((unit) => open.includes(unit)));
+  return { ...ledger, readers: entries.length > 0 ? Object.fromEntries(entries) : undefined };
 }
 
 /** A record without the generations that have been deleted. */
@@ -116,7 +130,7 @@ export function mayBeServing(state: State, { slot, number }: Generation): boolea
 
 /** It is verified and has not been touched since, so readers can move to it with no build. */
 export function isIntact(state: State, generation: Generation | undefined): generation is Generation & { seal: Seal } {
-  if (!generation?.seal) return false;
+  if (!generation?.seal || generation.lost) return false;
   const { updating, retiring } = marksOf(state, generation);
   return !updating && !retiring;
 }
@@ -142,9 +156,10 @@ export function previousIn(state: State, slot: string): Generation | undefined {
 export function stateOf(state: State, generation: Generation): GenerationState {
   const marks = marksOf(state, generation);
   const live = recordOf(state, generation.slot)?.live;
-  if (live === generation.number) return marks.updating ? "updating" : "live";
+  if (live === generation.number) return marks.updating ? "updating" : generation.lost ? "lost" : "live";
   if (marks.retiring && marks.served) return "retiring";
   if (!generation.seal || marks.rejected || marks.retiring) return "tainted";
+  if (generation.lost) return "lost";
   return generation.number > (live ?? 0) && marks.keepUntil === undefined ? "verified" : "kept";
 }
 

@@ -47,7 +47,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
         type: z.string(),
         id: z.string(),
         name: z.string(),
-        declared: table(z.string()),
+        declared: z.optional(table(z.string())),
         checked: z.optional(table(z.string())),
         addresses: table(z.string()),
       }),
@@ -62,7 +62,13 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       last: count,
       live: z.optional(count),
       switching: z.optional(
-        z.object({ to: z.optional(count), exposed: z.array(count), shown: z.optional(showing), opened: flag }),
+        z.object({
+          to: z.optional(count),
+          exposed: z.array(count),
+          shown: z.optional(showing),
+          opened: flag,
+          back: flag,
+        }),
       ),
       marks: table(
         z.object({
@@ -77,6 +83,9 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           retiring: flag,
           retired: flag,
           results: z.optional(table(json)),
+          lost: z.optional(z.array(z.string())),
+          addedOutputs: z.optional(table(json)),
+          unexplained: z.optional(z.array(z.string())),
         }),
       ),
     }),
@@ -94,6 +103,15 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
     ),
   ),
   rolledBack: z.optional(z.array(z.string())),
+  readers: z.optional(
+    table(
+      z.object({
+        units: z.array(z.string()),
+        inputs: z.optional(table(json)),
+        reads: z.optional(table(z.array(z.string()))),
+      }),
+    ),
+  ),
 });
 
 const envelope = z.object({ format: z.int().check(z.positive()), data: z.unknown() });

@@ -1,7 +1,7 @@
 // Part of the stored format: the same program must give the same fingerprint in every release.
 import { createHash } from "node:crypto";
 import { canonical, hasUnknown, isRecord, type Json, reveal } from "../core/data";
-import { orderPath, unknownDigest } from "../core/explain";
+import { orderPath, unknownDigest } from "../core/planning/differences";
 import type { Fingerprint } from "../core/records";
 
 /** What counts of a provision step. */

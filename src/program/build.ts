@@ -157,6 +157,15 @@ export class Build {
     }
   }
 
+  async verifyFunctions(): Promise<Failure[]> {
+    for (const { phase, name, kind, args, timing } of this.steps) {
+      if (phase !== "verify" || !isFunctionCall({ kind })) continue;
+      const { failure } = await this.run({ phase, name, kind, args: await args, timing });
+      if (failure) return [failure];
+    }
+    return [];
+  }
+
   /** Stores the fact that the generation is verified, in the same checkpoint as its resources. */
   async seal(contents: Seal["resources"]): Promise<Draft> {
     const { generation, resources, blueprint } = this;

@@ -1,5 +1,6 @@
 // What a unit and a fleet have in common: their builds, their gate and their confirm steps.
 import * as pulumi from "@pulumi/pulumi";
+import { translated } from "../core/addresses";
 import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
@@ -185,9 +186,10 @@ export class Group {
     const existing = own(this.session.link.directive.existing, this.name) ?? [];
     const urn = toData(this.resource.urn, { what: this.name, resources: "id" }) as Promise<string>;
     // A dependency on the component itself would be expanded to its children, and the reader would wait for them all.
-    const listed = Promise.all([urn, ...this.builds.map(({ outputs }) => outputs)]).then(([urn, ...built]) =>
-      new pulumi.DependencyResource(urn).urn.apply(() => toOutput([...existing, ...built])),
-    );
+    const listed = Promise.all([
+      urn,
+      ...this.builds.map(async ({ outputs, order }) => translated(await outputs, order.moved)),
+    ]).then(([urn, ...built]) => new pulumi.DependencyResource(urn).urn.apply(() => toOutput([...existing, ...built])));
     return pulumi.output(listed) as pulumi.Output<T[]>;
   }
 

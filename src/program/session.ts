@@ -119,6 +119,7 @@ export class Session {
         });
       },
       steps: (generation, phase) => runStored(this, generation, phase),
+      verifyFunctions: (slot) => this.buildIn(slot).verifyFunctions(),
       confirm: async (unit) => this.group(unit)?.confirm() ?? { results: {}, failures: [] },
       judge: (...args) => judge(this, ...args),
       membership: (...args) => changeMembership(this, ...args),

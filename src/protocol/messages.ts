@@ -1,10 +1,9 @@
 // What the command and the program's process say to each other. Both ends must be the same release.
-import type { MovedAddresses } from "../core/addresses";
 import type { Json } from "../core/data";
-import type { Declaration } from "../core/goal";
-import type { BuildOrder, Failure } from "../core/pass";
+import type { Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
-import type { Birth, Seal, SealedResource, StoredStep } from "../core/records";
+import type { BuildDirective, Declared, Draft, Opening, PassDirective } from "../core/program";
+import type { Seal, SealedResource, StoredStep } from "../core/records";
 import type { Served } from "../core/served";
 import type { StepReport } from "../core/step-report";
 import type { Stage } from "../core/strategy";
@@ -13,31 +12,16 @@ import type { Began, Note, Settlement, Values } from "../core/workflow/notes";
 import type { Answer, Stop } from "../core/workflow/replay";
 import type { Channel, SentError } from "./channel";
 
-export interface BuildDirective extends BuildOrder {
-  /** Present if the generation exists. */
-  stored?: { urn: string; birth: Birth; seal?: Seal | undefined } | undefined;
-  /** It does not start before `release`. */
-  waits?: boolean | undefined;
-  /** An earlier in-place update was cut short, so every provision step runs. */
-  dirty?: boolean | undefined;
-  /** The build sees its resources' sealed addresses. Steps that run must get today's. */
-  moved?: MovedAddresses | undefined;
-}
+export type { BuildDirective, Declared, Draft, Opening, StepReport };
 
 /** What the program is told before it loads. */
-export interface Directive {
-  /** In a preview, a preview, every slot is built: under its stored number if `builds` has one. */
+export interface Directive extends Omit<PassDirective, "kind"> {
+  /** In a preview, every slot is built: under its stored number if `builds` has one. */
   kind: "preview" | "forward" | "settle";
   now: number;
   logFolder: string;
-  builds: Record<string, BuildDirective>;
   /** By slot: the highest number given out. */
   counters: Record<string, number>;
-  /** The slots that a forward pass expects. */
-  planned: string[];
-  /** By unit: the outputs of the generations that exist and are not built in this pass. */
-  existing: Record<string, Json[]>;
-  params: Record<string, Json>;
   /** By name: the watched values that need no look-up. */
   watched: Record<string, Json>;
   secrets: string[];
@@ -47,38 +31,12 @@ export interface Directive {
   needsLibrary: boolean;
 }
 
-export interface Declared extends Declaration {
-  where: string | undefined;
-}
-
 export interface Snapshot {
   units: Declared[];
   builds: Record<string, BuildStatus>;
   workflows?: { name: string; description: string | undefined }[] | undefined;
   error?: SentError | undefined;
 }
-
-/** A build that is ready, as its seal would record it. */
-export interface Draft {
-  seal: Seal;
-  /** The URNs of the generation and its seal. */
-  urn: string;
-  sealUrn: string;
-  /** The slot that its generation is stored under, if the unit was renamed. */
-  formerly?: string | undefined;
-}
-
-export interface Opening {
-  unit: string;
-  /** The seals that readers depend on. */
-  seals: string[];
-  /** Absent in a preview, when the unit is going to change. */
-  served?: Served[] | undefined;
-  percent: number;
-  confirmed?: Record<string, Json> | undefined;
-}
-
-export type { StepReport };
 
 /** A workflow to start, or to go on with if it has `notes`. */
 export interface Playing {
@@ -105,6 +63,8 @@ export interface ProgramApi {
   open(opening: Opening): void;
   stages(unit: string, outdated: string[]): Stage[];
   steps(generation: Served, phase: StoredStep["phase"]): Promise<StepsOutcome>;
+  /** Runs the verify steps of a build that are functions, which are not stored. */
+  verifyFunctions(slot: string): Promise<Failure[]>;
   confirm(unit: string): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;

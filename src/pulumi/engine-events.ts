@@ -1,24 +1,6 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
-
-export interface StepState {
-  urn: string;
-  custom?: boolean;
-  provider?: string;
-  inputs?: Record<string, unknown>;
-  outputs?: Record<string, unknown>;
-}
-
-export interface EngineStep {
-  op: string;
-  urn: string;
-  type: string;
-  old?: StepState | null;
-  new?: StepState | null;
-  diffs?: string[] | null;
-  keys?: string[] | null;
-  detailedDiff?: Record<string, unknown> | null;
-}
+import type { EngineStep } from "../core/stack/update";
 
 /** The events that changeover reads. It ignores other events and fields. */
 export interface EngineEvent {

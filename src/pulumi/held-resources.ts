@@ -1,16 +1,16 @@
-// Keeps untargeted resources as they are, by registering an empty stub for each.
+// Keeps untargeted resources as they are, by registering a stub for each.
 //
 // The order matters. If the engine meets an untargeted resource before something that it depends on, it copies that
 // into the checkpoint by itself, and a later registration of the same thing leaves the checkpoint with two. So the
 // program's own registrations of untargeted resources are answered from stored state, and stubs go out from here alone.
 import { isRecord } from "../core/data";
 import { ChangeoverError } from "../core/errors";
+import type { Targets } from "../core/scope/patterns";
+import { type Checkpoint, needsOf, type StoredResource } from "../core/stack/checkpoint";
 import { isDefaultProvider, isProvider, labelOf, nameOf, providerUrn, rootType } from "../core/stack/urn";
 import { exportedToWire, plain } from "../core/stack/values";
-import { type Checkpoint, needsOf, type StoredResource } from "./checkpoint";
 import type { Monitor } from "./monitor";
 import { ResourceMonitorService, resource, toStruct } from "./sdk";
-import type { Targets } from "./targets";
 
 export class HeldResources {
   /** What the engine has been sent, by anyone. */
@@ -31,8 +31,9 @@ export class HeldResources {
     this.sent.set(urn, registration);
   }
 
-  wasSent(urn: string): boolean {
-    return this.sent.has(urn);
+  /** Resolves once the engine has answered. Absent if it has not been sent. */
+  sending(urn: string): Promise<unknown> | undefined {
+    return this.sent.get(urn);
   }
 
   /** A targeted resource that the stubs of `urns` need, and that the program has not registered. */
@@ -58,7 +59,7 @@ export class HeldResources {
   /** Keeps everything that is left and is not targeted. */
   keepRest(): Promise<void> {
     const rest = this.checkpoint.resources.filter(
-      ({ urn, type }) => (type === rootType || !this.targets.has(urn)) && !isProvider(urn),
+      ({ urn, type, viewOf }) => (type === rootType || !this.targets.has(urn)) && !isProvider(urn) && !viewOf,
     );
     return this.keep(rest.map(({ urn }) => urn));
   }
@@ -89,7 +90,14 @@ export class HeldResources {
     return isDefaultProvider(urn) && !outranked && (!parameterized || this.packages.has(type.split(":")[2] ?? ""));
   }
 
-  private stub(stored: StoredResource): Promise<unknown> {
+  /** A stub of a `.get()` would read it again, and it may be gone. The engine copies it along with a stub that depends on it. */
+  private comesAlong({ urn, external, viewOf }: StoredResource): boolean {
+    const dependents = external ? this.checkpoint.dependentsOf(urn) : [];
+    return viewOf !== undefined || dependents.some((other) => !this.targets.has(other));
+  }
+
+  private async stub(stored: StoredResource): Promise<unknown> {
+    if (this.comesAlong(stored)) return undefined;
     const request = stored.external ? new resource.ReadResourceRequest() : new resource.RegisterResourceRequest();
     request.setType(stored.type);
     request.setName(nameOf(stored.urn));
@@ -118,8 +126,8 @@ export class HeldResources {
     // Providers, too, are always targeted, so theirs is no stub: it repeats their stored inputs.
     if (isProvider(stored.urn))
       request.setDependenciesList(stored.dependencies ?? []).setProtect(stored.protect ?? false);
-    return this.monitor.register(
-      request.setCustom(stored.custom ?? false).setObject(isProvider(stored.urn) ? inputs : toStruct({})),
-    );
+    // The engine ignores a stub's inputs, but first shows them to the program's transforms. A record is too large to repeat.
+    const object = stored.type.startsWith("changeover:") ? toStruct({}) : inputs;
+    return this.monitor.register(request.setCustom(stored.custom ?? false).setObject(object));
   }
 }

@@ -2,10 +2,10 @@
 import * as z from "zod/mini";
 import { nameOf } from "../core/stack/urn";
 import { decode } from "../format/decode";
-import { exportStack } from "./checkpoint";
+import { recordIn } from "../format/stack";
+import { exportStack } from "./export";
 import { explained, pageType } from "./journal";
 import { isMissing, type Stack } from "./stack";
-import { recordIn } from "./stored";
 
 /** `whole`: this page replaces all before it. */
 const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });

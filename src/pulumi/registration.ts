@@ -1,36 +1,25 @@
+// Between the resource monitor's messages and the core's view of them.
 import * as path from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Json } from "../core/data";
+import { type Json, mapValues } from "../core/data";
+import type { Overrides } from "../core/scope/settled-inputs";
+import { type Registration, topProperty } from "../core/stack/update";
 import { providerUrn } from "../core/stack/urn";
-import { fromStruct, type resource } from "./sdk";
-
-/** A resource as the program declared it. */
-export interface Registration {
-  urn: string;
-  /** A provider manages it, or builds its children. */
-  managed: boolean;
-  /** Its inputs, without those that `ignoreChanges` names in whole or in part. */
-  inputs: Record<string, Json>;
-  /** What it depends on, its parent and provider included. */
-  needs: string[];
-  /** The resources whose outputs are among its inputs. */
-  reads: string[];
-  /** "index.ts:12" */
-  where: string | undefined;
-  /** Set once the engine has answered. */
-  id?: string | undefined;
-}
+import { withoutOutputWrappers } from "../core/stack/values";
+import { withAssetDigests } from "./assets";
+import type { Project } from "./project";
+import { fromStruct, resource, toStruct } from "./sdk";
 
 const library = path.resolve(__dirname, "..");
 
-export function registrationOf(urn: string, request: resource.RegisterResourceRequest, root: string): Registration {
-  const ignored = request
-    .getIgnorechangesList()
-    .map((property) => /^(?:\["(.*?)"\]|[^.[]*)/.exec(property))
-    .map((match) => match?.[1] ?? match?.[0]);
-  const inputs = Object.entries(fromStruct(request.getObject())).filter(
-    ([key]) => !ignored.includes(key) && !ignored.includes("*"),
+export function registrationOf(urn: string, request: resource.RegisterResourceRequest, project: Project): Registration {
+  const { root, programFolder } = project;
+  const ignored = request.getIgnorechangesList().map(topProperty);
+  const given = mapValues(fromStruct(request.getObject()), (value) =>
+    withAssetDigests(withoutOutputWrappers(value), programFolder),
   );
+  const isIgnored = (key: string): boolean => ignored.includes(key) || ignored.includes("*");
+  const trigger = withoutOutputWrappers((request.getReplacementTrigger()?.toJavaScript() ?? null) as Json);
   const providers = [
     request.getProvider(),
     ...request
@@ -38,14 +27,17 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
       .toArray()
       .map(([, reference]) => reference),
   ];
-  const byProperty: string[] = [];
-  request.getPropertydependenciesMap().forEach((urns) => void byProperty.push(...urns.getUrnsList()));
+  const reads: Registration["reads"] = {};
+  request.getPropertydependenciesMap().forEach((urns, key) => {
+    reads[key] = urns.getUrnsList();
+  });
   const needs = [
     request.getParent(),
     request.getDeletedwith(),
     ...providers.map(providerUrn),
     ...request.getDependenciesList(),
-    ...byProperty,
+    ...request.getReplaceWithList(),
+    ...Object.values(reads).flat(),
   ];
   const frames = [
     request.getSourceposition(),
@@ -59,10 +51,42 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
   );
   return {
     urn,
-    managed: request.getCustom() || request.getRemote(),
-    inputs: Object.fromEntries(inputs),
+    kind: request.getRemote() ? "remote" : request.getCustom() ? "custom" : "component",
+    inputs: Object.fromEntries(Object.entries(given).filter(([key]) => !isIgnored(key))),
+    ignored: [...ignored, ...Object.keys(given).filter(isIgnored)],
+    trigger: trigger ?? undefined,
+    replaceWith: request.getReplaceWithList(),
     needs: [...new Set(needs.filter(Boolean))],
-    reads: byProperty,
+    reads,
     where: place && `${path.relative(root, place.file)}:${place.line}`,
   };
+}
+
+export function readOf(urn: string, request: resource.ReadResourceRequest): Registration {
+  const needs = [request.getParent(), providerUrn(request.getProvider()), ...request.getDependenciesList()];
+  return { urn, kind: "read", inputs: {}, ignored: [], replaceWith: [], needs: needs.filter(Boolean), reads: {} };
+}
+
+/** Gives a request other inputs and dependencies than the program did. Returns all that it then depends on. */
+export function amend(
+  request: resource.RegisterResourceRequest,
+  { needs }: Registration,
+  overrides: Overrides = {},
+  without: string[] = [],
+): string[] {
+  const entries = Object.entries(overrides);
+  if (entries.length + without.length === 0) return needs;
+  const isKept = (urn: string): boolean => !without.includes(urn);
+  const added = entries.flatMap(([, { reads }]) => reads);
+  const byProperty = request.getPropertydependenciesMap();
+  byProperty.forEach((urns) => void urns.setUrnsList(urns.getUrnsList().filter(isKept)));
+  const inputs = fromStruct(request.getObject());
+  for (const [key, { value, reads }] of entries) {
+    if (value === undefined) delete inputs[key];
+    else inputs[key] = value;
+    byProperty.set(key, new resource.RegisterResourceRequest.PropertyDependencies().setUrnsList(reads));
+  }
+  request.setObject(toStruct(inputs));
+  request.setDependenciesList([...new Set([...request.getDependenciesList().filter(isKept), ...added])]);
+  return [...needs.filter(isKept), ...added];
 }

@@ -1,22 +1,45 @@
 // Stands between the program and the engine's resource monitor, and sees every registration before the engine does.
 import type * as grpc from "@grpc/grpc-js";
-import { mapValues } from "../core/data";
-import { isBookkeeping, isProvider, providerUrn, rootType, typeOf, urnOf } from "../core/stack/urn";
+import { type Json, mapValues } from "../core/data";
+import type { Targets } from "../core/scope/patterns";
+import type { Treatment } from "../core/scope/update-scope";
+import { Wave } from "../core/scope/wave";
+import type { StoredResource } from "../core/stack/checkpoint";
+import { sealedAs, withSealedAddresses } from "../core/stack/contents";
+import type { Stored } from "../core/stack/stored";
+import type { Registration } from "../core/stack/update";
+import { isBookkeeping, isProvider, rootType, typeOf, urnOf } from "../core/stack/urn";
 import { exportedToWire, secretStrings } from "../core/stack/values";
-import type { Checkpoint } from "./checkpoint";
 import { HeldResources } from "./held-resources";
-import { type Registration, registrationOf } from "./registration";
+import type { Project } from "./project";
+import { amend, readOf, registrationOf } from "./registration";
 import { fromStruct, ResourceMonitorService, resource, toStruct, withReadId } from "./sdk";
-import type { Targets } from "./targets";
 import type { Update } from "./update";
 
+type Values = Record<string, Json>;
+
+/** What the relay lets through. */
+export interface RelayPolicy {
+  /** Absent if the update is of everything. */
+  targets?: Targets | undefined;
+  /** By new URN: the old one, of resources that are being renamed. */
+  renames?: Map<string, string> | undefined;
+  /** Throws to end the update before the engine hears of the resource. */
+  treat(registration: Registration): Treatment;
+  /** The engine has answered. With `"stored"`, the program is given what the checkpoint has instead. */
+  registered?(registration: Registration, treatment: Treatment): Promise<"stored" | undefined> | undefined;
+  /** The outputs to store for the stack, if any. */
+  stackOutputs(declared: Values): Values | undefined;
+}
+
 export interface RelayHooks {
-  /** Throws to end the pass before the engine hears of the resource. `skipped`: it is new and not targeted. */
-  inspect(registration: Registration, facts: { skipped: boolean; implicit: boolean }): void;
   onSecrets(secrets: string[]): void;
-  /** The pass cannot go on. The program gets no answer. */
+  /** The update cannot go on. The program gets no answer. */
   onError(error: unknown): void;
 }
+
+/** The update left out a resource that it should have made, and must start again. */
+export class Missed extends Error {}
 
 type Route = (request: Buffer, forward: (request: Uint8Array) => Promise<Buffer>) => Promise<Uint8Array>;
 
@@ -27,32 +50,29 @@ export class Relay {
   readonly registrations = new Map<string, Registration>();
   /** How many of the program's calls wait for an answer. */
   calls = 0;
+  readonly wave = new Wave();
   /** Present in a targeted update. */
   readonly held: HeldResources | undefined;
   /** Registrations that were answered here, without the engine. */
   private readonly answered = new Set<string>();
-  private wave: { seals: string[]; readers: Set<string> } = { seals: [], readers: new Set() };
   private hasHooks = false;
-  private stopped = false;
+  /** `stopped`: nothing more reaches the engine, or is answered. `ended`: the update is over, and the program goes on. */
+  private phase: "open" | "stopped" | "ended" = "open";
 
   constructor(
     private readonly update: Update,
-    private readonly checkpoint: Checkpoint,
-    private readonly targets: Targets | undefined,
-    private readonly root: string,
+    private readonly stored: Stored,
+    private readonly project: Project,
+    private readonly policy: RelayPolicy,
     private readonly hooks: RelayHooks,
   ) {
-    this.held = targets && new HeldResources(checkpoint, targets, update.monitor);
+    this.held = policy.targets && new HeldResources(stored.checkpoint, policy.targets, update.monitor);
     const routes: Record<string, Route> = {
       registerResource: (request) =>
         this.register(resource.RegisterResourceRequest.deserializeBinary(request)).catch((error) => this.fail(error)),
       readResource: (request, forward) => this.read(resource.ReadResourceRequest.deserializeBinary(request), forward),
-      registerResourceOutputs: async (request, forward) => {
-        const message = resource.RegisterResourceOutputsRequest.deserializeBinary(request);
-        // changeover's own components have no outputs, and saying so would cost a write of the whole checkpoint.
-        const needless = this.answered.has(message.getUrn()) || typeOf(message.getUrn()).startsWith("changeover:");
-        return needless ? Buffer.alloc(0) : forward(request);
-      },
+      registerResourceOutputs: (request, forward) =>
+        this.registerOutputs(resource.RegisterResourceOutputsRequest.deserializeBinary(request), forward),
       invoke: (request, forward) => this.invoke(resource.ResourceInvokeRequest.deserializeBinary(request), forward),
       // The SDK says this the second time that it goes idle, and a recent engine takes it as leave to delete.
       signalAndWaitForShutdown: async () => Buffer.alloc(0),
@@ -71,7 +91,7 @@ export class Relay {
       ({ path }, name): grpc.handleUnaryCall<Buffer, Uint8Array> =>
         ({ request, metadata }, answer) => {
           const forward = (message: Uint8Array): Promise<Buffer> =>
-            this.stopped ? never : update.monitor.call(path, message, metadata);
+            this.phase === "stopped" ? never : update.monitor.call(path, message, metadata);
           this.calls++;
           (routes[name]?.(request, forward) ?? forward(request))
             .then((response) => answer(null, response), answer)
@@ -86,20 +106,12 @@ export class Relay {
 
   /** From now on, nothing more of the program reaches the engine. */
   stop(): void {
-    this.stopped = true;
+    this.phase = "stopped";
   }
 
-  /**
-   * Gates open only while the program is idle, so whatever it registers until it is idle again follows from them.
-   * A resource that is declared in an `apply` has no dependency to show for that, and is given one.
-   */
-  gatesOpened(seals: string[]): void {
-    this.wave.seals.push(...seals);
-    for (const seal of seals) this.wave.readers.add(seal);
-  }
-
-  programIdle(): void {
-    this.wave = { seals: [], readers: new Set() };
+  /** From now on, the program is answered from the checkpoint. What it declares is the next pass's to apply. */
+  outlive(): void {
+    if (this.phase === "open") this.phase = "ended";
   }
 
   /** Lets a recent engine run its deletes while the program still serves resource hooks. An old one does not know the call. */
@@ -125,71 +137,100 @@ export class Relay {
     return urnOf(run.getStack(), run.getProject(), request.getParent(), request.getType(), request.getName());
   }
 
-  private async register(request: resource.RegisterResourceRequest): Promise<Uint8Array> {
-    if (this.stopped) return never;
-    const urn = this.urnOf(request);
-    const registration = registrationOf(urn, request, this.root);
-    const { seals, readers } = this.wave;
-    const implicit = seals.length > 0 && !isBookkeeping(urn) && !registration.needs.some((need) => readers.has(need));
-    if (implicit) {
-      request.setDependenciesList([...request.getDependenciesList(), ...seals]);
-      registration.needs.push(...seals);
-    }
-    if (seals.length > 0 && registration.managed) readers.add(urn);
-    if (request.getPackageref())
-      this.held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
-
-    const stored = this.checkpoint.get(urn);
-    const untargeted =
-      this.targets !== undefined &&
-      !this.targets.has(urn) &&
-      request.getType() !== rootType &&
-      !(isProvider(urn) && !stored);
-    this.hooks.inspect(registration, { skipped: untargeted && !stored, implicit });
+  private treat(registration: Registration): Treatment {
+    const { urn } = registration;
+    if (this.phase === "ended") return { kind: "answer", stored: this.stored.checkpoint.get(urn) };
+    const treatment = this.policy.treat(registration);
+    if (treatment.kind === "missed") throw new Missed();
     this.registrations.set(urn, registration);
-    if (untargeted) {
-      this.answered.add(urn);
+    // A stub that something needed has gone ahead of it.
+    const isStubbed = treatment.kind === "send" && this.held?.sending(urn) && this.stored.checkpoint.get(urn);
+    return isStubbed ? { kind: "answer", stored: isStubbed } : treatment;
+  }
+
+  /** Within a sealed generation, the program sees the addresses that it was sealed with. */
+  private asSealed(urn: string, outputs: Values): Values {
+    const current = this.stored.checkpoint.get(urn);
+    const placement = this.stored.placementAround(urn);
+    const sealed = placement?.seal && sealedAs(placement.contents, current);
+    return current && sealed ? withSealedAddresses(outputs, current, sealed) : outputs;
+  }
+
+  private fromCheckpoint(urn: string, stored: StoredResource | undefined): resource.RegisterResourceResponse {
+    const outputs = this.asSealed(urn, exportedToWire(stored?.outputs ?? {}) as Values);
+    return new resource.RegisterResourceResponse()
+      .setUrn(stored?.urn ?? urn)
+      .setId(stored?.id ?? "")
+      .setObject(toStruct(outputs));
+  }
+
+  private async register(request: resource.RegisterResourceRequest): Promise<Uint8Array> {
+    if (this.phase === "stopped") return never;
+    const { held, policy } = this;
+    const urn = this.urnOf(request);
+    const registration = registrationOf(urn, request, this.project);
+    request.setDependenciesList([...request.getDependenciesList(), ...this.wave.attribute(registration)]);
+    if (request.getPackageref()) held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
+
+    const treatment = this.treat(registration);
+    if (treatment.kind !== "send") {
+      const stored = treatment.kind === "answer" ? treatment.stored : undefined;
+      this.answered.add(stored?.urn ?? urn);
       // A function call may name a provider at any moment.
-      if (isProvider(urn)) await this.held?.keep([urn]);
-      const object = toStruct(exportedToWire(stored?.outputs ?? {}));
-      return new resource.RegisterResourceResponse()
-        .setUrn(urn)
-        .setId(stored?.id ?? "")
-        .setObject(object)
-        .serializeBinary();
+      if (isProvider(urn) && this.phase === "open" && !policy.targets?.has(urn)) await held?.keep([urn]);
+      return this.fromCheckpoint(urn, stored).serializeBinary();
     }
 
-    const registering = (this.held?.keep(registration.needs) ?? Promise.resolve()).then(() =>
-      this.update.monitor.register(request),
-    );
-    this.held?.noteSent(urn, registering);
-    const response = await registering;
-    if (response.getResult() !== resource.Result.SUCCESS) throw new Error(`The engine did not register ${urn}.`);
-    registration.id = response.getId();
+    const needs = amend(request, registration, treatment.overrides, treatment.without);
+    const registering = (held?.keep(needs) ?? Promise.resolve()).then(() => this.update.monitor.register(request));
+    const former = policy.renames?.get(urn);
+    for (const name of former ? [urn, former] : [urn]) held?.noteSent(name, registering);
     // The children of a remote component reach the engine without passing through here.
-    if (request.getRemote()) {
-      const children = this.checkpoint.withDependents(
-        [urn],
-        (child) => this.targets?.has(child) === true && child.includes(`${request.getType()}$`),
-      );
-      for (const child of children) this.held?.noteSent(child, registering);
-    }
-    if (!isBookkeeping(urn)) this.hooks.onSecrets(secretStrings(fromStruct(response.getObject())));
+    const isBelow = (child: string): boolean => child.includes(`${request.getType()}$`);
+    for (const child of request.getRemote() ? this.stored.checkpoint.withDependents([urn], isBelow) : [])
+      held?.noteSent(child, registering);
+    let response = await registering;
+    if (response.getResult() !== resource.Result.SUCCESS) throw new Error(`The engine did not register ${urn}.`);
+
+    const given = fromStruct(response.getObject());
+    const outputs = this.asSealed(urn, given);
+    if (outputs !== given) response.setObject(toStruct(outputs));
+    registration.answer = { id: response.getId(), outputs };
+    if (!isBookkeeping(urn)) this.hooks.onSecrets(secretStrings(given));
+    if ((await policy.registered?.(registration, treatment)) === "stored")
+      response = this.fromCheckpoint(urn, this.stored.checkpoint.get(urn));
     return response.serializeBinary();
+  }
+
+  private async registerOutputs(
+    request: resource.RegisterResourceOutputsRequest,
+    forward: Parameters<Route>[1],
+  ): Promise<Uint8Array> {
+    const urn = request.getUrn();
+    // changeover's own components have no outputs, and saying so would cost a write of the whole checkpoint.
+    if (this.phase === "ended" || this.answered.has(urn) || typeOf(urn).startsWith("changeover:"))
+      return Buffer.alloc(0);
+    if (typeOf(urn) === rootType) {
+      const outputs = this.policy.stackOutputs(fromStruct(request.getOutputs()));
+      if (!outputs) return Buffer.alloc(0);
+      request.setOutputs(toStruct(outputs));
+    }
+    return forward(request.serializeBinary());
   }
 
   private async read(request: resource.ReadResourceRequest, forward: Parameters<Route>[1]): Promise<Uint8Array> {
     const urn = this.urnOf(request);
-    const needs = [request.getParent(), providerUrn(request.getProvider()), ...request.getDependenciesList()].filter(
-      Boolean,
-    );
-    this.registrations.set(urn, { urn, managed: false, inputs: {}, needs, reads: [], where: undefined });
-    if (this.held?.wasSent(urn)) {
-      const properties = toStruct(exportedToWire(this.checkpoint.get(urn)?.outputs ?? {}));
+    const registration = readOf(urn, request);
+    const treatment = this.treat(registration);
+    if (treatment.kind !== "send") {
+      const stored = this.stored.checkpoint.get(urn);
+      const properties = toStruct(exportedToWire(stored?.outputs ?? {}));
       const answer = new resource.ReadResourceResponse().setUrn(urn).setProperties(properties).serializeBinary();
-      return withReadId(answer, this.checkpoint.get(urn)?.id ?? request.getId());
+      return withReadId(answer, stored?.id ?? request.getId());
     }
-    const reading = (this.held?.keep(needs) ?? Promise.resolve()).then(() => forward(request.serializeBinary()));
+    const reading = (this.held?.keep(registration.needs) ?? Promise.resolve()).then(() =>
+      forward(request.serializeBinary()),
+    );
     this.held?.noteSent(urn, reading);
     return withReadId(await reading, request.getId());
   }

@@ -13,6 +13,8 @@ export interface UpdateOptions {
 }
 
 export class Update {
+  private hasAnswered = false;
+
   private constructor(
     readonly command: Command,
     readonly request: language.RunRequest,
@@ -55,10 +57,16 @@ export class Update {
   }
 
   /** With `succeeded`, the engine deletes what was not registered. Without, it deletes nothing. */
+  end(succeeded: boolean): Promise<Exit> {
+    if (!this.hasAnswered) this.answer(null, new language.RunResponse().setBail(!succeeded));
+    this.hasAnswered = true;
+    return this.command.exit;
+  }
+
+  /** Ends the update if it has not ended, and stops serving the program. */
   async finish(succeeded: boolean): Promise<Exit> {
-    this.answer(null, new language.RunResponse().setBail(!succeeded));
     try {
-      return await this.command.exit;
+      return await this.end(succeeded);
     } finally {
       this.monitor.close();
       this.server.forceShutdown();

@@ -3,11 +3,12 @@ import type { Json } from "../core/data";
 import type { Failure } from "../core/pass";
 import type { Plan, ResourceChange, UnitChange } from "../core/plan";
 import type { Reason } from "../core/records";
+import type { Leak } from "../core/stack/leaks";
 import type { GenerationState } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
 import type { StepReport } from "../protocol/messages";
 
-export type { Plan, ResourceChange, UnitChange };
+export type { Leak, Plan, ResourceChange, UnitChange };
 
 export interface GenerationStatus {
   number: number;
@@ -31,14 +32,6 @@ export interface UnitStatus {
   /** A switch was begun and is not settled. */
   switching: boolean;
   generations: GenerationStatus[];
-}
-
-/** A create that was cut short. The cloud may have finished it without Pulumi learning its ID. */
-export interface Leak {
-  urn: string;
-  type: string;
-  /** Its name in the cloud, where its inputs have one. */
-  name: string;
 }
 
 /** A workflow that has begun and not ended. */
@@ -83,9 +76,21 @@ export interface Result {
   exitCode: 0 | 1 | 4;
   failures: Failure[];
   status: Status;
+  /** The generations that this run read from the cloud, with their readers on them. The rest of `status` is as recorded. */
+  seen: string[];
   /** The commands to type next. */
   next: { command: string; why: string }[];
   milliseconds: number;
+}
+
+export interface CheckResult {
+  exitCode: 0 | 1;
+  /** One sentence for each way in which the cloud differs from the stack. */
+  drift: string[];
+  failures: Failure[];
+  /** The live generations that a verify or confirm step was run for, and those that have none. */
+  checked: string[];
+  unchecked: string[];
 }
 
 export type EventBody =

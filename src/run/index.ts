@@ -4,7 +4,7 @@ import type { DestroyOptions } from "./commands/destroy";
 import type { InitOptions, InitResult } from "./commands/init";
 import type { UnlockOptions } from "./commands/inspect";
 import type { Context } from "./context";
-import type { Plan, Result, Status } from "./events";
+import type { CheckResult, Plan, Result, Status } from "./events";
 import type { RunRecord } from "./journal/history";
 import type { PreviewOptions, RunOptions, StackOptions } from "./options";
 import type { WatchOptions } from "./watch/options";
@@ -15,6 +15,7 @@ export type { DestroyOptions } from "./commands/destroy";
 export type { InitOptions, InitResult } from "./commands/init";
 export type { UnlockOptions } from "./commands/inspect";
 export type {
+  CheckResult,
   Event,
   EventBody,
   GenerationStatus,
@@ -39,6 +40,13 @@ async function onStack<T>(options: RunOptions, act: (context: Context) => Promis
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
   return onStack(options, async (context) => (await import("./commands/up.js")).preview(context));
+}
+
+/** Reads the cloud, and runs the live generations' verify and confirm steps. It changes nothing. */
+export async function check(
+  options: StackOptions & Pick<PreviewOptions, "configFile" | "signal"> = {},
+): Promise<CheckResult> {
+  return onStack(options, async (context) => (await import("./commands/check.js")).check(context));
 }
 
 /** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */

@@ -23,6 +23,8 @@ export interface PreviewOptions extends StackOptions {
   replace?: string[] | undefined;
   /** Acts on watched values and `maxAge` alone, and refuses if the program has other changes waiting. */
   onlyTriggered?: boolean | undefined;
+  /** Reads every resource from the cloud before planning. A preview stores nothing of what it finds. */
+  refresh?: boolean | undefined;
   /** Leaves failed generations running. */
   keepFailed?: boolean | undefined;
   /** Stops the run at the next safe point. */
@@ -34,8 +36,6 @@ export interface RunOptions extends PreviewOptions {
   approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
   /** Units, members or generations ("web 3") that are deleted without their retire and leave steps. */
   skipRetire?: string[] | undefined;
-  /** Reads every resource from the cloud before planning. */
-  refresh?: boolean | undefined;
   /** Shown in the history, and to another run that finds the stack held. */
   message?: string | undefined;
 }

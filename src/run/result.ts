@@ -13,9 +13,15 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
   const status = statusOf(context.stack.name, stored);
   const failures = ending?.failures ?? [];
   const among = (...phases: Failure["phase"][]): Failure[] => failures.filter(({ phase }) => phases.includes(phase));
-  const open = status.units.filter(
-    ({ switching, generations }) => switching && generations.filter(({ serving }) => serving).length > 1,
-  );
+  const former = Object.values(stored.state.ledger.readers ?? {}).flatMap(({ units, inputs }) => (inputs ? units : []));
+  const open = status.units.filter(({ unit, switching, generations }) => {
+    const serving = generations.filter((generation) => generation.serving);
+    return (
+      switching &&
+      (serving.length > 1 ||
+        (former.includes(unit) && serving.some(({ state }) => state !== "live" && state !== "updating")))
+    );
+  });
   const stuck = ending?.stranded === true || open.length > 0;
   const outcome = !ending
     ? "declined"
@@ -33,7 +39,7 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
   if (outcome === "interrupted") next.push({ command: line(again), why: "goes on from here" });
   else if (failures.length > 0) next.push({ command: line(again), why: "once the cause is fixed" });
   if (failures.length > 0 && again === "up") {
-    for (const { unit, member } of open)
+    for (const { unit, member } of open.filter(({ generations }) => generations.some(({ state }) => state === "live")))
       next.push({
         command: line(`rollback ${quoted(slotOf(unit, member))}`),
         why: "returns to the generation that was live",
@@ -46,5 +52,13 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
     });
   }
   const exitCode = outcome === "stuck" ? 4 : outcome === "done" ? 0 : 1;
-  return { outcome, exitCode, failures, status, next, milliseconds: Date.now() - context.startedAt };
+  return {
+    outcome,
+    exitCode,
+    failures,
+    status,
+    seen: ending?.seen ?? [],
+    next,
+    milliseconds: Date.now() - context.startedAt,
+  };
 }

@@ -1,23 +1,29 @@
 // The core's StackDriver, on a real stack.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StackDriver } from "../core/converge";
-import { canonical, type Json, secretsIn } from "../core/data";
-import { ChangeoverError } from "../core/errors";
+import { type Json, secretsIn } from "../core/data";
+import { ChangeoverError, Interrupted } from "../core/errors";
 import type { Goal } from "../core/goal";
-import type { Outcome, Pass } from "../core/pass";
-import type { PassDriver } from "../core/pass-driver";
-import { generationTypeOf, isBookkeeping, labelOf } from "../core/stack/urn";
+import type { Pass } from "../core/pass";
+import { planOf } from "../core/planning/plan-of";
+import type { PlanRequest, Preview } from "../core/planning/request";
+import type { EngineFault } from "../core/scope/faults";
+import { Lessons } from "../core/scope/scope";
+import type { Checkpoint } from "../core/stack/checkpoint";
+import { refreshedBy } from "../core/stack/refreshed";
+import type { Stored } from "../core/stack/stored";
+import type { EngineStep } from "../core/stack/update";
+import { isBookkeeping, labelOf } from "../core/stack/urn";
 import { secretStrings } from "../core/stack/values";
 import { type Generation, recordOf, type State } from "../core/state";
-import type { Checkpoint } from "../pulumi/checkpoint";
-import { Stored } from "../pulumi/stored";
+import { readStack } from "../format/stack";
 import type { Context } from "./context";
+import { renewProviders } from "./engine/as-stored";
 import { operate } from "./engine/operate";
 import type { Plan } from "./events";
 import { countersIn, type Entry, runsIn } from "./journal/history";
-import { perform } from "./pass/execute";
-import { planOf } from "./planning/plan";
-import { type PlanRequest, type Preview, previewProgram } from "./planning/preview";
+import { executePass } from "./pass/execute";
+import { previewProgram } from "./planning/preview";
 import { movesIn, withTriggers } from "./planning/triggered";
 import { refuseRecompiledFunctions } from "./upgrade-check";
 
@@ -32,7 +38,8 @@ export interface PreparedPlan {
 const activities: Record<Pass["purpose"], string | undefined> = {
   apply: undefined,
   tidy: "Removing what is no longer needed",
-  finish: "Finishing a switch that was cut short",
+  repeat: "Finishing a switch that was cut short",
+  sweep: "Deleting what a switch has replaced",
   back: "Going back",
   rollback: "Going back",
   destroy: undefined,
@@ -44,7 +51,11 @@ export class PulumiStackDriver implements StackDriver {
   prepared: PreparedPlan | undefined;
   /** An operation of this run has had Pulumi's own lock on the stack. */
   private hasLocked = false;
-  private readonly extraTargets: string[] = [];
+  lessons: Lessons = new Lessons();
+  /** Present once the whole stack has been read from the cloud. */
+  refreshed: Pick<PlanRequest, "beforeRefresh" | "refreshesItself"> = {};
+  /** The providers' stored credentials are today's. */
+  private isRenewed = false;
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
   constructor(
@@ -54,50 +65,72 @@ export class PulumiStackDriver implements StackDriver {
     private first: Promise<Checkpoint> | undefined,
   ) {}
 
-  async read(): Promise<State> {
+  async read(): Promise<Stored> {
     const { context } = this;
     const reading = this.first ?? context.stack.export();
     this.first = undefined;
-    this.stored = new Stored(await reading, countersIn(this.entries));
+    this.stored = readStack(await reading, countersIn(this.entries), this.stored);
     const { checkpoint, state } = this.stored;
     const theirs = checkpoint.resources.filter(({ urn }) => !isBookkeeping(urn));
     context.mask(theirs.flatMap(({ inputs = {}, outputs = {} }) => secretStrings([inputs, outputs])));
     context.mask(state.generations.flatMap(({ seal }) => secretsIn(seal?.outputs)));
     context.mask(secretsIn(state.ledger.watched));
-    return state;
+    return this.stored;
   }
 
-  async refresh(): Promise<{ doubt: boolean }> {
-    const { state, checkpoint } = this.stored;
-    const open = state.generations.filter(({ slot }) => recordOf(state, slot)?.switching);
-    const cutShort = checkpoint.pending.filter(({ type }) => type !== "creating").map(({ resource }) => resource.urn);
-    const urns = [...new Set([...this.stored.readersOf(open), ...cutShort])].filter(
-      (urn) => checkpoint.get(urn)?.custom,
-    );
-    const changed = await this.refreshOnly(urns);
-    const updates = checkpoint.pending.filter(
-      ({ type, resource }) => type === "updating" && !generationTypeOf(resource.urn),
-    );
-    return { doubt: updates.some(({ resource }) => !changed.has(resource.urn)) };
-  }
-
-  /** Refreshes these resources, or all. Returns those whose outputs differed. */
-  async refreshOnly(urns: string[] | undefined): Promise<Set<string>> {
+  async refresh(urns: string[] | undefined): Promise<void> {
     const { context } = this;
-    const changed = new Set<string>();
-    if (urns?.length !== 0) context.emit({ type: "activity", text: "Asking the cloud where things stand" });
-    const [fault] = await operate(context, "refresh", urns, ({ resOutputsEvent }) => {
-      const step = resOutputsEvent?.metadata;
-      if (step && canonical(step.old?.outputs) !== canonical(step.new?.outputs)) changed.add(step.urn);
+    if (urns?.length === 0) return;
+    context.emit({ type: "activity", text: "Asking the cloud where things stand" });
+    const [fault] = await this.withCredentials(() => operate(context, "refresh", urns, () => {}));
+    if (fault) throw unreadable(fault, "Nothing was deleted. Run the same command again when the cloud answers.");
+  }
+
+  /** Reads every resource from the cloud, and stores what it finds. */
+  async refreshAll(): Promise<Stored> {
+    const { checkpoint } = this.stored;
+    await this.refresh(undefined);
+    this.refreshed = { beforeRefresh: checkpoint };
+    return this.read();
+  }
+
+  /** Like `refreshAll`, but only this command knows what it finds. */
+  async refreshInMemory(): Promise<Stored> {
+    const { context } = this;
+    const { checkpoint } = this.stored;
+    context.emit({ type: "activity", text: "Asking the cloud where things stand" });
+    const steps: EngineStep[] = [];
+    const [fault] = await operate(context, "preview refresh", undefined, ({ resOutputsEvent }) => {
+      if (resOutputsEvent) steps.push(resOutputsEvent.metadata);
     });
-    if (!fault) return changed;
-    throw new ChangeoverError(
-      `${fault.urn ? labelOf(fault.urn) : "The stack"} cannot be read from the cloud: ${fault.message}`,
-      {
-        fix: "Nothing was deleted. Run the same command again when the cloud answers.",
-        exitCode: 1,
-      },
-    );
+    if (fault)
+      throw unreadable(
+        fault,
+        "This uses the credentials that the last `changeover up` stored. If they have changed, run that first.",
+      );
+    this.refreshed = { beforeRefresh: checkpoint, refreshesItself: true };
+    this.first = Promise.resolve(refreshedBy(checkpoint, steps));
+    return this.read();
+  }
+
+  /** Runs an operation that uses the providers' stored credentials. If it fails, it is tried once more with today's. */
+  async withCredentials(operation: () => Promise<EngineFault[]>): Promise<EngineFault[]> {
+    const { context } = this;
+    const attempt = async (): Promise<EngineFault[]> => {
+      const faults = await operation().catch((error) => (context.options.signal?.aborted ? [] : Promise.reject(error)));
+      if (context.options.signal?.aborted) throw new Interrupted();
+      return faults;
+    };
+    const faults = await attempt();
+    if (faults.length === 0 || this.isRenewed) return faults;
+    this.isRenewed = true;
+    try {
+      await renewProviders(context, readStack(await context.stack.export()));
+    } catch (error) {
+      if (!ChangeoverError.is(error) || error instanceof Interrupted) throw error;
+      return faults;
+    }
+    return attempt();
   }
 
   /**
@@ -117,6 +150,7 @@ export class PulumiStackDriver implements StackDriver {
   async prepare(state: State, request: PlanRequest): Promise<PreparedPlan> {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
+    this.lessons = new Lessons();
     const result = await previewProgram(context, stored, state, request);
     refuseRecompiledFunctions(stored.newest.text, result.steps);
     const previewed: Goal = {
@@ -140,17 +174,24 @@ export class PulumiStackDriver implements StackDriver {
     return this.prepared.goal;
   }
 
-  async perform(
-    pass: Pass,
-    state: State,
-    direct: (driver: PassDriver) => Promise<Outcome>,
-  ): Promise<Omit<Outcome, "committed">> {
-    const { context, stored, extraTargets } = this;
+  execute: StackDriver["execute"] = async (pass, state, direct) => {
+    const { context, stored, lessons } = this;
     // A lease that has been lost shows only at the next write, so there is one before each pass.
     await this.record({ kind: "pass", run: context.runId, purpose: pass.purpose });
     context.emit({ type: "activity", text: activities[pass.purpose] ?? "Applying" });
     this.hasLocked = true;
-    return perform({ context, stored, state, pass, preview: this.prepared?.preview, extraTargets }, direct);
+    this.isRenewed ||= pass.kind === "forward";
+    return executePass(context, { pass, state, stored, preview: this.prepared?.preview, lessons }, direct);
+  };
+
+  /** Previews the program for a command that does not apply it. Unless it is `required`, a program that is refused gives nothing. */
+  async tryPlan(state: State, forced: PlanRequest["forced"], required = false): Promise<PreparedPlan | undefined> {
+    // Going back, or taking down, must not depend on a look-up, nor apply what one would find.
+    Object.assign(this.context.watched, state.ledger.watched);
+    return this.prepare(state, { params: state.ledger.params, forced, probes: false }).catch((error) => {
+      if (required || !ChangeoverError.is(error) || error.exitCode !== 2) throw error;
+      return undefined;
+    });
   }
 
   async wait(milliseconds: number): Promise<void> {
@@ -176,4 +217,11 @@ export class PulumiStackDriver implements StackDriver {
       );
     });
   }
+}
+
+function unreadable({ urn, message }: EngineFault, fix: string): ChangeoverError {
+  return new ChangeoverError(`${urn ? labelOf(urn) : "The stack"} cannot be read from the cloud: ${message}`, {
+    fix,
+    exitCode: 1,
+  });
 }

@@ -1,13 +1,13 @@
 import { type Json, mapSecrets } from "../core/data";
+import type { Checkpoint } from "../core/stack/checkpoint";
+import { leaksIn } from "../core/stack/leaks";
+import type { Stored } from "../core/stack/stored";
 import { isBookkeeping, isProvider, nameOf } from "../core/stack/urn";
 import { blinded } from "../core/stack/values";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, stateOf } from "../core/state";
-import type { Checkpoint } from "../pulumi/checkpoint";
 import { fateOf } from "../pulumi/owner";
-import type { Stored } from "../pulumi/stored";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
 import { holderOf, type Started } from "./journal/history";
-import { leaksIn } from "./leaks";
 
 export function outputsIn({ root }: Checkpoint): Record<string, Json> {
   return root?.outputs ?? {};

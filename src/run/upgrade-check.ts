@@ -2,9 +2,9 @@
 // compiled text, so under the SDK's own compiler the same source looks changed, and would rebuild what holds it.
 import { canonical, isRecord } from "../core/data";
 import { ChangeoverError } from "../core/errors";
+import type { EngineStep } from "../core/stack/update";
 import { labelOf } from "../core/stack/urn";
 import { formatOf } from "../format/decode";
-import type { EngineStep } from "../pulumi/engine-events";
 
 /** The SDK begins each function that it serializes like this. */
 const wrapperStart = /^function __\w+\(.*\) \{\n {2}return \(function\(\) \{\n {4}with\(\{/m;

@@ -30,7 +30,7 @@ describe("a release that fails", () => {
     release({ failing: ["confirm"] });
     const { calls } = await app.up(1, "--message", "a bad one");
     expect(calls).toEqual(["create Server web-2", move, move, "delete Server web-2"]);
-    expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "confirm", "activate 1", "retire 2"]);
+    expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "confirm", "activate 1", "verify 1", "retire 2"]);
     expect(cloud.serving().name).toBe("web-1");
   });
 

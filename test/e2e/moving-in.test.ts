@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { expect, test } from "vitest";
-import { warningsFor } from "../../src/run/planning/plan.js";
+import { warningsFor } from "../../src/core/planning/plan-of.js";
 import { allCases } from "../support/all-cases.js";
 import { startCloud } from "../support/lab.js";
 import { inlineStack } from "../support/lab-pulumi.js";

@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
 import { secretKey, unknownValue } from "../../src/core/data.js";
-import { explain } from "../../src/core/explain.js";
+import { compareFingerprints, phraseOf } from "../../src/core/planning/differences.js";
 import { digest, fingerprintOf, isUnchanged } from "../../src/format/fingerprint.js";
 import { call, defineAction } from "../../src/steps/action.js";
 import { provisionOf } from "../../src/steps/provision.js";
+
+const explain = (before, after) => compareFingerprints(before, after).map(phraseOf);
 
 defineAction("run", () => {}, { fingerprint: ({ script }) => ({ script: script.trim() }) });
 const step = (name, script, password = "") => provisionOf({ name, kind: "run", args: { script, password } });

@@ -46,6 +46,16 @@ export function generationTypeOf(urn: string): string | undefined {
   return chainOf(urn).split("$").find(isGenerationType);
 }
 
+/** It is outside every generation. */
+export function isPlain(urn: string): boolean {
+  return generationTypeOf(urn) === undefined;
+}
+
+/** A URN without its stack and project, which a rename of the stack changes. */
+export function relativeUrn(urn: string): string {
+  return urn.split("::").slice(2).join("::");
+}
+
 export function isProvider(urn: string): boolean {
   return typeOf(urn).startsWith("pulumi:providers:");
 }

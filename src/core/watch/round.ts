@@ -57,7 +57,9 @@ export function roundOf(
       .filter(({ slot, birth }) => now - birth.createdAt >= (unitOf(slot)?.maxAge ?? Infinity))
       .map(({ id }) => id),
     expired: state.generations
-      .filter((generation) => ["kept", "retiring"].includes(stateOf(state, generation)) && !used.has(generation.id))
+      .filter(
+        (generation) => ["kept", "retiring", "lost"].includes(stateOf(state, generation)) && !used.has(generation.id),
+      )
       .map(({ id }) => id),
     paused:
       rollbackNotice(state) ?? (stopped && `The switch of ${stopped} is not settled, and its onFailure is "stop".`),

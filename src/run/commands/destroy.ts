@@ -1,19 +1,22 @@
 import { converge, type Ending } from "../../core/converge";
 import { mapValues } from "../../core/data";
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError, Interrupted } from "../../core/errors";
+import { resourceChange } from "../../core/planning/plan-of";
+import { refuseProtected } from "../../core/planning/refusals";
+import { type EngineFault, failureOf, subjectsIn } from "../../core/scope/faults";
+import { hasDeleteHooks } from "../../core/stack/checkpoint";
+import { leaksIn, leakWarning } from "../../core/stack/leaks";
 import { generationTypeOf, isBookkeeping, labelOf } from "../../core/stack/urn";
 import { liveIn, recordOf, stateOf } from "../../core/state";
 import { pulumi } from "../../pulumi/cli";
+import type { EngineEvent } from "../../pulumi/engine-events";
 import type { Context } from "../context";
-import { Interrupted } from "../engine/execution";
+import { deleteWithHooks } from "../engine/as-stored";
 import { operate } from "../engine/operate";
 import type { Plan, Result } from "../events";
 import { locked } from "../journal/locked";
-import { leaksIn, leakWarning } from "../leaks";
 import type { RunOptions } from "../options";
-import { failureFrom, failureOf, reportResource, subjectsIn } from "../pass/execute";
-import { resourceChange } from "../planning/plan";
-import { refuseProtected } from "../planning/refusals";
+import { failureFrom, reportResource } from "../pass/execute";
 import type { PulumiStackDriver } from "../stack-driver";
 import { approved } from "./up";
 
@@ -55,27 +58,52 @@ function planFor({ context, stored }: PulumiStackDriver): Plan {
 async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> {
   const { context } = driver;
   const { options } = context;
-  if (options.refresh) await driver.refreshOnly(undefined);
-  const state = await driver.read();
+  await driver.read();
+  if (options.refresh) await driver.refreshAll();
+  const { state } = driver.stored;
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
   if (!(await approved(driver, planFor(driver)))) return undefined;
   await driver.record({
     kind: "counters",
     slots: mapValues(state.ledger.slots, ({ unit, member, last }) => ({ unit, member, last, marks: {} })),
   });
-  const retired = await converge(driver, { kind: "destroy", skipRetire }, { state, doubt: false });
+  await prepareRetirement(driver);
+  const { stored } = driver;
+  const retired = await converge(
+    driver,
+    { kind: "destroy", skipRetire },
+    { stored, state: stored.state, switchUnconfirmed: false },
+  );
   if (retired.failures.length > 0) return retired;
 
   await driver.record({ kind: "pass", run: context.runId, purpose: "destroy" });
   const subjectOf = subjectsIn(state);
-  const faults = await operate(context, "destroy", undefined, (event) =>
-    reportResource(context, event, subjectOf),
-  ).catch((error) => {
+  const faults = await deleteAll(driver, (event) => reportResource(context, event, subjectOf)).catch((error) => {
     if (!options.signal?.aborted) throw error;
     return undefined;
   });
-  const failures = faults?.map((fault) => failureOf(fault, subjectOf, false, true)) ?? [failureFrom(new Interrupted())];
-  return { state: await driver.read(), failures, stranded: false };
+  const failures = faults?.map((fault) => failureOf({ ...fault, op: "delete" }, subjectOf(fault.urn ?? ""))) ?? [
+    failureFrom(new Interrupted()),
+  ];
+  return { state: (await driver.read()).state, failures, stranded: false, seen: [] };
+}
+
+/** Retire steps need to know which servers are still there, their addresses, and today's credentials. */
+async function prepareRetirement(driver: PulumiStackDriver): Promise<void> {
+  const { stored, context } = driver;
+  const draining = stored.state.generations.filter(({ seal }) => seal?.steps.some(({ phase }) => phase === "retire"));
+  if (draining.length === 0) return;
+  if (!context.options.refresh) await driver.refresh(stored.managedIn(draining));
+  await driver.tryPlan((await driver.read()).state, new Map());
+}
+
+async function deleteAll(driver: PulumiStackDriver, onEvent: (event: EngineEvent) => void): Promise<EngineFault[]> {
+  const { context, stored } = driver;
+  return driver.withCredentials(async () => {
+    const hasHooks = stored.checkpoint.resources.some(hasDeleteHooks);
+    const faults = hasHooks ? await deleteWithHooks(context, await driver.read(), onEvent) : [];
+    return faults.length > 0 ? faults : operate(context, "destroy", undefined, onEvent);
+  });
 }
 
 export async function destroy(context: Context, remove: boolean | undefined): Promise<Result> {

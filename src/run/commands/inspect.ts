@@ -1,8 +1,9 @@
 // Commands that take no lock.
 import { ChangeoverError } from "../../core/errors";
+import type { Stored } from "../../core/stack/stored";
+import { readStack } from "../../format/stack";
 import { readJournal } from "../../pulumi/journal-pages";
 import { fateOf } from "../../pulumi/owner";
-import { Stored } from "../../pulumi/stored";
 import type { Context } from "../context";
 import type { Status } from "../events";
 import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "../journal/history";
@@ -15,7 +16,7 @@ import { workflowStatus } from "../workflow/journal";
 async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
   const [checkpoint, journal] = [stack.export(), readJournal(stack)];
   await Promise.allSettled([checkpoint, journal]);
-  return [new Stored(await checkpoint, {}), entriesFrom((await journal).entries)];
+  return [readStack(await checkpoint), entriesFrom((await journal).entries)];
 }
 
 export async function status(context: Context): Promise<Status> {

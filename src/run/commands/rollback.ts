@@ -1,50 +1,62 @@
 import { converge, type Ending } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
+import { urnsAround } from "../../core/evidence";
 import { followed } from "../../core/forward";
-import { rollbackTargets } from "../../core/next";
+import type { ForcedRebuild } from "../../core/goal";
+import { type Intent, next, rollbackTargets } from "../../core/next";
+import { freshProgress } from "../../core/progress";
 import { liveIn, recordOf, type State } from "../../core/state";
 import type { Context } from "../context";
 import type { Result, UnitChange } from "../events";
 import { locked } from "../journal/locked";
-import type { ForcedRebuild } from "../planning/verdict";
+import { rehearse } from "../pass/rehearse";
 import type { PulumiStackDriver } from "../stack-driver";
 import { approved, startOf } from "./up";
 
 /** The units that are updated in place and read these slots. A preview that treats the slots as changing finds them. */
 async function followersOf(driver: PulumiStackDriver, state: State, slots: string[]): Promise<UnitChange[]> {
   const moving = state.generations.filter(({ slot }) => slots.includes(slot)).map(({ id }) => id);
-  const isRead = state.generations.some(
-    ({ id, uses }) => !moving.includes(id) && uses.some((used) => moving.includes(used)),
-  );
-  if (!isRead) return [];
   const forced = new Map(
     moving.map((id): [string, ForcedRebuild] => [id, { reason: "replace", why: "rollback requested" }]),
   );
-  // Going back must not depend on a look-up, nor apply what one would find.
-  Object.assign(driver.context.watched, state.ledger.watched);
-  driver.prepared = await driver.prepare(state, { params: state.ledger.params, forced, probes: false });
+  const isRead = state.generations.some(
+    ({ id, uses }) => !moving.includes(id) && uses.some((used) => moving.includes(used)),
+  );
+  driver.prepared = await driver.tryPlan(state, forced, isRead);
+  if (!driver.prepared) return [];
   const { goal, plan } = driver.prepared;
   const names = slots.map((slot) => recordOf(state, slot)?.unit);
   const readers = goal.units.filter((unit) => !unit.members && followed(unit).some((name) => names.includes(name)));
   return plan.units.filter(({ unit, action }) => action === "update" && readers.some(({ name }) => name === unit));
 }
 
+function nothingToReturnTo(name: string, state: State, slots: Set<string>): ChangeoverError {
+  const lost = state.generations.find((generation) => slots.has(generation.slot) && generation.lost);
+  return new ChangeoverError(
+    `${name} has no earlier generation to go back to${lost ? `: ${lost.id} has lost ${lost.lost?.join(", ")}` : ""}.`,
+    {
+      fix: `Revert the program and run \`changeover up\`.${lost ? "" : ' With keepPrevious: "1h" on the unit, the next switch leaves one.'}`,
+    },
+  );
+}
+
 async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Ending | undefined> {
   const { context } = driver;
   const { options } = context;
   const start = await startOf(driver);
-  const { state } = start;
+  if (!options.refresh) {
+    const named = driver.named(names, "rollback", start.state).map(({ slot }) => slot);
+    await driver.refresh(urnsAround(start.stored, start.state, named));
+  }
+  const stored = options.refresh ? start.stored : await driver.read();
+  const { state } = stored;
   const slots: Record<string, number> = {};
   for (const name of names) {
     const named = new Set(driver.named([name], "rollback", state).map(({ slot }) => slot));
     const targets = [...named].flatMap((slot) =>
       Object.entries(rollbackTargets(state, recordOf(state, slot)?.unit ?? slot)).filter(([key]) => key === slot),
     );
-    if (targets.length === 0) {
-      throw new ChangeoverError(`${name} has no earlier generation to go back to.`, {
-        fix: 'Revert the program and run `changeover up`. With keepPrevious: "1h" on the unit, the next switch leaves one.',
-      });
-    }
+    if (targets.length === 0) throw nothingToReturnTo(name, state, named);
     Object.assign(slots, Object.fromEntries(targets));
   }
   const units = Object.entries(slots).map(([slot, to]): UnitChange => {
@@ -70,25 +82,16 @@ async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Endin
         .filter((used) => left.includes(used))
         .map((used) => `${id} was built from ${used}, and goes on using it. Roll both back together.`),
     );
-  if (
-    !(await approved(driver, {
-      stack: context.stack.name,
-      units,
-      resources: [],
-      cleanup: [],
-      warnings,
-      hasChanges: true,
-    }))
-  )
-    return undefined;
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  const intent: Intent = { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, skipRetire };
+  const pass = next(intent, state, { ...freshProgress(), recovered: true, swept: true }, driver.now());
+  const setting = { state, stored, preview: driver.prepared?.preview, lessons: driver.lessons };
+  const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];
+  const plan = { stack: context.stack.name, units, resources, cleanup: [], warnings, hasChanges: true };
+  if (!(await approved(driver, plan))) return undefined;
   const rolledBack = [...new Set([...(state.ledger.rolledBack ?? []), ...Object.keys(slots)])];
-  const noted = { ...start, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
-  return converge(
-    driver,
-    { kind: "rollback", slots, followers, keepFailed: options.keepFailed ?? false, skipRetire },
-    noted,
-  );
+  const noted = { ...start, stored, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
+  return converge(driver, { ...intent, followers }, noted);
 }
 
 export function rollback(context: Context, names: string[]): Promise<Result> {

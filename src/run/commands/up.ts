@@ -1,6 +1,8 @@
 import { converge, type Ending, recover, type Start } from "../../core/converge";
 import { canonical } from "../../core/data";
-import type { Goal } from "../../core/goal";
+import type { ForcedRebuild, Goal } from "../../core/goal";
+import type { PlanRequest } from "../../core/planning/request";
+import type { Checkpoint } from "../../core/stack/checkpoint";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
 import { readJournal } from "../../pulumi/journal-pages";
@@ -8,9 +10,7 @@ import type { Context } from "../context";
 import type { Plan, Result } from "../events";
 import { entriesFrom, ofKind } from "../journal/history";
 import { locked } from "../journal/locked";
-import type { PlanRequest } from "../planning/preview";
 import { refuseAfterRollback } from "../planning/triggered";
-import type { ForcedRebuild } from "../planning/verdict";
 import { type PreparedPlan, PulumiStackDriver } from "../stack-driver";
 
 const requested: ForcedRebuild = { reason: "replace", why: "replacement requested" };
@@ -25,7 +25,7 @@ export function requestFor(driver: PulumiStackDriver, state: State, probes: bool
   const { onlyTriggered } = context.options;
   if (onlyTriggered) refuseAfterRollback(context, state);
   const forced = new Map([...carried, ...named].map((id) => [id, requested]));
-  return { params: state.ledger.params, forced, probes, onlyTriggered };
+  return { params: state.ledger.params, forced, probes, onlyTriggered, ...driver.refreshed };
 }
 
 /** Shows a plan, asks for approval if it has changes, and records it. */
@@ -51,8 +51,8 @@ export async function approved(
 export async function startOf(driver: PulumiStackDriver): Promise<Start> {
   const start = await recover(driver);
   if (!driver.context.options.refresh) return start;
-  await driver.refreshOnly(undefined);
-  return { ...start, state: await driver.read() };
+  const stored = await driver.refreshAll();
+  return { ...start, stored, state: stored.state };
 }
 
 /** A watched value that moved and changed nothing must still be stored, or it would trigger again and again. */
@@ -63,16 +63,16 @@ function hasNewValues({ watched, bases }: Goal, { ledger }: State): boolean {
 export async function apply(
   driver: PulumiStackDriver,
   prepared: PreparedPlan,
-  { doubt }: Start,
+  start: Start,
 ): Promise<Ending | undefined> {
   const replacing = [...prepared.request.forced].filter(([, demand]) => demand === requested).map(([id]) => id);
   if (!(await approved(driver, prepared.plan, replacing))) return undefined;
   driver.prepared = prepared;
   const { state } = prepared.preview;
   const isIdle = prepared.request.onlyTriggered && !prepared.plan.hasChanges && !hasNewValues(prepared.goal, state);
-  if (!isIdle) return converge(driver, { kind: "up", goal: prepared.goal }, { state, doubt });
+  if (!isIdle) return converge(driver, { kind: "up", goal: prepared.goal }, { ...start, state });
   await driver.clearDeadLock();
-  return { state, failures: [], stranded: false };
+  return { state, failures: [], stranded: false, seen: [] };
 }
 
 /** `adjust` is the watcher's say in what is asked, once the lock is held. */
@@ -87,13 +87,19 @@ export function up(context: Context, adjust?: (state: State, request: PlanReques
   return locked(context, command, act);
 }
 
-export async function preview(context: Context): Promise<Plan> {
+/** For a command that changes nothing, and so takes no lock and writes no journal. */
+export async function unlockedDriver(context: Context, read: () => Promise<Checkpoint>): Promise<PulumiStackDriver> {
   const { stack } = context;
-  const [first, journal] = [stack.ensure(), readJournal(stack)];
+  const [first, journal] = [read(), readJournal(stack)];
   await Promise.allSettled([first, journal]);
   await Promise.all([checkVersion(stack.workspace), first]);
-  const driver = new PulumiStackDriver(context, entriesFrom((await journal).entries), async () => {}, first);
-  const state = await driver.read();
+  return new PulumiStackDriver(context, entriesFrom((await journal).entries), async () => {}, first);
+}
+
+export async function preview(context: Context): Promise<Plan> {
+  const driver = await unlockedDriver(context, () => context.stack.ensure());
+  const stored = await driver.read();
+  const { state } = context.options.refresh ? await driver.refreshInMemory() : stored;
   const { plan } = await driver.prepare(state, requestFor(driver, state, false));
   context.emit({ type: "plan", plan });
   return plan;

@@ -2,8 +2,14 @@
 import { formatDuration, parseDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
 import { pulumi } from "../../pulumi/cli";
-import { isMissing } from "../../pulumi/stack";
-import type { Context } from "../context";
+import { isMissing, type Stack } from "../../pulumi/stack";
+import type { Event, EventBody } from "../events";
+
+interface Watched {
+  readonly stack: Stack;
+  readonly listeners: ((event: Event) => void)[];
+  emit(event: EventBody): void;
+}
 
 /** How many times it asks within the timeout. */
 const probes = 4;
@@ -12,7 +18,7 @@ const probes = 4;
 const busyFactor = 10;
 
 /** Stops the command's Pulumi processes if the backend stays out of reach. Returns a function that ends the watch. */
-export function watchBackend(context: Context): () => void {
+export function watchBackend(context: Watched): () => void {
   const { stack } = context;
   const setting = stack.workspace.env.CHANGEOVER_BACKEND_TIMEOUT || "1m";
   const timeout = parseDuration(setting, "CHANGEOVER_BACKEND_TIMEOUT");

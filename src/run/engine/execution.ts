@@ -2,58 +2,57 @@
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { mapValues } from "../../core/data";
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError, Interrupted } from "../../core/errors";
+import type { Opening } from "../../core/program";
+import type { EngineFault } from "../../core/scope/faults";
+import type { Stored } from "../../core/stack/stored";
+import type { EngineStep, Exchange, Registration } from "../../core/stack/update";
+import { types } from "../../core/stack/urn";
+import { secretOnWire } from "../../core/stack/values";
 import type { State } from "../../core/state";
 import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../protocol/messages";
-import { errorFrom } from "../../pulumi/cli";
-import type { EngineEvent, EngineStep } from "../../pulumi/engine-events";
+import { type Exit, errorFrom } from "../../pulumi/cli";
+import type { EngineEvent } from "../../pulumi/engine-events";
 import { checkInstalled, Program } from "../../pulumi/program";
-import { Relay, type RelayHooks } from "../../pulumi/relay";
+import { Missed, Relay, type RelayPolicy } from "../../pulumi/relay";
 import { configSecrets, runnerCall } from "../../pulumi/sdk";
-import type { Stored } from "../../pulumi/stored";
-import type { Targets } from "../../pulumi/targets";
 import { Update } from "../../pulumi/update";
 import type { Context } from "../context";
-import { type EngineFault, Faults, remarkIn } from "./faults";
+import { Faults, remarkIn } from "./faults";
 
 export interface Setup {
   preview: boolean;
   /** False for a pass that only removes things. */
   runsProgram: boolean;
-  targets?: Targets | undefined;
-  inspect?: RelayHooks["inspect"];
+  /** The engine reads the cloud first. Only for a preview. */
+  refresh?: boolean | undefined;
+  policy: RelayPolicy;
   /** Answers to the program, beyond those that every update gives. */
   handlers?: Partial<CommandApi>;
   onEvent?(event: EngineEvent): void;
-}
-
-export class Interrupted extends ChangeoverError {
-  constructor() {
-    super("The run was interrupted.", { exitCode: 1 });
-  }
 }
 
 /** In seconds. */
 const patience = 60;
 const stillRunning =
   "The program has not talked to Pulumi or run a step for a minute, and is not finished. Gates open when it is, " +
-  "so look for a timer, server or connection that it or one of its actions left open.";
+  "so look for a timer, server or connection that it left open.";
 
-function argumentsFor(context: Context, { preview, targets }: Pick<Setup, "preview" | "targets">): string[] {
+function argumentsFor(context: Context, { preview, refresh = false, policy }: Setup): string[] {
   const { message } = context.options;
   const command = preview
     ? ["preview"]
     : ["up", "--yes", "--skip-preview", ...(message ? [`--message=${message}`] : [])];
-  return [...command, "--refresh=false", ...context.flags, ...(targets?.args ?? [])];
+  return [...command, `--refresh=${refresh}`, ...context.flags, ...(policy.targets?.args ?? [])];
 }
 
-export class Execution {
-  /** By URN, in the order of the engine's events. */
+export class Execution implements Exchange {
   readonly steps = new Map<string, EngineStep[]>();
   relay!: Relay;
   update!: Update;
   private program: Program | undefined;
   private runningSteps = 0;
+  private hasEnded = false;
   private readonly faults = new Faults();
   private readonly said = new Map<string, number>();
   private readonly broken = new AbortController();
@@ -87,6 +86,20 @@ export class Execution {
     this.broken.signal.throwIfAborted();
     if (!this.program) throw new Error(`This pass runs no program, so it cannot ask for "${method}".`);
     return this.during(this.program.channel.call(method, ...params));
+  }
+
+  get registrations(): Map<string, Registration> {
+    return this.relay.registrations;
+  }
+
+  async writeLedger(sequence: number, text: string): Promise<void> {
+    await this.during(this.update.monitor.record(types.ledger, String(sequence), secretOnWire(text)));
+  }
+
+  /** Resolves a unit's outputs. */
+  open(opening: Opening): Promise<void> {
+    this.relay.wave.opened(opening);
+    return this.call("open", opening);
   }
 
   get runsProgram(): boolean {
@@ -123,7 +136,7 @@ export class Execution {
       if (still === patience) this.context.say("warning", stillRunning);
     }, 1000);
     const snapshot = await this.call("idle").finally(() => clearInterval(watching));
-    this.relay.programIdle();
+    this.relay.wave.passed();
     this.update.command.flush();
     const { error } = snapshot;
     if (!error && this.relay.registrations.size > 0) return snapshot;
@@ -141,25 +154,43 @@ export class Execution {
   }
 
   /**
-   * Ends the update. It deletes what the program left out only with `deletes`. `complete` says that nothing in the
-   * program is still waiting, so that it can end as it would under Pulumi. Returns what the engine or the program refused.
+   * Ends the update, and keeps the program for more steps. The engine deletes what was left out only with `deletes`.
+   * Returns what the engine refused.
    */
-  async finish(deletes: boolean, complete: boolean): Promise<EngineFault[]> {
-    const { program, relay, update } = this;
+  async end(deletes: boolean): Promise<EngineFault[]> {
+    this.broken.signal.throwIfAborted();
+    this.hasEnded = true;
+    if (deletes) await this.relay.signalShutdown();
+    this.relay.outlive();
+    return this.faultsOf(await this.update.end(deletes), deletes);
+  }
+
+  /** Like `end`, but the program ends first, as it would under Pulumi. Nothing in it may still be waiting. */
+  async endWithProgram(): Promise<EngineFault[]> {
+    const { program } = this;
+    this.broken.signal.throwIfAborted();
+    this.hasEnded = true;
+    await program?.stop();
+    await this.relay.signalShutdown();
+    const code = (await program?.leave()) ?? 0;
+    const faults = this.faultsOf(await this.update.end(code === 0), code === 0);
+    return code === 0 ? faults : [...faults, { message: `The program ended with exit code ${code}.` }];
+  }
+
+  /** Stops the program. An update that has not ended is failed, so it deletes nothing, and its faults are returned. */
+  async close(): Promise<EngineFault[]> {
+    const { program, hasEnded } = this;
     this.context.options.signal?.removeEventListener("abort", this.interrupt);
     const unasked = this.broken.signal.reason instanceof EngineEnded;
-    if (!deletes) relay.stop();
+    this.relay.stop();
     await program?.stop();
-    let code: number | string = 0;
-    if (program && deletes && complete) {
-      await relay.signalShutdown();
-      code = await program.leave();
-    }
-    const [exit] = await Promise.all([update.finish(deletes && code === 0), program?.kill()]);
-    const faults =
-      code === 0 ? this.faults.list : [...this.faults.list, { message: `The program ended with exit code ${code}.` }];
-    const silent = !exit.ok && faults.length === 0 && (deletes || unasked);
-    return silent ? [{ message: errorFrom(exit.stderr).message }] : faults;
+    const [exit] = await Promise.all([this.update.finish(false), program?.kill()]);
+    return hasEnded ? [] : this.faultsOf(exit, unasked);
+  }
+
+  private faultsOf({ ok, stderr }: Exit, mustSucceed: boolean): EngineFault[] {
+    const { list } = this.faults;
+    return !ok && mustSucceed && list.length === 0 ? [{ message: errorFrom(stderr).message }] : list;
   }
 
   private readonly interrupt = (): void => this.break(new Interrupted());
@@ -169,7 +200,7 @@ export class Execution {
     this.broken.abort(reason);
   }
 
-  private async begin({ checkpoint }: Stored): Promise<void> {
+  private async begin(stored: Stored): Promise<void> {
     const { context, setup } = this;
     const { project, workspace } = context.stack;
     const { signal } = context.options;
@@ -186,15 +217,15 @@ export class Execution {
       await program?.kill();
       throw error;
     }
-    this.relay = new Relay(this.update, checkpoint, setup.targets, project.root, {
-      inspect: setup.inspect ?? (() => {}),
+    this.relay = new Relay(this.update, stored, project, setup.policy, {
       onSecrets: (secrets) => {
         const fresh = context.mask(secrets);
         if (fresh.length > 0) program?.channel.tell("mask", fresh);
       },
-      onError: (error) => this.break(ChangeoverError.is(error) ? error : new EngineEnded(error)),
+      onError: (error) =>
+        this.break(ChangeoverError.is(error) || error instanceof Missed ? error : new EngineEnded(error)),
     });
-    void this.update.command.exit.then(() => this.break(new EngineEnded()));
+    void this.update.command.exit.then(() => this.hasEnded || this.break(new EngineEnded()));
     signal?.addEventListener("abort", this.interrupt);
     if (signal?.aborted) this.interrupt();
     if (!program) return;
@@ -214,7 +245,7 @@ export class Execution {
 
   private hear(event: EngineEvent): void {
     const step = event.resourcePreEvent?.metadata;
-    if (step) this.steps.set(step.urn, [...(this.steps.get(step.urn) ?? []), step]);
+    if (step && step.op !== "refresh") this.steps.set(step.urn, [...(this.steps.get(step.urn) ?? []), step]);
     this.faults.hear(event);
     const remark = remarkIn(event);
     if (remark?.severity === "warning") this.context.say("warning", remark.message);

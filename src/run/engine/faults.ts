@@ -1,11 +1,5 @@
+import type { EngineFault } from "../../core/scope/faults";
 import type { EngineEvent } from "../../pulumi/engine-events";
-
-/** What went wrong in the engine, as far as its events tell. */
-export interface EngineFault {
-  urn?: string | undefined;
-  op?: string | undefined;
-  message: string;
-}
 
 export interface Remark {
   urn: string | undefined;

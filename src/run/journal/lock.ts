@@ -4,7 +4,7 @@ import { createServer, type Server } from "node:net";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration";
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError, Interrupted } from "../../core/errors";
 import { PulumiError, pulumi } from "../../pulumi/cli";
 import { Journal } from "../../pulumi/journal";
 import { readJournal } from "../../pulumi/journal-pages";
@@ -12,7 +12,6 @@ import { fateOf, holdersIn, isPulumiRunning, isUnreadableLock, type LockHolder }
 import { isMissing, type Stack } from "../../pulumi/stack";
 import { sweepScratch } from "../../system/scratch";
 import type { Context } from "../context";
-import { Interrupted } from "../engine/execution";
 import { entriesFrom, ofKind, type Started, unfinishedIn } from "./history";
 
 /** How long a dead run's Pulumi processes get to stop. Their watchdog ends them after ten seconds. */

@@ -2,18 +2,19 @@
 import { baselinesOf, lastGood, movedBetween } from "../../core/baseline";
 import { canonical, type Json, reveal, secretsIn } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
-import { abridge } from "../../core/explain";
-import type { Goal } from "../../core/goal";
+import { type Goal, onlyFollows } from "../../core/goal";
+import { abridge } from "../../core/planning/differences";
+import { planOf } from "../../core/planning/plan-of";
+import type { PlanRequest, Preview } from "../../core/planning/request";
 import type { Baseline } from "../../core/records";
+import type { Stored } from "../../core/stack/stored";
 import { labelOf } from "../../core/stack/urn";
 import { isPartlyUnknown } from "../../core/stack/values";
 import { liveIn, recordOf, type State, slotOf } from "../../core/state";
 import { rollbackNotice } from "../../core/watch/round";
-import type { Stored } from "../../pulumi/stored";
 import type { Context } from "../context";
 import type { Plan } from "../events";
-import { planOf } from "./plan";
-import { type PlanRequest, type Preview, previewProgram } from "./preview";
+import { previewProgram } from "./preview";
 
 /** By slot or URN: a phrase for each change. */
 type Changes = Map<string, string>;
@@ -39,6 +40,7 @@ async function changesOn(
   context: Context,
   stored: Stored,
   state: State,
+  request: PlanRequest,
   goal: Goal,
 ): Promise<Changes> {
   // A run that did not finish may have shown `candidates` a generation that is not stored.
@@ -49,6 +51,7 @@ async function changesOn(
     forced: new Map(),
     probes: false,
     pinned,
+    refreshesItself: request.refreshesItself,
   });
   const plan = planOf(context.stack.name, result, { ...goal, units: result.units }, stored);
   const changes = changesIn(plan, result);
@@ -89,15 +92,15 @@ function attributed(goal: Goal, moved: Map<string, string[]>): Goal["units"] {
   const causeOf = ({ slot, change }: Goal["units"][number]["slots"][number]): string[] | undefined => {
     const names = moved.get(slot) ?? [];
     if (change?.reason !== "changed" || names.length === 0) return undefined;
-    if (change.why[0]?.startsWith("it reads ")) return change.follows.some(isWatched) ? change.why : undefined;
-    // With several, the paths say more than the names could.
-    return names.length === 1 ? [`${names[0]} moved`] : change.why;
+    return onlyFollows(change) && !change.follows.some(isWatched) ? undefined : names;
   };
   return goal.units.map((unit) => ({
     ...unit,
     slots: unit.slots.map((slot) => {
-      const why = causeOf(slot);
-      return why && slot.change ? { ...slot, change: { ...slot.change, reason: "watched", why } } : slot;
+      const names = causeOf(slot);
+      // With several, the paths say more than the names could.
+      const watched = names?.length === 1 ? names[0] : undefined;
+      return names && slot.change ? { ...slot, change: { ...slot.change, reason: "watched", watched } } : slot;
     }),
   }));
 }
@@ -125,7 +128,7 @@ export async function withTriggers(
   const needed: Baseline[] = [];
   for (const [index, baseline] of bases.entries()) {
     if (left.size === 0) break;
-    const changes = await changesOn(baseline, context, stored, state, goal);
+    const changes = await changesOn(baseline, context, stored, state, request, goal);
     const explained = [...left.keys()].filter((key) => !changes.has(key));
     if (index === 0 || explained.length > 0) needed.push(baseline);
     for (const key of explained) moved.set(key, moves[index] ?? []);

@@ -30,7 +30,7 @@ function checksOf(context: Context, execution: Execution, state: State, unit: De
     );
   return checked.map(async (generation) => {
     const { id, slot, uses } = generation;
-    const healthy = await execution.call("healthy", servedOf(state.ledger, generation), false);
+    const healthy = !generation.lost && (await execution.call("healthy", servedOf(state.ledger, generation), false));
     return { id, slot, unit: name, heals: heal, healthy, uses };
   });
 }
@@ -53,7 +53,7 @@ export function poll(
   return Context.use(options, async (context) => {
     const driver = new PulumiStackDriver(context, [], async () => {}, undefined);
     try {
-      let state = await driver.read();
+      let { state } = await driver.read();
       const { stored } = driver;
       const pinned = {
         baseline: { ...(baselinesOf(state).at(-1) as Baseline), watched: state.ledger.watched },
@@ -69,7 +69,7 @@ export function poll(
           ]);
           const goesOn = await hear(roundOf(state, units, { ...sightings, checks }, Date.now()));
           if (!goesOn || Date.now() - context.startedAt > shift) return;
-          state = await driver.read();
+          ({ state } = await driver.read());
         }
       });
     } finally {

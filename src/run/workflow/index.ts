@@ -1,6 +1,6 @@
 // The commands of workflows. Each is one locked run: play the function, make the apply that it stops at, and play it again.
 import type { Ending } from "../../core/converge";
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError, Interrupted } from "../../core/errors";
 import type { Failure } from "../../core/pass";
 import { plain } from "../../core/stack/values";
 import type { Given } from "../../core/workflow/args";
@@ -9,7 +9,6 @@ import type { Answer } from "../../core/workflow/replay";
 import type { Playing } from "../../protocol/messages";
 import { thisProcess } from "../../pulumi/owner";
 import type { Context } from "../context";
-import { Interrupted } from "../engine/execution";
 import type { Result } from "../events";
 import { openWorkflowIn } from "../journal/history";
 import { locked } from "../journal/locked";
@@ -63,7 +62,7 @@ class WorkflowRun {
     };
     await driver.read();
     try {
-      if (context.options.refresh) await driver.refreshOnly(undefined).then(() => driver.read());
+      if (context.options.refresh) await driver.refreshAll();
       for (;;) {
         const stop = await stage(driver, { start, notes: this.notes, answer }, services).finally(() => plans.rest());
         if (stop.kind !== "apply") break;
@@ -88,7 +87,7 @@ class WorkflowRun {
   }
 
   private ending(failures: Failure[]): Ending {
-    return { state: this.driver.stored.state, failures, stranded: false };
+    return { state: this.driver.stored.state, failures, stranded: false, seen: [] };
   }
 
   private write(note: Note): Promise<void> {
@@ -204,11 +203,11 @@ export function abort(context: Context, options: AbortOptions): Promise<Result> 
 /** It reads none of the notes, which may be damaged. */
 async function forget(driver: PulumiStackDriver): Promise<Ending> {
   if (openWorkflowIn(driver.entries).length === 0) throw noWorkflow(driver);
-  const state = await driver.read();
+  const { state } = await driver.read();
   await driver.record({ kind: "workflow", note: { note: "ended" } });
   driver.context.say(
     "warning",
     "The workflow was given up. Nothing was undone, and the params stay as it left them: look at `changeover status` and `changeover preview`.",
   );
-  return { state, failures: [], stranded: false };
+  return { state, failures: [], stranded: false, seen: [] };
 }

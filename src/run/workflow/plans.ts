@@ -1,7 +1,7 @@
 // A workflow's plans and applies, which are those of `up` with other params.
 import { recover } from "../../core/converge";
 import { canonical, type Json, mapSecrets, secretsIn } from "../../core/data";
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError, Interrupted } from "../../core/errors";
 import { isBookkeeping, typeOf, types } from "../../core/stack/urn";
 import { plain } from "../../core/stack/values";
 import type { Settlement, Values } from "../../core/workflow/notes";
@@ -9,7 +9,6 @@ import type { Apply } from "../../core/workflow/replay";
 import { decode, sealSchema } from "../../format/decode";
 import { digest } from "../../format/fingerprint";
 import { apply, requestFor } from "../commands/up";
-import { Interrupted } from "../engine/execution";
 import { failureFrom } from "../pass/execute";
 import type { PreparedPlan, PulumiStackDriver } from "../stack-driver";
 
@@ -33,7 +32,7 @@ export class Plans {
   /** The last prepared, until an apply begins. `aged`: a step has run since, and could have made it stale. */
   private latest: { prepared: PreparedPlan; basis: string; aged?: boolean } | undefined;
   private queue: Promise<unknown> = Promise.resolve();
-  private doubt = false;
+  private switchUnconfirmed = false;
 
   constructor(private readonly driver: PulumiStackDriver) {}
 
@@ -85,9 +84,13 @@ export class Plans {
         });
       }
       await begin();
-      const ending = await apply(driver, prepared, { state: prepared.preview.state, doubt: this.doubt });
+      const ending = await apply(driver, prepared, {
+        stored: driver.stored,
+        state: prepared.preview.state,
+        switchUnconfirmed: this.switchUnconfirmed,
+      });
       if (!ending) throw new ChangeoverError("The plan was declined.");
-      this.doubt &&= ending.failures.length > 0;
+      this.switchUnconfirmed &&= ending.failures.length > 0;
       if (ending.failures.length === 0) return { result: params };
       await this.refreshUpdates(prepared);
       return { failures: ending.failures };
@@ -99,7 +102,7 @@ export class Plans {
     const { driver } = this;
     const urns = plan.resources.filter(({ action }) => action === "update").map(({ urn }) => urn);
     if (urns.length === 0) return;
-    await driver.refreshOnly(urns).catch((error) => {
+    await driver.refresh(urns).catch((error) => {
       if (!ChangeoverError.is(error) || error.exitCode !== 1) throw error;
       driver.context.say(
         "warning",
@@ -113,8 +116,8 @@ export class Plans {
     const { driver } = this;
     driver.context.mask(secretsIn(params));
     this.latest = undefined;
-    const { state, doubt } = await recover(driver);
-    this.doubt ||= doubt;
+    const { state, switchUnconfirmed } = await recover(driver);
+    this.switchUnconfirmed ||= switchUnconfirmed;
     const prepared = await driver.prepare(state, { ...requestFor(driver, state, true), params });
     this.latest = { prepared, basis: planIdentity(driver, prepared) };
     return this.latest;

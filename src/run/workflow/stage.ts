@@ -1,13 +1,11 @@
 // Loads the program on the stack as it is stored, so that its Outputs have their current values, and plays a workflow in it.
-import { own } from "../../core/data";
+import { translated } from "../../core/addresses";
 import { ChangeoverError } from "../../core/errors";
-import { outputsByUnit, servedOf } from "../../core/served";
-import { types } from "../../core/stack/urn";
-import { type Generation, liveIn, type State, slotsOf } from "../../core/state";
+import { liveIn } from "../../core/state";
 import type { Stop } from "../../core/workflow/replay";
 import type { CommandApi, Playing, Snapshot } from "../../protocol/messages";
-import { ofType, Targets } from "../../pulumi/targets";
-import { EngineEnded, Execution } from "../engine/execution";
+import { loadAsStored, readOnlyPolicy, within } from "../engine/as-stored";
+import { Execution } from "../engine/execution";
 import { remarkIn } from "../engine/faults";
 import type { PulumiStackDriver } from "../stack-driver";
 
@@ -25,11 +23,10 @@ export async function stage(
     if (!isPlaying || context.options.signal?.aborted) throw new Error("The run has stopped.");
     await services.note(given);
   };
-  // It is a preview that targets nothing of the program's, so the relay answers for every resource.
   const execution = await Execution.start(context, stored, {
     preview: true,
     runsProgram: true,
-    targets: new Targets([ofType(types.ledger)]),
+    policy: readOnlyPolicy(stored),
     handlers: { ...services, note, activity: (text) => context.emit({ type: "activity", text }) },
     // The SDK logs what a workflow throws outside its own promise. In a pass that would be a fault, and here nobody would hear.
     onEvent: (event) => {
@@ -38,43 +35,21 @@ export async function stage(
     },
   });
   const play = async (): Promise<Stop> => {
-    const { workflows = [] } = await load(execution, driver);
+    const { workflows = [] } = await loadAsStored(execution, stored);
     if (!workflows.some(({ name }) => name === playing.start.name)) throw missing(playing, workflows);
     // A step trusts the host keys that were pinned when the servers were built.
-    const live = serving(stored.state).sort((a, b) => a.birth.createdAt - b.birth.createdAt);
-    const memory = Object.assign({}, ...live.map(({ seal }) => seal?.memory));
+    const live = stored.state.generations
+      .filter((generation) => liveIn(stored.state, generation.slot) === generation)
+      .sort((a, b) => a.birth.createdAt - b.birth.createdAt);
+    const memory = Object.assign({}, ...live.map(({ seal, moved }) => translated(seal?.memory, moved)));
     isPlaying = true;
     return execution.call("workflow", { ...playing, memory });
   };
-  const stop = await play().catch((error: Error) => error);
-  isPlaying = false;
-  const [fault] = await execution.finish(false, false);
-  if (stop instanceof EngineEnded) throw new ChangeoverError(fault?.message ?? stop.message, { exitCode: 1 });
-  if (stop instanceof Error) throw stop;
-  return stop;
-}
-
-function serving(state: State): Generation[] {
-  return state.generations.filter((generation) => generation.seal && liveIn(state, generation.slot) === generation);
-}
-
-/** Builds nothing, and opens each gate on the generations that are live. */
-async function load(execution: Execution, { stored }: PulumiStackDriver): Promise<Snapshot> {
-  const { state } = stored;
-  const existing = outputsByUnit(state, state.generations);
-  await execution.load(state, { kind: "settle", builds: {}, planned: [], existing, params: state.ledger.params });
-  const snapshot = await execution.idle();
-  for (const { name, members } of snapshot.units) {
-    const live = serving(state).filter(({ slot }) => slotsOf(state, name).includes(slot));
-    await execution.call("open", {
-      unit: name,
-      seals: live.flatMap((generation) => stored.placementOf(generation).seal?.urn ?? []),
-      served: members || live.length > 0 ? live.map((generation) => servedOf(state.ledger, generation)) : undefined,
-      percent: 0,
-      confirmed: own(state.ledger.confirmed, name) ?? {},
-    });
-  }
-  return execution.idle();
+  return within(execution, () =>
+    play().finally(() => {
+      isPlaying = false;
+    }),
+  );
 }
 
 function missing({ start, notes }: Pick<Playing, "start" | "notes">, known: NonNullable<Snapshot["workflows"]>): Error {

@@ -1,22 +1,21 @@
 // Plans that could not keep the promises. They are refused before anything changes.
-import { ChangeoverError } from "../../core/errors";
+import { ChangeoverError } from "../errors";
+import { exactly, Targets } from "../scope/patterns";
+import { fieldsBeyond, servedOf, withFields } from "../served";
+import type { Stored } from "../stack/stored";
+import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import {
   generationTypeOf,
   isBookkeeping,
   isDefaultProvider,
+  isPlain,
   isProvider,
   labelOf,
   providerUrn,
-} from "../../core/stack/urn";
-import { type Generation, liveIn, type State } from "../../core/state";
-import type { EngineStep } from "../../pulumi/engine-events";
-import type { Stored } from "../../pulumi/stored";
-import type { Preview } from "./preview";
-import { propertiesOf, type Verdict } from "./verdict";
-
-export function deletesFirst(steps: EngineStep[]): boolean {
-  return steps[0]?.op === "delete-replaced" && steps.some(({ op }) => op === "create-replacement");
-}
+} from "../stack/urn";
+import { type Generation, liveIn, type State } from "../state";
+import type { SlotDiff } from "./diff";
+import type { Preview } from "./request";
 
 export function refuseProtected(
   stored: Stored,
@@ -38,10 +37,11 @@ export function refuseProtected(
 
 /** A variable that `build` assigns would carry an unverified generation's outputs past the gate. */
 function refuseLeaks(registrations: Preview["registrations"]): void {
-  for (const { urn, managed, reads, where } of registrations.values()) {
+  for (const registration of registrations.values()) {
+    const { urn, reads, where } = registration;
     const isHidden = (read: string): boolean =>
       !isBookkeeping(read) && (generationTypeOf(read) ?? generationTypeOf(urn)) !== generationTypeOf(urn);
-    const source = managed ? reads.find(isHidden) : undefined;
+    const source = isProvided(registration) ? Object.values(reads).flat().find(isHidden) : undefined;
     if (!source) continue;
     throw new ChangeoverError(
       `${labelOf(urn)} reads ${labelOf(source)} from inside a unit, without waiting for it to be verified.`,
@@ -53,13 +53,13 @@ function refuseLeaks(registrations: Preview["registrations"]): void {
   }
 }
 
-export function refuseUnsafe(preview: Preview, stored: Stored, verdicts: Map<string, Verdict>): void {
+export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string, SlotDiff>): void {
   const { units, state, steps, registrations } = preview;
   const whereOf = (urn: string): string | undefined => registrations.get(urn)?.where;
   refuseLeaks(registrations);
   const updated = units.flatMap(({ moves }) => moves).flatMap(({ update }) => update);
   for (const slot of updated) {
-    const urn = verdicts.get(slot)?.replaced;
+    const urn = diffs.get(slot)?.replaced;
     if (!urn) continue;
     throw new ChangeoverError(
       `${slot} is updated in place, but its provider can only change ${labelOf(urn)} by replacing it.`,
@@ -85,8 +85,8 @@ export function refuseUnsafe(preview: Preview, stored: Stored, verdicts: Map<str
   );
 
   const settled = new Set(stored.urnsOf(staying));
-  for (const [urn, [step]] of steps) {
-    const from = step?.old?.urn;
+  for (const [urn, all] of steps) {
+    const from = mainStep(all)?.old?.urn;
     if (generationTypeOf(urn) || !from || !generationTypeOf(from) || settled.has(from)) continue;
     throw new ChangeoverError(`${labelOf(urn)} would be taken out of a generation that is not staying as it is.`, {
       fix: "Move it out in a run that changes nothing else. To leave changeover altogether, apply this program with `pulumi up`.",
@@ -95,7 +95,60 @@ export function refuseUnsafe(preview: Preview, stored: Stored, verdicts: Map<str
   }
 
   refuseDeletingFirst(preview, stored);
-  refuseReplacingProvider(preview, stored);
+  refuseReplacingProvider(preview, state, stored);
+  refuseMissingFields(preview, diffs);
+  refuseWildcards(preview, stored);
+}
+
+/** In a roll, readers get old members beside new ones, and would find nothing in a field that only the new ones have. */
+function refuseMissingFields({ units, state }: Preview, diffs: Map<string, SlotDiff>): void {
+  for (const { name, members, moves, slots } of units) {
+    for (const { slot, addedOutputs } of members && moves.length > 1 ? slots : []) {
+      const live = liveIn(state, slot);
+      const diff = diffs.get(slot);
+      if (!live?.seal || !diff || (!diff.change && diff.compared === live)) continue;
+      const outputs = withFields(servedOf(state.ledger, live).outputs, addedOutputs);
+      const [field] = Object.keys(fieldsBeyond(outputs, diff.draft.seal.outputs));
+      if (field === undefined) continue;
+      throw new ChangeoverError(
+        `The build of ${name} now returns "${field}". ${live.id} serves during the roll, and its value for that cannot be known.`,
+        { fix: "Add the field in a run that changes nothing else, and roll the fleet after that." },
+      );
+    }
+  }
+}
+
+/** `--target` has no escape for `*`, so an update that takes in such a resource takes in its neighbours too. */
+function refuseWildcards({ units, state, steps, registrations, readers }: Preview, stored: Stored): void {
+  const opOf = (urn: string): string | undefined => mainStep(steps.get(urn))?.op;
+  const starred = [...steps.keys()].filter((urn) => urn.includes("*") && isPlain(urn));
+  if (starred.length === 0) return;
+  const moving = units.filter(({ moves }) => moves.length > 0);
+  const needed = stored.checkpoint.withDependencies(stored.urnsOf(state.generations));
+  const keeps = units.some(({ keepPrevious }) => keepPrevious > 0);
+  const deletesInSwitch = moving.some(({ name }) =>
+    [...(readers.get(name) ?? [])].some((urn) => opOf(urn) === "replace" || stored.declaredInApply().has(urn)),
+  );
+  const mustWait = (urn: string): boolean =>
+    opOf(urn) === "delete"
+      ? deletesInSwitch || (needed.has(urn) && keeps)
+      : opOf(urn) === "replace" && needed.has(urn) && (keeps || deletesInSwitch);
+  for (const urn of starred) {
+    const matches = new Targets([exactly(urn)]);
+    const isAlike = (other: string): boolean =>
+      opOf(urn) === "delete" && opOf(other) === "delete" && !needed.has(other);
+    const other = [...steps.keys()].find(
+      (each) => each !== urn && matches.has(each) && mustWait(each) && !isAlike(each),
+    );
+    if (!other) continue;
+    throw new ChangeoverError(
+      `${labelOf(other)} must stay until the old generation has gone, and Pulumi cannot update ${labelOf(urn)} without it: it reads the * as a wildcard.`,
+      {
+        fix: "Make the two changes in separate runs, or give the resource a name without *, with an alias.",
+        where: registrations.get(urn)?.where,
+      },
+    );
+  }
 }
 
 /** A verified generation that depends on this resource. */
@@ -108,7 +161,7 @@ function userOf(urn: string, { generations }: State, stored: Stored): Generation
 
 function refuseDeletingFirst({ state, steps, registrations }: Preview, stored: Stored): void {
   for (const [urn, list] of steps) {
-    const user = !generationTypeOf(urn) && deletesFirst(list) && userOf(list[0]?.old?.urn ?? urn, state, stored);
+    const user = !generationTypeOf(urn) && deletesFirst(list) && userOf(mainStep(list)?.old?.urn ?? urn, state, stored);
     if (!user) continue;
     throw new ChangeoverError(
       `${labelOf(urn)} would be deleted before its replacement exists, and ${user.id} depends on it.`,
@@ -131,7 +184,7 @@ function replacedProvider(step: EngineStep): string | undefined {
 }
 
 /** The engine cannot leave a resource out of an update once its provider waits to be deleted, so nothing could be held. */
-function refuseReplacingProvider({ state, steps, registrations }: Preview, stored: Stored): void {
+export function refuseReplacingProvider({ steps, registrations }: Exchange, state: State, stored: Stored): void {
   for (const urn of new Set([...steps.values()].flat().flatMap((step) => replacedProvider(step) ?? []))) {
     const user = !generationTypeOf(urn) && userOf(urn, state, stored);
     if (!user) continue;

@@ -1,8 +1,6 @@
 // A stack's stored resources, as `stack export` gives them, and the graph that they form.
-import type { Json } from "../core/data";
-import { ChangeoverError } from "../core/errors";
-import { providerUrn, rootType } from "../core/stack/urn";
-import { pulumi, type Workspace, withLazyCollector } from "./cli";
+import { type Json, mapValues } from "../data";
+import { isProvider, providerUrn, rootType } from "./urn";
 
 export interface StoredResource {
   urn: string;
@@ -11,7 +9,11 @@ export interface StoredResource {
   id?: string;
   /** It has been replaced, and waits to be deleted. */
   delete?: boolean;
+  /** It was deleted to make room for a replacement that has not been made. */
+  pendingReplacement?: boolean;
   external?: boolean;
+  /** It is a part of this resource, such as a Terraform module, that the provider shows and no program declares. */
+  viewOf?: string;
   protect?: boolean;
   retainOnDelete?: boolean;
   parent?: string;
@@ -21,9 +23,10 @@ export interface StoredResource {
   deletedWith?: string;
   inputs?: Record<string, Json>;
   outputs?: Record<string, Json>;
+  replaceWith?: string[] | null;
+  resourceHooks?: Record<string, string[] | null>;
   created?: string;
-  additionalSecretOutputs?: string[];
-  ignoreChanges?: string[];
+  modified?: string;
 }
 
 export interface PendingOperation {
@@ -38,10 +41,25 @@ export function needsOf(resource: StoredResource): string[] {
     parent,
     providerUrn(provider),
     deletedWith,
+    ...(resource.replaceWith ?? []),
     ...(dependencies ?? []),
     ...Object.values(propertyDependencies).flat(),
   ];
   return [...new Set(all.filter((urn): urn is string => Boolean(urn)))];
+}
+
+/** By property: the resources whose outputs it was made from. */
+export function readsOf({ propertyDependencies = {} }: StoredResource): Record<string, string[]> {
+  return mapValues(propertyDependencies, (urns) => urns ?? []);
+}
+
+/** A provider manages it in the cloud. */
+export function isManaged({ urn, custom, external, viewOf }: StoredResource): boolean {
+  return custom === true && !external && !viewOf && !isProvider(urn);
+}
+
+export function hasDeleteHooks({ resourceHooks = {} }: StoredResource): boolean {
+  return Object.entries(resourceHooks).some(([moment, names]) => moment.endsWith("Delete") && names?.length);
 }
 
 /** `start`, and all that `edges` reach from it. */
@@ -81,6 +99,15 @@ export class Checkpoint {
     return this.current.get(urn);
   }
 
+  /** The copies that have been replaced, and wait to be deleted. */
+  get oldCopies(): StoredResource[] {
+    return this.resources.filter((resource) => resource.delete);
+  }
+
+  dependentsOf(urn: string): string[] {
+    return this.neededBy.get(urn) ?? [];
+  }
+
   /** `urns`, and all that they depend on. The search does not go on past a resource that fails `through`. */
   withDependencies(urns: Iterable<string>, through: (urn: string) => boolean = () => true): Set<string> {
     return reach(urns, (urn) => (through(urn) ? (this.needs.get(urn) ?? []) : []));
@@ -90,20 +117,4 @@ export class Checkpoint {
   withDependents(urns: Iterable<string>, among: (urn: string) => boolean = () => true): Set<string> {
     return reach(urns, (urn) => (this.neededBy.get(urn) ?? []).filter(among));
   }
-}
-
-interface Export {
-  version: number;
-  deployment?: { resources?: StoredResource[]; pending_operations?: PendingOperation[] };
-}
-
-export async function exportStack(workspace: Workspace, stack: string): Promise<Checkpoint> {
-  const text = await pulumi(withLazyCollector(workspace), ["stack", "export", "--stack", stack, "--show-secrets"]);
-  const { version, deployment }: Export = JSON.parse(text);
-  if (version > 4) {
-    throw new ChangeoverError(`The stack's checkpoint has version ${version}, which this changeover does not know.`, {
-      fix: "Upgrade: npm install changeover@latest",
-    });
-  }
-  return new Checkpoint(deployment?.resources ?? [], deployment?.pending_operations ?? []);
 }

@@ -1,6 +1,13 @@
-import { isProvider, nameOf } from "../core/stack/urn";
-import type { Checkpoint } from "../pulumi/checkpoint";
-import type { Leak } from "./events";
+import type { Checkpoint } from "./checkpoint";
+import { isProvider, nameOf } from "./urn";
+
+/** A create that was cut short. The cloud may have finished it without Pulumi learning its ID. */
+export interface Leak {
+  urn: string;
+  type: string;
+  /** Its name in the cloud, where its inputs have one. */
+  name: string;
+}
 
 export function leaksIn({ pending }: Checkpoint): Leak[] {
   return pending

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { abridge, explain, orderPath, unknownDigest } from "../../src/core/explain";
+import { abridge, compareFingerprints, orderPath, phraseOf, unknownDigest } from "../../src/core/planning/differences";
+
+const explain = (before, after) => compareFingerprints(before, after).map(phraseOf);
 
 const inputs = (digests) => ({ digests, files: {} });
 const folder = (path, entries) => ({ digests: { site: JSON.stringify(entries) }, files: { site: { path, entries } } });

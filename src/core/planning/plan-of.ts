@@ -1,17 +1,15 @@
 // Turns a preview into the plan that people read.
-import { isWanted } from "../../core/forward";
-import type { Goal, SlotGoal, UnitGoal } from "../../core/goal";
-import { freshProgress } from "../../core/progress";
-import { stagesOf } from "../../core/roll";
-import { generationTypeOf, isBookkeeping, labelOf, nameOf, typeOf } from "../../core/stack/urn";
-import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../../core/state";
-import type { EngineStep } from "../../pulumi/engine-events";
-import type { Stored } from "../../pulumi/stored";
-import type { Plan, ResourceChange, UnitChange } from "../events";
-import { leaksIn, leakWarning } from "../leaks";
-import type { Preview } from "./preview";
-import { deletesFirst } from "./refusals";
-import { propertiesOf } from "./verdict";
+import { isWanted } from "../forward";
+import { type Goal, type SlotGoal, type UnitGoal, whyOf } from "../goal";
+import type { Plan, ResourceChange, UnitChange } from "../plan";
+import { freshProgress } from "../progress";
+import { stagesOf } from "../roll";
+import { leaksIn, leakWarning } from "../stack/leaks";
+import type { Stored } from "../stack/stored";
+import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
+import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
+import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../state";
+import type { Preview } from "./request";
 
 const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
 const lasting =
@@ -34,12 +32,27 @@ export function resourceChange(
   return { urn, type: typeOf(urn), name: nameOf(urn), action, properties };
 }
 
-function plainChange(urn: string, steps: EngineStep[]): ResourceChange[] {
-  const step = steps.find(({ op }) => op === "replace") ?? steps.find(({ op }) => op in actions);
-  const managed = (step?.new ?? step?.old)?.custom;
-  return step && managed && !isBookkeeping(urn) && !generationTypeOf(urn)
-    ? [resourceChange(urn, actions[step.op] ?? "update", propertiesOf(step))]
-    : [];
+/** What the engine's steps do to plain resources. */
+export function plainChanges(steps: Map<string, EngineStep[]>): ResourceChange[] {
+  return [...steps].flatMap(([urn, all]) => {
+    const step = [mainStep(all), ...all].find((each) => each && each.op in actions);
+    const managed = (step?.new ?? step?.old)?.custom;
+    return step && managed && !isBookkeeping(urn) && isPlain(urn)
+      ? [resourceChange(urn, actions[step.op] ?? "update", propertiesOf(step))]
+      : [];
+  });
+}
+
+/** A preview shows `candidates` the generations that exist, so the engine does not see that their readers will change. */
+function candidateChanges({ registrations }: Exchange, changing: string[], listed: ResourceChange[]): ResourceChange[] {
+  const isChanging = (urn: string): boolean =>
+    (typeOf(urn) === types.unit || typeOf(urn) === types.fleet) && changing.includes(nameOf(urn));
+  return [...registrations.values()].flatMap(({ urn, kind, reads }) => {
+    const properties = Object.keys(reads).filter((key) => reads[key]?.some(isChanging));
+    const isNews =
+      kind === "custom" && isPlain(urn) && properties.length > 0 && !listed.some((each) => each.urn === urn);
+    return isNews ? [resourceChange(urn, "update", properties)] : [];
+  });
 }
 
 function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
@@ -51,7 +64,7 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
     member,
     from,
     reason: change?.reason,
-    why: [...(formerly ? [`renamed from ${formerly}`] : []), ...(change?.why ?? [])],
+    why: [...(formerly ? [`renamed from ${formerly}`] : []), ...whyOf(change)],
   };
   if (unit.moves.some(({ update }) => update.includes(slot))) return { ...base, action: "update", to: from };
   if (change)
@@ -68,10 +81,11 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
   return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
 }
 
-export function warningsFor({ steps, registrations }: Preview): string[] {
-  const warnings = [...registrations.values()].flatMap(({ urn, managed, where, needs }) => {
+export function warningsFor({ steps, registrations }: Exchange): string[] {
+  const warnings = [...registrations.values()].flatMap((registration) => {
+    const { urn, where, needs } = registration;
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
-    if (!managed) return [];
+    if (!isProvided(registration)) return [];
     if (!generationTypeOf(urn)) {
       const gap = needs.some(generationTypeOf) && deletesFirst(steps.get(urn) ?? []);
       return gap
@@ -116,29 +130,38 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
       }),
   ];
   // A changing unit's outputs are unknown, so the preview did not run the callbacks of `apply` on them.
-  const changing = goal.units.flatMap(({ slots }) => slots).filter(({ change }) => change);
-  const readers = new Set(stored.readersOf(changing.flatMap(({ slot }) => liveIn(state, slot) ?? [])));
+  const changing = goal.units.filter(({ moves }) => moves.length > 0).map(({ name }) => name);
+  const readers = new Set(
+    stored.readersOf(state.generations.filter(({ slot }) => changing.includes(recordOf(state, slot)?.unit ?? slot))),
+  );
+  const inApply = stored.declaredInApply();
   const isUnseen = ({ action, urn }: ResourceChange): boolean =>
-    action === "delete" && readers.has(urn) && !stored.readsOutputs(urn);
+    action === "delete" && readers.has(urn) && inApply.has(urn);
   const wanted = state.generations.filter((generation) =>
     isWanted(goal, state, freshProgress(), generation, Date.now()),
   );
   const spared = stored.checkpoint.withDependencies(stored.urnsOf(keptAfter(state, goal, wanted)));
-  const resources = [...preview.steps]
-    .flatMap(([urn, steps]) => plainChange(urn, steps))
+  const resources = plainChanges(preview.steps)
     .filter(({ action, urn }) => action !== "delete" || !spared.has(urn))
     .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
   const used = withUsed(state.generations, wanted);
   const cleanup = state.generations
     .filter((generation) => !isLive(generation) && !used.has(generation.id))
     .map((generation) => ({ generation: generation.id, state: stateOf(state, generation) }));
+  const shifting = [
+    ...units.filter(({ action }) => action !== "same").map(({ unit }) => unit),
+    ...state.generations
+      .filter(({ id }) => cleanup.some(({ generation }) => generation === id))
+      .flatMap(({ slot }) => recordOf(state, slot)?.unit ?? []),
+  ];
+  resources.push(...candidateChanges(preview, shifting, resources));
   return {
     stack,
     units,
     stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
     cleanup,
-    warnings: [...warningsFor(preview), ...leaksIn(stored.checkpoint).map(leakWarning)],
+    warnings: [...preview.warnings, ...warningsFor(preview), ...leaksIn(stored.checkpoint).map(leakWarning)],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,
   };
 }

@@ -1,0 +1,279 @@
+// Previews the program with each unit built as a generation that it already has, to learn what must change.
+import { translated } from "../addresses";
+import { canonical, hasUnknown, type Json, own, unknownValue } from "../data";
+import { ChangeoverError } from "../errors";
+import {
+  comparisons,
+  declaredSlots,
+  type ForcedRebuild,
+  movesFor,
+  outdatedIn,
+  type SlotGoal,
+  type UnitGoal,
+  withRenames,
+} from "../goal";
+import type { BuildStatus } from "../pass-driver";
+import { asStored, type BuildDirective, type Declared, type Draft, type Opening } from "../program";
+import { fieldsBeyond, outputsByUnit, type Served, servedOf } from "../served";
+import { reach } from "../stack/checkpoint";
+import { type Stored, typeOfGeneration } from "../stack/stored";
+import { type Exchange, isChange, mainStep } from "../stack/update";
+import { generationTypeOf } from "../stack/urn";
+import { find, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../state";
+import type { Stage } from "../strategy";
+import { causeOf, spuriousWarning } from "./cause";
+import { diffSlot, type SlotDiff } from "./diff";
+import { linksOf } from "./links";
+import { refuseUnsafe } from "./refusals";
+import type { PlanRequest, Preview } from "./request";
+
+/** A running Pulumi preview and the user's program, or a simulation. */
+export interface PreviewDriver extends Exchange {
+  /** `existing` is what `candidates` shows of the generations that are not built. */
+  load(builds: Record<string, BuildDirective>, existing: Record<string, Json[]>): Promise<void>;
+  /** Resolves when the program can do nothing more by itself. */
+  idle(): Promise<{ units: Declared[]; builds: Record<string, BuildStatus> }>;
+  /** Resolves once `steps` has all of the build's resources. */
+  draft(slot: string): Promise<Draft>;
+  open(opening: Opening): Promise<void>;
+  healthy(member: Served): Promise<boolean>;
+  stages(unit: string, outdated: string[]): Promise<Stage[]>;
+}
+
+/** One plan's previews. It takes a second when a waiting candidate is not what the program describes. */
+export class Planner {
+  /** By slot: the generations still to compare with. */
+  private readonly choices: Map<string, number[]>;
+
+  constructor(
+    private readonly stored: Stored,
+    private readonly state: State,
+    private readonly request: PlanRequest,
+    private readonly now: number,
+  ) {
+    this.choices = new Map(state.generations.map(({ slot }) => [slot, comparisons(state, slot)]));
+  }
+
+  /**
+   * Whether the engine's step for this resource is a diff that nothing explains. The program must then be given the
+   * stored outputs, or all that reads them would look changed too.
+   */
+  isSpurious(urn: string, exchange: Exchange): boolean {
+    const { stored, state, request } = this;
+    const step = mainStep(exchange.steps.get(urn));
+    const live = state.generations.find(
+      (each) => typeOfGeneration(each) === generationTypeOf(urn) && liveIn(state, each.slot) === each,
+    );
+    return (
+      !!step &&
+      !!live?.seal &&
+      isChange(step) &&
+      causeOf(step, exchange, stored, request, marksOf(state, live)) === "spurious"
+    );
+  }
+
+  /** Returns nothing if another preview is needed. */
+  preview(driver: PreviewDriver): Promise<Preview | undefined> {
+    return new Walk(driver, this.stored, this.state, this.request, this.now, this.choices).run();
+  }
+}
+
+class Walk {
+  private readonly diffs = new Map<string, SlotDiff>();
+  /** By seal: the units whose outputs are not known yet. */
+  private readonly changing = new Map<string, string>();
+
+  constructor(
+    private readonly driver: PreviewDriver,
+    private readonly stored: Stored,
+    private state: State,
+    private readonly request: PlanRequest,
+    private readonly now: number,
+    private readonly choices: Map<string, number[]>,
+  ) {}
+
+  async run(): Promise<Preview | undefined> {
+    const { driver, stored, state, choices, request } = this;
+    const builds: Record<string, BuildDirective> = {};
+    for (const [slot, [number]] of choices) {
+      const generation = find(state, slot, number);
+      if (generation) builds[slot] = asStored(stored, generation);
+    }
+    const others = state.generations.filter(({ slot, number }) => own(builds, slot)?.number !== number);
+    const existing = outputsByUnit(state, others);
+    for (const unit of request.pinned?.unsettled ?? []) existing[unit] = [unknownValue];
+    await driver.load(builds, existing);
+    const declared = await this.openAll();
+
+    const misses = [...this.diffs]
+      .flatMap(([slot, { change, draft }]) => (change ? [choices.get(draft.formerly ?? slot) ?? []] : []))
+      .filter((left) => left.length > 1);
+    for (const left of misses) left.shift();
+    if (misses.length > 0) return undefined;
+
+    const built = declared.flatMap((unit) =>
+      this.diffsOf(unit).map(({ draft }): [string, string] => [generationTypeOf(draft.urn) ?? "", unit.name]),
+    );
+    const { steps, registrations } = driver;
+    const { readers, linked } = linksOf(registrations, new Map(built), stored, this.state);
+    const units = await Promise.all(declared.map((unit) => this.goalOf(unit, linked.get(unit.name) ?? [unit.name])));
+    const warnings = [...this.diffs.values()].flatMap(({ spurious, compared, change }) =>
+      change ? [] : spurious.map((step) => spuriousWarning(step, compared?.id ?? "", driver, !!request.beforeRefresh)),
+    );
+    const result = { units, state: this.state, steps, registrations, readers, warnings };
+    refuseUnsafe(result, stored, this.diffs);
+    return result;
+  }
+
+  private diffsOf(unit: Declared): SlotDiff[] {
+    return declaredSlots(unit).flatMap((slot) => this.diffs.get(slot) ?? []);
+  }
+
+  /** Compares each build once it is complete, and opens its unit's gate. */
+  private async openAll(): Promise<Declared[]> {
+    const opened = new Set<string>();
+    for (;;) {
+      const { units, builds } = await this.driver.idle();
+      const closed = units.filter(({ name }) => !opened.has(name));
+      const ready = closed.filter((unit) => declaredSlots(unit).every((slot) => own(builds, slot)?.phase === "ready"));
+      const [first] = closed;
+      if (!first) return units;
+      if (ready.length === 0) {
+        const waitsFor = declaredSlots(first)
+          .map((slot) => own(builds, slot)?.waitsFor)
+          .find(Boolean);
+        throw new ChangeoverError(`${first.name} waits for ${waitsFor}, which never finishes.`, {
+          fix: "Look for a cycle: a unit cannot read its own outputs or an activate step's result, nor anything that does.",
+          where: first.where,
+        });
+      }
+      await Promise.all(ready.flatMap((unit) => declaredSlots(unit).map((slot) => this.compare(unit, slot))));
+      for (const unit of ready) {
+        await this.open(unit);
+        opened.add(unit.name);
+      }
+    }
+  }
+
+  private async compare(unit: Declared, slot: string): Promise<void> {
+    const { driver, stored, request, now } = this;
+    const draft = await driver.draft(slot);
+    const former = draft.formerly ?? slot;
+    const number = this.choices.get(former)?.[0];
+    const forced = await this.forcedOn(idOf(former, number ?? 0));
+    this.state = withRenames(this.state, [{ slot, unit: unit.name, formerly: draft.formerly }]);
+    const { state } = this;
+    const compared = find(state, slot, number);
+    this.diffs.set(slot, diffSlot({ exchange: driver, stored, state, request, unit, draft, compared, forced, now }));
+  }
+
+  private async forcedOn(id: string): Promise<ForcedRebuild | undefined> {
+    const { driver, request, state } = this;
+    const suspect = state.generations.find((generation) => generation.id === id && request.suspects?.includes(id));
+    const fails = suspect && (suspect.lost || !(await driver.healthy(servedOf(state.ledger, suspect))));
+    return fails ? { reason: "unhealthy", why: "it keeps failing its checks" } : request.forced.get(id);
+  }
+
+  /** Readers get real outputs only if those are sure to be what they will get. Unknown ones carry the change on to them. */
+  private async open(unit: Declared): Promise<void> {
+    const { state } = this;
+    const slots = declaredSlots(unit);
+    const diffs = this.diffsOf(unit);
+    const isLive = ({ compared }: SlotDiff): boolean =>
+      compared !== undefined && compared === liveIn(state, compared.slot);
+    const shrinks = slotsOf(state, unit.name).some((slot) => !slots.includes(slot) && liveIn(state, slot));
+    // A fleet shows its readers other members after each batch, so nothing short of no change at all is known.
+    const stays = diffs.every((diff) => diff.adopts || (!diff.change && (isLive(diff) || !unit.members)));
+    const known = !shrinks && (stays || (diffs.every(isLive) && (await this.keepsOutputs(unit))));
+    const seals = diffs.map(({ draft }) => draft.sealUrn);
+    if (!known) for (const seal of seals) this.changing.set(seal, unit.name);
+    const served = diffs.map((diff, index): Served => {
+      const blank = {
+        id: "",
+        unit: unit.name,
+        member: unit.members?.[index],
+        steps: [],
+        memory: {},
+        results: {},
+        onTrial: false,
+      };
+      return { ...(diff.compared ? servedOf(state.ledger, diff.compared) : blank), outputs: outputsOf(diff) };
+    });
+    const given = this.given(unit, diffs);
+    const confirmed =
+      given || (stays && !shrinks && diffs.every(isLive)) ? (own(state.ledger.confirmed, unit.name) ?? {}) : undefined;
+    await this.driver.open({
+      unit: unit.name,
+      seals,
+      served: given ?? (known ? served : undefined),
+      percent: 0,
+      confirmed,
+    });
+  }
+
+  /** Whether the unit changes only in place, and is seen to return what it did. */
+  private async keepsOutputs(unit: Declared): Promise<boolean> {
+    const changed = this.diffsOf(unit).filter(({ change }) => change);
+    const isSteady = ({ change, compared, draft }: SlotDiff): boolean =>
+      !change?.rebuild &&
+      !recordOf(this.state, compared?.slot ?? "")?.switching &&
+      !change?.differences.some(({ kind }) => kind === "unfinished" || kind === "lost") &&
+      canonical(draft.seal.outputs) === canonical(compared?.seal?.outputs);
+    if (!changed.every(isSteady)) return false;
+    const keys = changed.map(({ compared }) => compared?.birth.member ?? unit.name);
+    return (await this.driver.stages(unit.name, keys)).every(({ method }) => method === "inPlace");
+  }
+
+  /** What a unit served on the pinned baseline. Its readers get that even if it would change. */
+  private given({ name }: Declared, diffs: SlotDiff[]): Served[] | undefined {
+    const served = this.request.pinned?.baseline.served.filter(({ unit }) => unit === name) ?? [];
+    if (served.length === 0) return undefined;
+    return served.map((each) => {
+      // An edit can change what `build` returns, and no generation with it.
+      const same = diffs.find(({ compared, change }) => compared?.id === each.id && !change);
+      const { moved } = this.state.generations.find(({ id }) => id === each.id) ?? {};
+      const outputs = same ? outputsOf(same) : translated(each.outputs, moved);
+      return { ...each, outputs, steps: [], memory: {}, onTrial: false };
+    });
+  }
+
+  private async goalOf(declared: Declared, linked: string[]): Promise<UnitGoal> {
+    const { driver, state } = this;
+    const { where: _, ...unit } = declared;
+    const slots = (unit.members ?? [undefined]).map((member) => this.slotGoal(unit.name, member));
+    const serving = slotsOf(state, unit.name).flatMap((slot) => liveIn(state, slot) ?? []);
+    const changes = outdatedIn(state, slots, []).length > 0 || (unit.cluster && serving.length > slots.length);
+    const probed = this.request.probes && unit.members && changes ? serving : [];
+    const healthy = await Promise.all(probed.map((each) => !each.lost && driver.healthy(servedOf(state.ledger, each))));
+    const unhealthy = probed.filter((_, index) => !healthy[index]).map(({ slot }) => slot);
+    const outdated = outdatedIn(state, slots, unhealthy).map(({ member }) => member ?? unit.name);
+    const stages = outdated.length > 0 ? await driver.stages(unit.name, outdated) : [];
+    return { ...unit, slots, linked, moves: movesFor(state, unit, slots, stages, unhealthy) };
+  }
+
+  private slotGoal(unit: string, member: string | undefined): SlotGoal {
+    const slot = slotOf(unit, member);
+    const diff = this.diffs.get(slot) as SlotDiff;
+    const { change, compared, adopts, draft, spurious } = diff;
+    const live = liveIn(this.state, slot);
+    const added =
+      live?.seal && live === compared && (change || spurious.length > 0)
+        ? fieldsBeyond(live.seal.outputs, draft.seal.outputs)
+        : {};
+    const addedOutputs = Object.fromEntries(Object.entries(added).filter(([, value]) => !hasUnknown(value)));
+    const place = { slot, unit, member, formerly: draft.formerly, addedOutputs };
+    if (!change) return { ...place, matches: compared?.number, spurious: spurious.length > 0 };
+    const follows = this.upstreamOf(diff).filter((name) => name !== unit);
+    return { ...place, adopts, change: { ...change, follows } };
+  }
+
+  private upstreamOf({ draft, uncertain }: SlotDiff): string[] {
+    if (!uncertain) return [];
+    const needed = reach([draft.sealUrn], (urn) => this.driver.registrations.get(urn)?.needs ?? []);
+    return [...new Set([...needed].flatMap((urn) => this.changing.get(urn) ?? []))];
+  }
+}
+
+function outputsOf({ draft, compared }: SlotDiff): Json {
+  return translated(draft.seal.outputs, compared?.moved);
+}

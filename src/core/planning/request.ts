@@ -1,0 +1,36 @@
+import type { Json } from "../data";
+import type { ForcedRebuild, UnitGoal } from "../goal";
+import type { Baseline } from "../records";
+import type { Checkpoint } from "../stack/checkpoint";
+import type { Exchange } from "../stack/update";
+import type { GenerationId, State } from "../state";
+
+/** What a plan is asked for. */
+export interface PlanRequest {
+  params: Record<string, Json>;
+  forced: Map<GenerationId, ForcedRebuild>;
+  /** Runs health checks, to put unhealthy members first. */
+  probes: boolean;
+  /** Refuses changes that no trigger asked for. */
+  onlyTriggered?: boolean | undefined;
+  /** `maxAge` is no reason. */
+  ageless?: boolean | undefined;
+  /** Generations that are replaced if they still fail their checks. */
+  suspects?: GenerationId[] | undefined;
+  /** Asks what the program alone would change, were it to read `baseline`. The `candidates` of `unsettled` units are unknown. */
+  pinned?: { baseline: Baseline; unsettled: string[] } | undefined;
+  /** Present if the whole stack has been read from the cloud: the checkpoint as it was before that. */
+  beforeRefresh?: Checkpoint | undefined;
+  /** That refresh was not stored, so the preview must make its own. */
+  refreshesItself?: boolean | undefined;
+}
+
+/** What a preview of the program found. Each unit was built as a generation that it already has. */
+export interface Preview extends Exchange {
+  units: UnitGoal[];
+  /** The state, with renames applied. */
+  state: State;
+  /** By unit: the plain resources that read it, in the program or in the stack. */
+  readers: Map<string, Set<string>>;
+  warnings: string[];
+}

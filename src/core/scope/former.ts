@@ -1,0 +1,54 @@
+// What readers were before a switch began. That says which readers there are, what going back gives them, and whether it has.
+import { mapValues, own } from "../data";
+import type { FormerReader, Ledger } from "../records";
+import { isManaged, readsOf } from "../stack/checkpoint";
+import { isChange, mainStep } from "../stack/update";
+import { isPlain, relativeUrn } from "../stack/urn";
+import { exportedToWire } from "../stack/values";
+import { liveIn, recordOf, slotsOf } from "../state";
+import { readersOf, type Scope, type Setting } from "./scope";
+
+/** The ledger, with the readers that these units' switches may change. A reader's earliest entry stands. */
+export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: Scope, units: string[]): Ledger {
+  const { state, stored, preview, pass } = setting;
+  const { checkpoint } = stored;
+  const readers = { ...ledger.readers };
+  const isPlanned = (urn: string): boolean => isChange(mainStep(preview?.steps.get(urn)));
+  for (const unit of units) {
+    const slots = slotsOf(state, unit);
+    const hasMoved = slots.some((slot) => recordOf(state, slot)?.switching?.exposed.length);
+    // The readers are somewhere between two generations, and nothing says where they began.
+    if (hasMoved && !Object.values(readers).some((entry) => entry.units.includes(unit))) continue;
+    const urns = [...readersOf(setting, [unit]).keys()].filter(
+      (urn) => pass.kind === "settle" || isPlanned(urn) || !preview?.steps.has(urn),
+    );
+    // A preview cannot run an `apply` on a new unit, so it takes what that would declare again for deleted.
+    if (!slots.some((slot) => liveIn(state, slot)))
+      urns.push(
+        ...[...(preview?.steps ?? [])].flatMap(([urn, steps]) =>
+          isPlain(urn) && mainStep(steps)?.op === "delete" ? urn : [],
+        ),
+      );
+    for (const urn of urns) {
+      const resource = checkpoint.get(urn) ?? checkpoint.get(renames.get(urn) ?? "");
+      const isRenamed = [...renames.values()].includes(urn);
+      if (isRenamed || (resource ? !isManaged(resource) : preview?.registrations.get(urn)?.kind !== "custom")) continue;
+      const earlier = own(readers, relativeUrn(urn));
+      const was =
+        resource && !resource.pendingReplacement
+          ? {
+              inputs: mapValues(resource.inputs ?? {}, exportedToWire),
+              reads: mapValues(readsOf(resource), (sources) => sources.map(relativeUrn)),
+            }
+          : {};
+      readers[relativeUrn(urn)] = { ...(earlier ?? was), units: [...new Set([...(earlier?.units ?? []), unit])] };
+    }
+  }
+  return Object.keys(readers).length > 0 ? { ...ledger, readers } : ledger;
+}
+
+/** A reader's entry, if every switch that has changed it is being undone. */
+export function formerOf(ledger: Ledger, urn: string, restoring: string[]): FormerReader | undefined {
+  const entry = own(ledger.readers, relativeUrn(urn));
+  return entry?.units.every((unit) => restoring.includes(unit)) ? entry : undefined;
+}

@@ -1,0 +1,276 @@
+// What one pass may touch, as URNs: what is targeted, what is held, and what may be deleted.
+import type { Json } from "../data";
+import { type BuildOrder, type Pass, type SlotOrder, slotOrders } from "../pass";
+import type { Preview } from "../planning/request";
+import { hasDeleteHooks, needsOf, readsOf } from "../stack/checkpoint";
+import { mentions, wordsIn } from "../stack/mentions";
+import { type Stored, typeOfGeneration } from "../stack/stored";
+import { isChange, mainStep } from "../stack/update";
+import { generationType, isDefaultProvider, isPlain, typeOf, types } from "../stack/urn";
+import { find, type Generation, type GenerationId, idOf, marksOf, recordOf, type State } from "../state";
+import { allBut, exactly, generationPatterns, ofType, Targets } from "./patterns";
+
+/** What the passes of one run learn of the program's plain resources, by URN. */
+export class Lessons {
+  /** What the program declared for each when the engine last took it as it was. */
+  readonly applied = new Map<string, Record<string, Json>>();
+  /** A pass left them out, and then the program declared them. */
+  readonly missed = new Set<string>();
+  /** For a pass that runs again so that it can delete: what its last try applied, and what that could not delete. */
+  retry: { applied: Set<string>; undeclared: Set<string> } | undefined;
+  /** Something has changed, so the program may declare what the preview could not see. */
+  hasActed = false;
+}
+
+export interface Setting {
+  pass: Pass;
+  state: State;
+  stored: Stored;
+  /** The preview behind the plan that was approved. */
+  preview: Preview | undefined;
+  lessons: Lessons;
+}
+
+export interface Scope {
+  held: Generation[];
+  removed: Generation[];
+  /** By type: the generations whose resources go to the engine. */
+  built: Map<string, { id: GenerationId; mode: BuildOrder["mode"] }>;
+  /** Their `build` runs for what it does in the program, such as declaring hooks. It is answered from the checkpoint. */
+  replayed: Generation[];
+  /** The generations that readers are being taken off, and the words that would show that one is still on them. */
+  leaving: Generation[];
+  traces: string[];
+  /** The readers of the units that switch, each with one of those units. */
+  readers: Map<string, string>;
+  /** The plain resources that the pass is meant to apply or move. The patterns may match more. */
+  wants(urn: string): boolean;
+  /** The plain resources that the plan would delete, and that stay for now. */
+  spared: Set<string>;
+  /** The plain resources that go if the program does not declare them. `urgent` ones carry traffic to `leaving`. */
+  deletable: Set<string>;
+  urgent: Set<string>;
+  /** Whether the copy that a plain resource leaves when it is replaced must stay. `now`: this pass has replaced it. */
+  keepsOldCopy(urn: string, now: boolean): boolean;
+  /** By new URN: the old one, of each resource that the plan renames. */
+  renames: Map<string, string>;
+  /** Absent if the pass is an ordinary update of everything. */
+  targets: Targets | undefined;
+}
+
+type Shared = Omit<Scope, "wants" | "spared" | "deletable" | "urgent" | "targets">;
+
+export function scopeOf(setting: Setting): Scope {
+  const shared = sharedPart(setting);
+  const { built, removed } = shared;
+  const own = [
+    ofType(types.ledger),
+    ...[...built.keys(), ...removed.map(typeOfGeneration)].flatMap(generationPatterns),
+  ];
+  return setting.pass.kind === "forward" ? forwardScope(setting, shared, own) : settleScope(setting, shared, own);
+}
+
+function sharedPart(setting: Setting): Shared {
+  const { pass, state, stored, preview } = setting;
+  const orders = slotOrders(pass);
+  // In a destroy, this pass only retires. The deletes come after it, readers first.
+  const isDestroy = pass.purpose === "destroy";
+  const held = state.generations.filter(({ id }) => isDestroy || pass.hold.includes(id));
+  const removed = state.generations.filter(({ id }) => !isDestroy && pass.remove.includes(id));
+  const built: Scope["built"] = new Map();
+  const replayed = new Map<string, Generation>();
+  for (const generation of removed)
+    if (stored.placementOf(generation).resources.some(hasDeleteHooks)) replayed.set(generation.slot, generation);
+  for (const { slot, build } of orders) {
+    if (!build) continue;
+    const existing = find(state, slot, build.number);
+    replayed.delete(slot);
+    if (build.mode === "replay" && existing) replayed.set(slot, existing);
+    else {
+      const type = existing ? typeOfGeneration(existing) : generationType(slot, build.number);
+      built.set(type, { id: idOf(slot, build.number), mode: build.mode });
+    }
+  }
+
+  const switching = orders.filter(({ switches }) => switches);
+  const isShown = ({ slot, number }: Generation): boolean =>
+    switching.some((order) => order.slot === slot && (order.serve === number || order.trial === number));
+  const around = state.generations.filter(({ slot }) => switching.some((order) => order.slot === slot));
+  const leaving = around.filter((generation) => !isShown(generation) && marksOf(state, generation).served);
+  const wordsOf = (generation: Generation): string[] => [
+    ...stored.identityOf(generation),
+    ...wordsIn(generation.seal?.outputs),
+  ];
+  const staying = new Set(
+    state.generations.filter((each) => isShown(each) || isServing(state, each, switching)).flatMap(wordsOf),
+  );
+  const readers = readersOf(setting, [...new Set(switching.map(({ unit }) => unit))]);
+
+  const needed = stored.checkpoint.withDependencies(stored.urnsOf(held));
+  const restorable = new Set([
+    ...[...readers.keys()].flatMap((urn) =>
+      Object.values(readsOf(stored.checkpoint.get(urn) ?? { urn, type: "" })).flat(),
+    ),
+    ...Object.values(state.ledger.readers ?? {}).flatMap(({ reads = {} }) =>
+      Object.values(reads)
+        .flat()
+        .map((each) => stored.absolute(each)),
+    ),
+  ]);
+  const renames = new Map<string, string>();
+  for (const [urn, steps] of preview?.steps ?? []) {
+    const former = mainStep(steps)?.old?.urn;
+    if (former && former !== urn && stored.checkpoint.get(former)) renames.set(urn, former);
+  }
+  return {
+    ...{ held, removed, built, leaving, readers, renames },
+    replayed: [...replayed.values()],
+    traces: leaving.flatMap(wordsOf).filter((word) => !staying.has(word)),
+    keepsOldCopy(urn, now): boolean {
+      const known = renames.get(urn) ?? urn;
+      if (restorable.has(known) && !readers.has(urn)) return true;
+      return needed.has(known) && (now || stored.useOldCopy(held, known));
+    },
+  };
+}
+
+/** It is another member of a fleet that switches, and stays where it is. */
+function isServing(state: State, { slot, number }: Generation, switching: SlotOrder[]): boolean {
+  const record = recordOf(state, slot);
+  return (
+    record?.live === number &&
+    switching.some(({ unit }) => unit === record.unit) &&
+    switching.every((order) => order.slot !== slot)
+  );
+}
+
+/** The plain resources that read these units: in the stack, in the plan, or before a switch that is open. */
+export function readersOf(
+  { state, stored, preview }: Omit<Setting, "pass" | "lessons">,
+  units: string[],
+): Map<string, string> {
+  const readers = new Map<string, string>();
+  const former = Object.entries(state.ledger.readers ?? {});
+  for (const unit of units) {
+    const urns = [
+      ...stored.readersOf(state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === unit)),
+      ...(preview?.readers.get(unit) ?? []),
+      ...former.flatMap(([relative, entry]) => (entry.units.includes(unit) ? stored.absolute(relative) : [])),
+    ];
+    for (const urn of urns) readers.set(urn, unit);
+  }
+  return readers;
+}
+
+/** The resources that an `apply` declared for a generation which readers are leaving, and what hangs on those. */
+function urgentIn({ stored }: Setting, { readers, traces }: Shared, inApply: Set<string>): Set<string> {
+  const { checkpoint } = stored;
+  const pointing = [...inApply].filter((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
+  return checkpoint.withDependents(pointing, (urn) => inApply.has(urn));
+}
+
+/**
+ * An update that ends well deletes the old copy of every resource that it targets, and refuses to end if it targets
+ * something that such a copy depends on. So where a copy must stay, all of that is left out, once it has been applied.
+ */
+function pinnedIn({ stored }: Setting, { keepsOldCopy }: Shared, isDue: (urn: string) => boolean): string[] {
+  const { checkpoint } = stored;
+  const kept = checkpoint.oldCopies.filter(({ urn }) => isPlain(urn) && keepsOldCopy(urn, false));
+  const pinned = [...checkpoint.withDependencies(kept.flatMap(needsOf)), ...kept.map(({ urn }) => urn)].filter(isPlain);
+  return pinned.some(isDue) ? [] : pinned;
+}
+
+function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
+  const { pass, stored, preview, lessons } = setting;
+  const { checkpoint } = stored;
+  const { held, removed, readers } = shared;
+  const stepOf = (urn: string): ReturnType<typeof mainStep> => mainStep(preview?.steps.get(urn));
+  const inApply = stored.declaredInApply();
+  const plain = checkpoint.resources
+    .map(({ urn }) => urn)
+    .filter((urn) => isPlain(urn) && typeOf(urn) !== types.ledger);
+  // What the plan does not know was made by an earlier pass, in an `apply` that the preview could not run.
+  const dropped = plain.filter((urn) => {
+    const op = stepOf(urn)?.op;
+    return !isDefaultProvider(urn) && (op === "delete" || op === "discard" || (op === undefined && inApply.has(urn)));
+  });
+
+  const switches = slotOrders(pass).some((order) => order.switches);
+  const aside = [
+    ...readersOf(
+      setting,
+      pass.units.filter((unit) => unit.aside).map(({ name }) => name),
+    ).keys(),
+  ];
+  const isDue = (urn: string): boolean =>
+    !lessons.retry?.applied.has(urn) &&
+    !dropped.includes(urn) &&
+    !isDefaultProvider(urn) &&
+    (readers.has(urn) || (isChange(stepOf(urn)) && stepOf(urn)?.op !== "delete-replaced" && !lessons.applied.has(urn)));
+  const pinned = pinnedIn(setting, shared, isDue);
+  // A gate opens only on a generation that is held in full, and nothing else need be until the update ends.
+  const shown = held.filter(({ slot, number }) =>
+    slotOrders(pass).some((order) => order.slot === slot && (order.serve === number || order.trial === number)),
+  );
+  const waiting = [...(lessons.retry?.undeclared ?? [])];
+  const standing = [...stored.urnsOf(switches && !lessons.retry ? shown : held), ...aside, ...pinned, ...waiting];
+  const needed = checkpoint.withDependencies(standing);
+  const isDeclared = (urn: string): boolean =>
+    lessons.missed.has(urn) || (lessons.applied.has(urn) && !inApply.has(urn));
+  const spared = new Set(
+    dropped.filter(
+      (urn) => needed.has(urn) && !isDeclared(urn) && !(switches && inApply.has(urn) && !waiting.includes(urn)),
+    ),
+  );
+  const untouched = new Set([...spared, ...aside, ...pinned, ...waiting]);
+
+  const urgent = urgentIn(setting, shared, inApply);
+  const inUse = checkpoint.withDependencies([...stored.urnsOf(held), ...untouched]);
+  const going = pass.last ? dropped : [...urgent, ...stored.readersOf(removed).filter((urn) => dropped.includes(urn))];
+  const known = [...plain, ...(preview?.steps.keys() ?? []), ...lessons.missed].filter(
+    (urn) => isPlain(urn) && !untouched.has(urn),
+  );
+  const outside = [...stored.urnsOf(held), ...untouched];
+  return {
+    ...shared,
+    wants: (urn) => !untouched.has(urn),
+    spared,
+    deletable: new Set(going.filter((urn) => !inUse.has(urn))),
+    urgent,
+    targets: outside.length > 0 ? new Targets([...patterns, ...allBut(outside, known)]) : undefined,
+  };
+}
+
+function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
+  const { pass, stored, preview, lessons } = setting;
+  const { checkpoint } = stored;
+  const { held, removed, readers, renames, leaving } = shared;
+  const inApply = stored.declaredInApply();
+  const switching = pass.units.filter(({ slots }) => slots.some((order) => order.switches)).map(({ name }) => name);
+  const current = new Set(readersOf({ ...setting, preview: undefined }, switching).keys());
+  // A resource that the plan was to delete, and that still reads nothing of the unit, has no part in its switch.
+  const reading = new Set(stored.readersOf(setting.state.generations));
+  const isBystander = (urn: string): boolean =>
+    mainStep(preview?.steps.get(urn))?.op === "delete" && checkpoint.get(urn) !== undefined && !reading.has(urn);
+  const moved = new Set([
+    ...(pass.purpose === "sweep" ? stored.sweepable() : []),
+    ...[...current].filter((urn) => !isBystander(urn)),
+    ...stored.readersOf(removed),
+    ...[...lessons.missed].filter((urn) => switching.length > 0 && !checkpoint.get(urn)),
+  ]);
+  for (const [urn, former] of renames) if (moved.has(urn) || moved.has(former)) moved.add(urn).add(former);
+  const isDue = (urn: string): boolean => moved.has(urn) && !lessons.retry?.applied.has(urn);
+  for (const urn of [...pinnedIn(setting, shared, isDue), ...(lessons.retry?.undeclared ?? [])]) moved.delete(urn);
+
+  const behind = stored.readersOf([...leaving, ...removed]).filter((urn) => inApply.has(urn));
+  const needed = checkpoint.withDependencies(stored.urnsOf(held));
+  return {
+    ...shared,
+    readers: new Map([...readers].filter(([urn]) => moved.has(urn))),
+    wants: (urn) => moved.has(urn),
+    spared: new Set(),
+    deletable: new Set(behind.filter((urn) => !needed.has(urn))),
+    urgent: urgentIn(setting, shared, inApply),
+    targets: new Targets([...patterns, ...[...moved].map(exactly)]),
+  };
+}

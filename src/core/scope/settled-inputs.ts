@@ -1,0 +1,105 @@
+// What a reader is sent in a settle pass. The program may have been edited since it was applied, so it is not trusted as it is.
+import type { Json } from "../data";
+import type { FormerReader } from "../records";
+import { readsOf, type StoredResource } from "../stack/checkpoint";
+import { mentions } from "../stack/mentions";
+import { mainStep, type Registration } from "../stack/update";
+import { exportedToWire, isSameValue } from "../stack/values";
+import { hasHole, refuseHole } from "./guard";
+import type { Scope, Setting } from "./scope";
+
+/** By property: a value in place of the program's, or none for one that is to be left out, and where the value came from. */
+export type Overrides = Record<string, { value: Json | undefined; reads: string[] }>;
+
+export interface Reader {
+  registration: Registration;
+  current: StoredResource | undefined;
+  /** Present if it is to be put back as it was. */
+  former: FormerReader | undefined;
+  /** It is on a generation that this pass takes readers off. Otherwise it must stay just as it is. */
+  moves: boolean;
+  /** Whether a resource is the seal of a unit that switches, or a reader that this pass has moved. */
+  isSeal(urn: string): boolean;
+  hasMoved(urn: string): boolean;
+}
+
+export function settledInputs(setting: Setting, scope: Scope, reader: Reader): Overrides {
+  const { registration, current, former } = reader;
+  const keys = Object.keys({ ...registration.inputs, ...current?.inputs, ...former?.inputs }).filter(
+    (key) =>
+      (!key.startsWith("__") || key in registration.inputs) &&
+      !registration.ignored.includes(key) &&
+      !registration.ignored.includes("*"),
+  );
+  const overrides: Overrides = {};
+  for (const key of keys) {
+    // A dynamic provider's code is not a setting of the resource, and the way back needs today's credentials.
+    if (key === "__provider") continue;
+    const override = former?.inputs ? restored(setting, scope, reader, key) : limited(setting, scope, reader, key);
+    if (override && !isSameValue(override.value, registration.inputs[key])) overrides[key] = override;
+  }
+  return overrides;
+}
+
+/** Going back gives a property the value that it had. */
+function restored(
+  { stored, lessons }: Setting,
+  { traces }: Scope,
+  reader: Reader,
+  key: string,
+): Overrides[string] | undefined {
+  const { registration, current, former } = reader;
+  const [declared, now, was] = [registration.inputs[key], current?.inputs?.[key], former?.inputs?.[key]];
+  const reads = (former?.reads?.[key] ?? []).map((relative) => stored.absolute(relative));
+  const isProvidersOwn =
+    declared === undefined && now !== undefined && was !== undefined && reads.length === 0 && !mentions(now, traces);
+  if (isProvidersOwn) return undefined;
+  if (!hasHole(declared, was) && !mentions(declared, traces)) {
+    // Another reader may have been replaced on the way back, and then it has new outputs.
+    if (registration.reads[key]?.some(reader.hasMoved)) return undefined;
+    // A provider that rewrites an input would rewrite the stored one a second time.
+    const applied = lessons.applied.get(registration.urn)?.[key];
+    if (applied !== undefined && now !== undefined && !isSameValue(applied, now) && !isSameValue(now, was))
+      return undefined;
+    if (isSameValue(now, was) && isUnedited({ lessons, preview: undefined }, registration, key)) return undefined;
+  }
+  return { value: was, reads };
+}
+
+/** Otherwise only what reads the unit changes. */
+function limited(setting: Setting, { traces }: Scope, reader: Reader, key: string): Overrides[string] | undefined {
+  const { registration, current, moves } = reader;
+  const now = current?.inputs?.[key];
+  const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
+  const reads = current ? (readsOf(current)[key] ?? []) : [];
+  const follows =
+    registration.reads[key]?.some(isMoving) ||
+    mentions(now, traces) ||
+    (registration.inApply && key in registration.inputs);
+  if (!current || (moves && follows)) {
+    refuseHole(registration, key, now);
+    return undefined;
+  }
+  if (!follows && isUnedited(setting, registration, key)) return undefined;
+  if (
+    isSameValue(setting.lessons.applied.get(registration.urn)?.[key], registration.inputs[key]) &&
+    key in registration.inputs
+  )
+    return undefined;
+  return { value: now === undefined ? undefined : exportedToWire(now), reads };
+}
+
+/** The program's value is known to be the one that the stored input was made from. */
+function isUnedited(
+  { lessons, preview }: Pick<Setting, "lessons" | "preview">,
+  { urn, inputs }: Registration,
+  key: string,
+): boolean {
+  const applied = lessons.applied.get(urn);
+  if (applied) return isSameValue(applied[key], inputs[key]);
+  const step = mainStep(preview?.steps.get(urn));
+  const [before, after] = [step?.old?.inputs?.[key], step?.new?.inputs?.[key]];
+  const isSecret = JSON.stringify([before, after]).includes("[secret]") && step?.op !== "same";
+  const planned = preview?.registrations.get(urn)?.inputs;
+  return planned !== undefined && isSameValue(planned[key], inputs[key]) && !isSecret && isSameValue(before, after);
+}

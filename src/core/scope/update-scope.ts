@@ -1,0 +1,357 @@
+// Holds one update to its scope: what becomes of each resource that the program declares, and whether the update may delete.
+import { type Json, mapValues, own } from "../data";
+import { ChangeoverError } from "../errors";
+import { type Failure, slotOrders } from "../pass";
+import type { Ledger } from "../records";
+import type { StoredResource } from "../stack/checkpoint";
+import { mentions } from "../stack/mentions";
+import type { Stored } from "../stack/stored";
+import { isChange, isProvided, mainStep, type Registration } from "../stack/update";
+import {
+  generationTypeOf,
+  isDefaultProvider,
+  isPlain,
+  isProvider,
+  labelOf,
+  rootType,
+  typeOf,
+  types,
+} from "../stack/urn";
+import { exportedToWire } from "../stack/values";
+import { find, marksOf, recordOf } from "../state";
+import { type EngineFault, failureOf, subjectsIn } from "./faults";
+import { formerOf, rememberReaders } from "./former";
+import { guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
+import { type Scope, type Setting, scopeOf } from "./scope";
+import { type Overrides, settledInputs } from "./settled-inputs";
+
+export type Treatment =
+  /** It goes to the engine. `without` are dependencies that it must not be stored with. */
+  | { kind: "send"; overrides?: Overrides; without?: string[] }
+  /** The engine does not hear of it, and the program gets what is stored. */
+  | { kind: "answer"; stored: StoredResource | undefined }
+  /** The pass has left it out by mistake, and must start again. */
+  | { kind: "missed" };
+
+/** For a program that only looks at the stack. Providers get today's credentials, and remote components their outputs. */
+export function readOnly({ checkpoint }: Stored, { urn, kind, needs }: Registration): Treatment {
+  const stored = checkpoint.get(urn);
+  const isSent = (isProvider(urn) && isPlain(urn)) || kind === "read" || (kind === "remote" && stored !== undefined);
+  const isKnown = needs.every((need) => checkpoint.get(need) || isProvider(need) || typeOf(need) === rootType);
+  return typeOf(urn) === rootType || (isSent && isKnown && (isPlain(urn) || kind === "remote"))
+    ? { kind: "send" }
+    : { kind: "answer", stored };
+}
+
+export interface UpdateEnd {
+  /** The update may end well, and Pulumi then deletes what is targeted and was not sent. Otherwise it must be failed. */
+  deletes: boolean;
+  /** It has deletes to make that it could not, and another try can. */
+  again: boolean;
+}
+
+export class UpdateScope {
+  readonly scope: Scope;
+  private readonly sent = new Map<string, Registration>();
+  /** Resources that the program declared, and that do not exist when this pass is over. */
+  private readonly absent = new Set<string>();
+  /** Readers that a failed switch created, and that going back deletes. */
+  private readonly undone = new Set<string>();
+  private readonly restoring: string[];
+  private readonly switching: string[];
+  /** Seals that a gate shows only so that the program declares its readers. */
+  private readonly standIns: string[];
+
+  constructor(readonly setting: Setting) {
+    const { pass, state, stored } = setting;
+    const orders = slotOrders(pass);
+    this.scope = scopeOf(setting);
+    this.restoring = orders.filter(({ restores }) => restores).map(({ unit }) => unit);
+    this.switching = orders.filter(({ switches }) => switches).map(({ unit }) => unit);
+    this.standIns = orders.flatMap(({ slot, standIn }) => {
+      const generation = find(state, slot, standIn);
+      return (generation && stored.placementOf(generation).seal?.urn) ?? [];
+    });
+  }
+
+  remember(ledger: Ledger, units: string[]): Ledger {
+    return rememberReaders(ledger, this.setting, this.scope, units);
+  }
+
+  /** A gate has opened on something new, or a step has run. */
+  acted(): void {
+    this.setting.lessons.hasActed = true;
+  }
+
+  /** Called before the engine hears of a resource. Throws to stop the pass. */
+  treat(registration: Registration): Treatment {
+    const treatment = this.decide(registration);
+    const { urn } = registration;
+    if (treatment.kind === "send") this.sent.set(urn, registration);
+    else if (treatment.kind === "missed") this.setting.lessons.missed.add(urn);
+    else if (!treatment.stored || this.undone.has(urn)) this.absent.add(urn);
+    return treatment;
+  }
+
+  /** Called when the engine has answered. */
+  registered(registration: Registration, treatment: Treatment): void {
+    const { lessons, preview, pass } = this.setting;
+    const { urn, inputs } = registration;
+    const step = mainStep(preview?.steps.get(urn));
+    if (isProvided(registration) && (!step || isChange(step))) lessons.hasActed = true;
+    if (!isPlain(urn) || !this.scope.wants(urn) || treatment.kind !== "send") return;
+    const overridden = Object.keys(treatment.overrides ?? {}).length > 0;
+    if (overridden) lessons.applied.delete(urn);
+    else if (pass.kind === "forward" || this.switching.length > 0) lessons.applied.set(urn, inputs);
+  }
+
+  explain(fault: EngineFault): Failure {
+    const { urn = "" } = fault;
+    const subject = subjectsIn(this.setting.state, this.scope.built)(urn);
+    const unit = isPlain(urn) ? this.unitOf(urn) : undefined;
+    return { ...failureOf(fault, subject, unit), where: this.sent.get(urn)?.where };
+  }
+
+  /** The stack's outputs to store in this pass, if any. A settle pass applies no edit, so it adds and removes none. */
+  stackOutputs(declared: Record<string, Json>): Record<string, Json> | undefined {
+    const { pass, stored } = this.setting;
+    if (!pass.writesOutputs || pass.kind === "forward") return pass.writesOutputs ? declared : undefined;
+    return mapValues(
+      stored.checkpoint.root?.outputs ?? {},
+      (value, name) => own(declared, name) ?? exportedToWire(value),
+    );
+  }
+
+  /** Whether the pass has anything for the program to do. */
+  get needsProgram(): boolean {
+    const { pass, state, stored } = this.setting;
+    const { removed, replayed } = this.scope;
+    const retiring = state.generations.filter(({ id }) => pass.remove.includes(id) && !pass.skipRetire.includes(id));
+    const hasRetireSteps = retiring.some((generation) => {
+      const { served, retired } = marksOf(state, generation);
+      return served && !retired && generation.seal?.steps.some(({ phase }) => phase === "retire");
+    });
+    // Providers come from the program with today's credentials, so it runs wherever a provider is to delete something.
+    const deletes = stored.managedIn(removed).length + stored.readersOf(removed).length + replayed.length > 0;
+    return (
+      pass.kind === "forward" ||
+      pass.purpose === "sweep" ||
+      this.switching.length > 0 ||
+      hasRetireSteps ||
+      deletes ||
+      Boolean(pass.check?.length || pass.writesOutputs) ||
+      pass.units.some(({ cluster }) => cluster)
+    );
+  }
+
+  /** The unit whose switch a plain resource is part of. */
+  private unitOf(urn: string): string | undefined {
+    const { needs = [] } = this.sent.get(urn) ?? {};
+    return (
+      this.scope.readers.get(urn) ??
+      needs.map((need) => this.unitOfSeal(need)).find((unit) => this.switching.includes(unit ?? ""))
+    );
+  }
+
+  /** Refuses to go on if a generation that is about to retire has a reader that would be left on it. */
+  checkReaders(): void {
+    const { stored } = this.setting;
+    const { removed, deletable } = this.scope;
+    const left = stored
+      .readersOf(removed)
+      .find((urn) => stored.checkpoint.get(urn) && !this.isAccounted(urn) && !deletable.has(urn));
+    if (left) throw undeclared(left);
+  }
+
+  /** `complete`: every gate has opened, so the program has declared all that it will. */
+  end(complete: boolean): UpdateEnd {
+    const { pass, stored, lessons } = this.setting;
+    const { checkpoint } = stored;
+    const { targets, deletable, urgent, readers, keepsOldCopy, traces } = this.scope;
+    const isTargeted = (urn: string): boolean => isPlain(urn) && (targets?.has(urn) ?? true);
+    const unsent = checkpoint.resources
+      .filter((resource) => !resource.delete && !resource.viewOf && isTargeted(resource.urn))
+      .map(({ urn }) => urn)
+      .filter(
+        (urn) =>
+          !this.isAccounted(urn) && !isDefaultProvider(urn) && typeOf(urn) !== types.ledger && typeOf(urn) !== rootType,
+      );
+    const mayGo = (urn: string): boolean =>
+      this.undone.has(urn) || (deletable.has(urn) && (complete || pass.kind === "forward"));
+    const staying = unsent.filter((urn) => !mayGo(urn));
+    if (pass.kind === "settle" && this.switching.length > 0) {
+      const left = staying.find((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
+      if (left) throw undeclared(left);
+    }
+    const unplanned =
+      pass.last &&
+      !lessons.retry &&
+      staying.find((urn) => checkpoint.get(urn)?.custom && this.setting.preview?.registrations.has(urn));
+    if (unplanned) throw surprise(labelOf(unplanned), "the program no longer declares it", undefined);
+
+    const replacedNow = [...this.sent.values()]
+      .filter(({ urn, answer }) => answer?.id && isPlain(urn) && answer.id !== (this.storedAs(urn)?.id ?? answer.id))
+      .map(({ urn }) => urn);
+    const replaced = [...replacedNow, ...checkpoint.oldCopies.map(({ urn }) => urn)].filter(isTargeted);
+    const kept = replaced.filter((urn) => keepsOldCopy(urn, replacedNow.includes(urn)));
+    const earlier = lessons.retry;
+    lessons.retry = undefined;
+    if (staying.length + kept.length === 0) return { deletes: true, again: false };
+
+    const isSwitch = this.switching.length > 0;
+    const due = [
+      ...replaced.filter((urn) => !kept.includes(urn) && (!isSwitch || this.unitOf(urn) !== undefined)),
+      ...unsent.filter((urn) => mayGo(urn) && (!isSwitch || urgent.has(urn) || this.undone.has(urn))),
+      ...this.scope.removed,
+    ];
+    if (due.length === 0) return { deletes: false, again: false };
+    const blocker = [...staying, ...kept].find(
+      (urn) => earlier?.undeclared.has(urn) || (kept.includes(urn) && earlier?.applied.has(urn)),
+    );
+    if (blocker) {
+      throw new ChangeoverError(
+        `Pulumi cannot make this pass's deletes without deleting ${labelOf(blocker)}, which must stay.`,
+        {
+          fix: "Declare it as it was, and change it in a run of its own.",
+        },
+      );
+    }
+    lessons.retry = {
+      applied: new Set([...(earlier?.applied ?? []), ...this.sent.keys()]),
+      undeclared: new Set([...(earlier?.undeclared ?? []), ...staying]),
+    };
+    return { deletes: false, again: true };
+  }
+
+  private storedAs(urn: string): StoredResource | undefined {
+    const { checkpoint } = this.setting.stored;
+    return checkpoint.get(urn) ?? checkpoint.get(this.scope.renames.get(urn) ?? "");
+  }
+
+  /** The engine has heard of this stored resource: under its name, under a new one, or from a remote component above it. */
+  private isAccounted(urn: string): boolean {
+    const { stored, preview } = this.setting;
+    if (this.sent.has(urn) || [...this.scope.renames].some(([name, former]) => former === urn && this.sent.has(name)))
+      return true;
+    if (mainStep(preview?.steps.get(urn))?.op === "delete" && !this.scope.readers.has(urn)) return false;
+    for (let above = stored.checkpoint.get(urn)?.parent; above; above = stored.checkpoint.get(above)?.parent)
+      if (this.sent.get(above)?.kind === "remote") return true;
+    return false;
+  }
+
+  private unitOfSeal(urn: string): string | undefined {
+    if (typeOf(urn) !== types.seal) return undefined;
+    const { pass, state, stored } = this.setting;
+    const type = generationTypeOf(urn) ?? "";
+    const known = state.generations.find((generation) => stored.placementOf(generation).type === type);
+    if (known) return recordOf(state, known.slot)?.unit;
+    return slotOrders(pass).find(({ slot, build }) => this.scope.built.get(type)?.id === `${slot} ${build?.number}`)
+      ?.unit;
+  }
+
+  private decide(registration: Registration): Treatment {
+    const { setting, scope } = this;
+    const { urn, kind, needs } = registration;
+    const stored = this.storedAs(urn);
+    // Only its provider knows a remote component's outputs. The engine leaves alone those of its children that are not targeted.
+    const isHeldRemote = kind === "remote" && stored?.urn === urn && scope.targets?.has(urn) === false;
+    const answer: Treatment =
+      isHeldRemote && !needs.some((need) => this.absent.has(need)) ? { kind: "send" } : { kind: "answer", stored };
+    if (typeOf(urn) === rootType) return { kind: "send" };
+    if (!isPlain(urn)) {
+      if (!scope.built.has(generationTypeOf(urn) ?? "")) return answer;
+      guardOwn(setting, scope, registration);
+      return { kind: "send" };
+    }
+    // The engine takes every provider for targeted, and what it is sent has today's credentials. A read changes nothing.
+    if ((isProvider(urn) || kind === "read") && !needs.some((need) => this.absent.has(need))) return { kind: "send" };
+    return setting.pass.kind === "forward" ? this.inForward(registration, answer) : this.inSettle(registration, answer);
+  }
+
+  private inForward(registration: Registration, answer: Treatment): Treatment {
+    const { setting, scope } = this;
+    const { urn, needs } = registration;
+    const isTargeted = scope.targets?.has(urn) ?? true;
+    const aside = setting.pass.units.filter((unit) => unit.aside).map(({ name }) => name);
+    const waits = needs.some((need) => this.absent.has(need) || aside.includes(this.unitOfSeal(need) ?? ""));
+    if (scope.spared.has(urn) && !waits && !setting.lessons.retry?.undeclared.has(urn)) return { kind: "missed" };
+    if (waits || !scope.wants(urn)) return isTargeted && this.storedAs(urn) ? this.unmoved(registration) : answer;
+    if (!isTargeted) return { kind: "missed" };
+    guardPlain(setting, registration);
+    guardOutdated(setting, scope, registration);
+    return { kind: "send" };
+  }
+
+  private inSettle(registration: Registration, answer: Treatment): Treatment {
+    const { setting, scope } = this;
+    const { urn, needs, kind, inputs } = registration;
+    const current = this.storedAs(urn);
+    const former = formerOf(setting.state.ledger, urn, this.restoring);
+    const isSeal = (need: string): boolean => this.switching.includes(this.unitOfSeal(need) ?? "");
+    const isNew = former ? !former.inputs : !current || (this.standIns.length > 0 && registration.inApply === true);
+    const hasNowhereToGo =
+      needs.some((need) => this.standIns.includes(need) || this.undone.has(need)) || mentions(inputs, scope.traces);
+    if (this.restoring.length > 0 && isNew && hasNowhereToGo && !this.isNeeded(urn) && (!current || scope.wants(urn))) {
+      if (current) this.undone.add(urn);
+      return { kind: "answer", stored: current };
+    }
+    // An `apply` on the generation that readers move to may declare resources that the stack does not have.
+    const follows = needs.some((need) => isSeal(need) || (this.sent.get(need)?.inApply && !this.storedAs(need)));
+    const isOwnToGeneration =
+      !current && follows && !setting.preview?.registrations.has(urn) && (registration.inApply || !needs.some(isSeal));
+    if (!scope.wants(urn)) {
+      if (isOwnToGeneration) return { kind: "missed" };
+      return scope.targets?.has(urn) && current ? this.unmoved(registration) : answer;
+    }
+    if (!current && !former?.inputs && setting.pass.purpose !== "repeat" && !isOwnToGeneration) return answer;
+    if (kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
+    const hasMoved = (need: string): boolean =>
+      scope.readers.has(need) &&
+      this.sent.has(need) &&
+      (!former || formerOf(setting.state.ledger, need, this.restoring)?.inputs !== undefined);
+    const reader = { registration, current, former, moves: scope.readers.has(urn) || !current, isSeal, hasMoved };
+    return this.sending(registration, settledInputs(setting, scope, reader));
+  }
+
+  /** For a resource that the patterns take in, and that must stay as it is. */
+  private unmoved(registration: Registration): Treatment {
+    if (registration.kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
+    const never = (): boolean => false;
+    const reader = {
+      registration,
+      current: this.storedAs(registration.urn),
+      former: undefined,
+      moves: false,
+      isSeal: never,
+      hasMoved: never,
+    };
+    return this.sending(registration, settledInputs(this.setting, this.scope, reader));
+  }
+
+  private sending(registration: Registration, overrides: Overrides): Treatment {
+    const { checkpoint } = this.setting.stored;
+    const canBeNamed = (urn: string): boolean =>
+      this.sent.has(urn) ||
+      (checkpoint.get(urn) !== undefined && !this.scope.targets?.has(urn) && !this.standIns.includes(urn));
+    for (const override of Object.values(overrides)) override.reads = override.reads.filter(canBeNamed);
+    return { kind: "send", overrides, without: this.unwanted(registration) };
+  }
+
+  private unwanted({ needs }: Registration): string[] {
+    return needs.filter((need) => this.absent.has(need) || this.standIns.includes(need));
+  }
+
+  private isNeeded(urn: string): boolean {
+    const { stored } = this.setting;
+    return stored.checkpoint.withDependencies(stored.urnsOf(this.scope.held)).has(urn);
+  }
+}
+
+function undeclared(urn: string): ChangeoverError {
+  return new ChangeoverError(
+    `${labelOf(urn)} reads a generation that is going, and the program as it is now does not declare it.`,
+    {
+      fix: "Declare it again, or run `changeover up` first.",
+    },
+  );
+}

@@ -1,0 +1,185 @@
+// A checkpoint as changeover sees it: the generations in it, and the plain resources around them.
+import { own } from "../data";
+import type { Birth, Ledger, Seal, SealedResource } from "../records";
+import { currentUnit, emptyLedger, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
+import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./checkpoint";
+import { contentsOf, lostFrom, movedIn } from "./contents";
+import { generationType, generationTypeOf, isGenerationType, isPlain, nameOf, relativeUrn, typeOf, types } from "./urn";
+
+/** Where a generation is in the checkpoint. */
+export interface Placement {
+  type: string;
+  urn: string;
+  seal: StoredResource | undefined;
+  /** All that is under it, and itself. */
+  resources: StoredResource[];
+  /** What it should have. */
+  contents: SealedResource[];
+}
+
+/** Reads the record that one of changeover's components holds. */
+export interface Records {
+  textOf(resource: StoredResource): unknown;
+  ledger(resource: StoredResource): Ledger;
+  birth(resource: StoredResource): Birth;
+  seal(resource: StoredResource): Seal;
+}
+
+export function typeOfGeneration({ birth }: Pick<Generation, "birth">): string {
+  return generationType(slotOf(birth.unit, birth.member), birth.number);
+}
+
+export class Stored {
+  readonly state: State;
+  /** The newest copy of the ledger: its number, and its text. */
+  readonly newest: { sequence: number; text: unknown };
+  private readonly placements = new Map<string, Placement>();
+
+  /**
+   * `counters` are the highest numbers given out before the stack was last destroyed. `earlier` is this run's last read
+   * of the stack, which knows what a generation had if its seal does not say.
+   */
+  constructor(
+    readonly checkpoint: Checkpoint,
+    records: Records,
+    counters: Ledger["slots"],
+    earlier?: Stored,
+  ) {
+    const copy = checkpoint.resources
+      .filter(({ type }) => type === types.ledger)
+      .sort((a, b) => Number(nameOf(b.urn)) - Number(nameOf(a.urn)))[0];
+    this.newest = { sequence: copy ? Number(nameOf(copy.urn)) || 0 : 0, text: copy && records.textOf(copy) };
+    const ledger = copy ? records.ledger(copy) : emptyLedger();
+
+    const roots = checkpoint.resources.filter(({ type }) => isGenerationType(type));
+    for (const { type, urn } of roots)
+      this.placements.set(type, { type, urn, seal: undefined, resources: [], contents: [] });
+    for (const resource of checkpoint.resources) {
+      const placement = this.placements.get(generationTypeOf(resource.urn) ?? "");
+      placement?.resources.push(resource);
+      if (placement && resource.type === types.seal) placement.seal = resource;
+    }
+    const generations = new Map(
+      roots.map((root) => [root.type, this.generationAt(root, records, ledger, earlier?.placements.get(root.type))]),
+    );
+    for (const [type, generation] of generations) {
+      const needed = checkpoint.withDependencies(
+        this.urnsOf([generation]),
+        (urn) => (generationTypeOf(urn) ?? type) === type,
+      );
+      const others = new Set([...needed].map(generationTypeOf).filter((other) => other !== type));
+      generation.uses = [...others].flatMap((other) => generations.get(other ?? "")?.id ?? []);
+    }
+    const interrupted = checkpoint.pending.some(({ type }) => type === "updating" || type === "deleting");
+    const state = stateFrom(ledger, [...generations.values()], interrupted);
+    this.state = { ...state, ledger: { ...state.ledger, slots: { ...counters, ...state.ledger.slots } } };
+    this.releaseContested();
+    this.state.unswept = this.sweepable().length > 0;
+  }
+
+  placementOf(generation: Generation): Placement {
+    const placement = this.placements.get(typeOfGeneration(generation));
+    if (!placement) throw new Error(`${generation.id} is not in the checkpoint.`);
+    return placement;
+  }
+
+  /** The placement of the generation that a resource is under. */
+  placementAround(urn: string): Placement | undefined {
+    return this.placements.get(generationTypeOf(urn) ?? "");
+  }
+
+  urnsOf(generations: Generation[]): string[] {
+    return generations.flatMap((generation) => this.placementOf(generation).resources.map(({ urn }) => urn));
+  }
+
+  /** The URN in this stack of a resource that the ledger names. */
+  absolute(relative: string): string {
+    const known = this.checkpoint.resources[0]?.urn ?? "";
+    return known.slice(0, known.length - relativeUrn(known).length) + relative;
+  }
+
+  /** The plain resources that depend on these generations, directly or through each other. */
+  readersOf(generations: Generation[]): string[] {
+    return [...this.checkpoint.withDependents(this.urnsOf(generations), isPlain)].filter(isPlain);
+  }
+
+  /** The resources that an `apply` on a unit's outputs declared, with those that depend on them and not on any outputs. */
+  declaredInApply(): Set<string> {
+    const isSeal = (urn: string): boolean => typeOf(urn) === types.seal;
+    const readsOutputs = (resource: StoredResource | undefined): boolean =>
+      resource !== undefined && Object.values(readsOf(resource)).flat().some(isSeal);
+    const direct = this.checkpoint.resources
+      .filter((resource) => isPlain(resource.urn) && resource.dependencies?.some(isSeal) && !readsOutputs(resource))
+      .map(({ urn }) => urn);
+    return this.checkpoint.withDependents(direct, (urn) => isPlain(urn) && !readsOutputs(this.checkpoint.get(urn)));
+  }
+
+  /** Whether one of these generations was sealed on a copy of the resource that has since been replaced. */
+  useOldCopy(generations: Generation[], urn: string): boolean {
+    const renewed = Date.parse(this.checkpoint.get(urn)?.created ?? "");
+    const dependents = this.checkpoint.withDependents([urn]);
+    return generations.some((generation) => {
+      const { seal, resources } = this.placementOf(generation);
+      const isNewer = Date.parse(seal?.modified ?? seal?.created ?? "") > renewed;
+      return !isNewer && resources.some((resource) => dependents.has(resource.urn));
+    });
+  }
+
+  /** The readers that were replaced, and whose old copies nothing uses. */
+  sweepable(): string[] {
+    const { checkpoint, state } = this;
+    const replaced = new Set(checkpoint.oldCopies.map(({ urn }) => urn));
+    if (replaced.size === 0) return [];
+    const former = Object.keys(state.ledger.readers ?? {}).map((relative) => this.absolute(relative));
+    return [...new Set([...this.readersOf(state.generations), ...former])].filter(
+      (urn) => replaced.has(urn) && checkpoint.get(urn) && !this.useOldCopy(state.generations, urn),
+    );
+  }
+
+  /** What the cloud knows a generation by: the IDs and addresses of its resources, as sealed and as they are now. */
+  identityOf(generation: Generation): string[] {
+    const words = this.placementOf(generation).contents.flatMap(({ id, addresses }) => [
+      id,
+      ...Object.values(addresses),
+    ]);
+    return [...new Set([generation.birth.name, ...words, ...Object.values(generation.moved ?? {})])].filter(Boolean);
+  }
+
+  /** The resources of these generations that a provider can read from the cloud. */
+  managedIn(generations: Generation[]): string[] {
+    return generations.flatMap((each) =>
+      this.placementOf(each)
+        .resources.filter(isManaged)
+        .map(({ urn }) => urn),
+    );
+  }
+
+  private generationAt(root: StoredResource, records: Records, ledger: Ledger, earlier?: Placement): Generation {
+    const birth = records.birth(root);
+    const slot = slotOf(currentUnit(ledger, birth), birth.member);
+    const placement = this.placements.get(root.type) as Placement;
+    const { resources } = placement;
+    const seal = placement.seal && records.seal(placement.seal);
+    placement.contents = seal?.resources ?? (seal && earlier?.seal ? earlier.contents : contentsOf(resources));
+    const noted = seal?.resources ? [] : (own(ledger.slots, slot)?.marks[birth.number]?.lost ?? []);
+    const lost = [...new Set([...noted, ...lostFrom(placement.contents, resources)])];
+    return {
+      ...{ id: idOf(slot, birth.number), slot, number: birth.number, birth, seal, uses: [] },
+      lost: lost.length > 0 ? lost : undefined,
+      moved: movedIn(placement.contents, resources),
+    };
+  }
+
+  /** An address that came to a generation later, and that a live one has too, has moved on to the live one. */
+  private releaseContested(): void {
+    const { generations, ledger } = this.state;
+    for (const generation of generations) {
+      const { slot, number, moved = {} } = generation;
+      const { live, switching } = own(ledger.slots, slot) ?? {};
+      const holder = switching?.shown?.serve ?? live;
+      const rival = generations.find((other) => other.slot === slot && other.number === holder && holder !== number);
+      for (const [sealed, today] of rival ? Object.entries(moved) : [])
+        if (this.identityOf(rival as Generation).includes(today)) moved[sealed] = "";
+    }
+  }
+}
