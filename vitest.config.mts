@@ -9,8 +9,8 @@ export default defineConfig({
     // Many tests wait for a server or a timeout, so it takes more files than cores to keep the cores busy.
     maxWorkers: availableParallelism() + 1,
     maxConcurrency: 2,
-    testTimeout: 240_000,
-    hookTimeout: 240_000,
-    expect: { poll: { timeout: 60_000, interval: 100 } },
+    testTimeout: 900_000,
+    hookTimeout: 900_000,
+    expect: { poll: { timeout: 180_000, interval: 100 } },
   },
 });

@@ -27,6 +27,9 @@ export function createEnvironment(folder: string, key: KeyPair): Environment {
   };
 }
 
+/** As in Pulumi's own template for JavaScript. */
+const javaScript = "\n  name: nodejs\n  options:\n    typescript: false";
+
 /** A folder for a program, in which `changeover`, `@changeover/lab` and this repository's packages resolve. */
 export class Project {
   readonly folder: string;
@@ -36,7 +39,7 @@ export class Project {
     const sdk = JSON.stringify(join(repository, "build/lab/sdk/index.js"));
     this.folder = mkdtempSync(join(parent, "project-"));
     this.write({
-      "Pulumi.yaml": "name: app\nruntime: nodejs\n",
+      "Pulumi.yaml": `name: app\nruntime:${"index.js" in files && !("index.ts" in files) ? javaScript : " nodejs"}\n`,
       "package.json": '{ "name": "app", "private": true }\n',
       "node_modules/@changeover/lab/package.json": '{ "name": "@changeover/lab", "main": "index.js" }\n',
       "node_modules/@changeover/lab/index.js": `module.exports = require(${sdk});\n`,

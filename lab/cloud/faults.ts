@@ -30,6 +30,8 @@ interface Armed extends Fault {
 }
 
 export class Faults {
+  /** Once this is set, reads, updates and deletes fail unless the provider is configured with it. */
+  token: string | undefined;
   private readonly armed = new Set<Armed>();
 
   fail(match: Match, message = "injected fault", options?: FaultOptions): Fault {

@@ -41,8 +41,11 @@ export function goal(kind: Kind, present: Properties, news: Properties, ignoreCh
 }
 
 /** Diff: the inputs that differ from the stored state. Like a real provider's, it does not look at the cloud. */
-export function changedKeys(kind: Kind, state: Properties, wanted: Properties): string[] {
-  return Object.keys(kind.inputs).filter((key) => !isDeepStrictEqual(state[key], wanted[key]));
+export function changedKeys(kind: Kind, state: Properties, wanted: Properties, ignoreChanges: string[]): string[] {
+  const restless = kind.restless?.(wanted).filter((key) => !ignoreChanges.includes(key)) ?? [];
+  return Object.keys(kind.inputs).filter(
+    (key) => restless.includes(key) || !isDeepStrictEqual(state[key], wanted[key]),
+  );
 }
 
 /** The outputs for a preview. An update, which passes its `state`, knows those that it cannot change. */

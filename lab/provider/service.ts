@@ -31,6 +31,11 @@ function stateOf(kind: Kind, { inputs, outputs }: Resource): Properties {
 }
 
 function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
+  // One server stands for every instance of the provider, so the token is that of the last to be configured.
+  let presented: unknown;
+  const authorize = (): void => {
+    if (api.faults.token !== undefined && api.faults.token !== presented) throw new Error("401: the token has expired");
+  };
   return {
     getPluginInfo: unary(() => new PluginInfo().setVersion(version)),
     cancel: unary(() => new Empty()),
@@ -43,7 +48,10 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
         ? response
         : response.setChanges(proto.DiffResponse.DiffChanges.DIFF_SOME).setReplacesList(["region"]);
     }),
-    configure: unary(() => new proto.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true)),
+    configure: unary((message: proto.ConfigureRequest) => {
+      presented = plain(decode(message.getArgs())).token;
+      return new proto.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true);
+    }),
 
     check: unary((message: proto.CheckRequest, gone) => {
       const { kind, label } = subject(message, gone);
@@ -58,7 +66,7 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
       const { kind } = subject(message, gone);
       const state = plain(decode(message.getOlds()));
       const wanted = goal(kind, state, plain(decode(message.getNews())), message.getIgnorechangesList());
-      const changed = changedKeys(kind, state, wanted);
+      const changed = changedKeys(kind, state, wanted, message.getIgnorechangesList());
       const replaces = changed.filter((key) => kind.inputs[key]?.replaces);
       const { DIFF_SOME, DIFF_NONE } = proto.DiffResponse.DiffChanges;
       const response = new proto.DiffResponse()
@@ -82,10 +90,12 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
       const state = resource ? stateOf(kind, resource) : foresee(kind, plain(news));
       return new proto.CreateResponse()
         .setId(resource?.id ?? "")
+        .setRefreshBeforeUpdate(kind.refreshesFirst?.(plain(news)) ?? false)
         .setProperties(encode(conceal(state, news, kind.secretOutputs)));
     }),
 
     read: unary((message: proto.ReadRequest, gone) => {
+      authorize();
       const { kind } = subject(message, gone);
       const resource = api.resources.get(message.getId());
       if (resource?.type !== kind.type || kind.exists?.(resource, api.resources) === false)
@@ -94,11 +104,13 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
       const inputs = plain(kind.read?.(resource.inputs, plain(olds)) ?? resource.inputs);
       return new proto.ReadResponse()
         .setId(resource.id)
+        .setRefreshBeforeUpdate(kind.refreshesFirst?.(inputs) ?? false)
         .setInputs(encode(conceal(inputs, olds)))
         .setProperties(encode(conceal(stateOf(kind, { ...resource, inputs }), olds, kind.secretOutputs)));
     }),
 
     update: unary(async (message: proto.UpdateRequest, gone) => {
+      authorize();
       const { kind, ...request } = subject(message, gone);
       const [id, olds, news] = [message.getId(), plain(decode(message.getOlds())), decode(message.getNews())];
       const present = message.getPreview() ? olds : (api.resources.get(id)?.inputs ?? olds);
@@ -110,6 +122,7 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
     }),
 
     delete: unary(async (message: proto.DeleteRequest, gone) => {
+      authorize();
       const { kind, ...request } = subject(message, gone);
       await api.delete(
         request,

@@ -50,6 +50,10 @@ export interface Kind<Inputs = Properties> {
   deleteBeforeReplace?(inputs: Inputs): boolean;
   /** Changes that Check makes to the program's inputs. */
   rewrite?(inputs: Inputs): Properties;
+  /** The inputs that Diff always reports, as a provider does that compares two spellings of one value. */
+  restless?(inputs: Inputs): string[];
+  /** Has the engine read it before every update, as a Terraform module does. */
+  refreshesFirst?(inputs: Inputs): boolean;
   /** The inputs that Read reports, where they are not the true ones. An import has no `state`. */
   read?(inputs: Inputs, state: Properties): Properties;
   /** Whether Read finds it. An attachment can be undone by another one, or by the loss of its server. */

@@ -43,7 +43,14 @@ const rule = defineKind<{ securityGroupId: string }>({
   },
 });
 
-const thing = defineKind<{ name?: string; key?: string; deleteBeforeReplace?: boolean; rewrite?: boolean }>({
+const thing = defineKind<{
+  name?: string;
+  key?: string;
+  deleteBeforeReplace?: boolean;
+  rewrite?: boolean;
+  restless?: boolean;
+  module?: boolean;
+}>({
   type: "Thing",
   inputs: {
     name: { type: "string", replaces: true },
@@ -51,6 +58,8 @@ const thing = defineKind<{ name?: string; key?: string; deleteBeforeReplace?: bo
     value: { type: "any" },
     deleteBeforeReplace: { type: "boolean" },
     rewrite: { type: "boolean" },
+    restless: { type: "boolean" },
+    module: { type: "boolean" },
   },
   outputs: ["secret", "revision"],
   secretOutputs: ["secret"],
@@ -59,6 +68,8 @@ const thing = defineKind<{ name?: string; key?: string; deleteBeforeReplace?: bo
   deleteBeforeReplace: (inputs) => inputs.deleteBeforeReplace === true,
   // Checking its own result changes it again, as with providers that store a hash of an input.
   rewrite: ({ rewrite, key }) => (rewrite && key !== undefined ? { key: `checked:${key}` } : {}),
+  restless: ({ restless }) => (restless ? ["key"] : []),
+  refreshesFirst: ({ module }) => module === true,
   create(resource): void {
     resource.outputs = { secret: `secret-${randomUUID()}`, revision: 1 };
   },

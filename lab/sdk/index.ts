@@ -139,6 +139,18 @@ export const BalancerTarget = define<{ loadBalancerId: string; serverId: string 
 ]);
 
 export const Thing = define<
-  { name?: string; key?: string; value?: unknown; deleteBeforeReplace?: boolean; rewrite?: boolean },
+  {
+    name?: string;
+    key?: string;
+    value?: unknown;
+    deleteBeforeReplace?: boolean;
+    rewrite?: boolean;
+    restless?: boolean;
+    module?: boolean;
+  },
   { secret: string; revision: number }
->("Thing", ["name", "key", "value", "deleteBeforeReplace", "rewrite", "secret", "revision"], ["secret"]);
+>(
+  "Thing",
+  ["name", "key", "value", "deleteBeforeReplace", "rewrite", "restless", "module", "secret", "revision"],
+  ["secret"],
+);

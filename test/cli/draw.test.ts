@@ -57,13 +57,13 @@ test("a plan gives a reason for each change", () => {
   expect(drawPlan({ ...plan, hasChanges: false, warnings: [] }, plain)).toEqual(["Stack dev has no changes."]);
 });
 
-test("a failure ends with the last output once, what serves, what costs money, and what to type", () => {
+test("a failure ends with the last output once, what is live, what costs money, and what to type", () => {
   const output = `${Array.from({ length: 40 }, (_, index) => `line ${index}`).join("\n")}\nE: no such package${steering}`;
   const failure = { phase: "provision", subject: "web 4", step: "install", output, logFile: "/logs/install.log" };
   const failures = [{ ...failure, message: "The script exited with 100.\n  E: no such package" }];
   const next = [{ command: "changeover up --stack dev", why: "once the cause is fixed" }];
   expect(
-    text(drawResult({ outcome: "failed", status, failures, next, milliseconds: 61_000 }, plain)),
+    text(drawResult({ outcome: "failed", status, failures, seen: [], next, milliseconds: 61_000 }, plain)),
   ).toMatchInlineSnapshot(`
     "
 
@@ -86,7 +86,7 @@ test("a failure ends with the last output once, what serves, what costs money, a
       │ E: no such package
       log: /logs/install.log
 
-    Serving now
+    As recorded, and not looked at in this run
       web 3  live  Droplet vm (1003)
     Left running, and costing money
       web 4  tainted  Droplet vm (1004)

@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { allCases } from "../support/all-cases.js";
 import { Cloud, startCloud } from "../support/lab.js";
 import { notedSite, sketch } from "../support/sketch.js";
 
@@ -30,7 +29,15 @@ describe("a release that fails", () => {
     release({ failing: ["confirm"] });
     const { calls } = await app.up(1, "--message", "a bad one");
     expect(calls).toEqual(["create Server web-2", move, move, "delete Server web-2"]);
-    expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "confirm", "activate 1", "verify 1", "retire 2"]);
+    expect(app.notes()).toEqual([
+      "provision 2",
+      "verify 2",
+      "activate 2",
+      "confirm",
+      "activate 1",
+      "verify 1",
+      "retire 2",
+    ]);
     expect(cloud.serving().name).toBe("web-1");
   });
 
@@ -65,33 +72,27 @@ describe("a release that fails", () => {
     expect(servers()).toEqual(["web-1"]);
   });
 
-  test.runIf(allCases)(
-    "its switch goes back, though the cloud moved the address before it reported the error",
-    async () => {
-      release({});
-      const old = cloud.serving().id;
-      const away = { op: "update", type: "FloatingIp", where: ({ inputs }) => inputs.serverId !== old } as const;
-      cloud.faults.fail(away, "pending event", { times: 2 });
-      cloud.faults.fail(away, "gateway timeout", { when: "after" });
-      const { calls, text } = await app.up(1);
-      expect(calls).toEqual(["create Server web-5", ...Array(3).fill(`${move} (failed)`), move, "delete Server web-5"]);
-      expect(text).toContain("gateway timeout");
-      expect(cloud.serving().name).toBe("web-1");
-    },
-  );
+  test("its switch goes back, though the cloud moved the address before it reported the error", async () => {
+    release({});
+    const old = cloud.serving().id;
+    const away = { op: "update", type: "FloatingIp", where: ({ inputs }) => inputs.serverId !== old } as const;
+    cloud.faults.fail(away, "pending event", { times: 2 });
+    cloud.faults.fail(away, "gateway timeout", { when: "after" });
+    const { calls, text } = await app.up(1);
+    expect(calls).toEqual(["create Server web-5", ...Array(3).fill(`${move} (failed)`), move, "delete Server web-5"]);
+    expect(text).toContain("gateway timeout");
+    expect(cloud.serving().name).toBe("web-1");
+  });
 
-  test.runIf(allCases)(
-    "and cannot go back exits 4 with both servers kept, and the reverted program returns",
-    async () => {
-      release({ failing: ["confirm", "activate 1"] });
-      const { calls, text } = await app.up(4);
-      expect(calls).toEqual(["create Server web-6", move]);
-      expect(text).toContain("the traffic has not gone back");
-      app.set({ release: 1 });
-      expect((await app.up()).calls).toEqual([move, "delete Server web-6"]);
-      expect(cloud.serving().name).toBe("web-1");
-    },
-  );
+  test("and cannot go back exits 4 with both servers kept, and the reverted program returns", async () => {
+    release({ failing: ["confirm", "activate 1"] });
+    const { calls, text } = await app.up(4);
+    expect(calls).toEqual(["create Server web-6", move]);
+    expect(text).toContain("the traffic is not known to be back");
+    app.set({ release: 1 });
+    expect((await app.up()).calls).toEqual([move, "delete Server web-6"]);
+    expect(cloud.serving().name).toBe("web-1");
+  });
 });
 
 test("keepPrevious keeps a generation for rollback, and the first run after its time removes it", async () => {

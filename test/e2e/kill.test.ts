@@ -99,7 +99,7 @@ test("Ctrl-C lets the cloud's call finish, says where things stand, and the next
   moving.release();
   const { code, text } = await run.done;
   expect(code).toBe(1);
-  expect(text).toMatch(/Serving now[\s\S]*changeover up --stack dev.*goes on from here[\s\S]*Interrupted/);
+  expect(text).toMatch(/As recorded[\s\S]*changeover up --stack dev.*goes on from here[\s\S]*Interrupted/);
   expect(cloud.transcript().at(-1)).toBe("update FloatingIp ip");
   expect(site.litter()).toEqual([]);
   expect((await site.converge()).calls).toEqual([`delete Server ${old}`]);

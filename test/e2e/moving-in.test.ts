@@ -38,7 +38,7 @@ test("a plain stack's server becomes generation 1, is renamed, and is then repla
 
   app.set({ failing: ["verify 1"] });
   const failed = await app.up(1);
-  expect(failed.text).toMatch(/Serving now\s+web 1 +live/);
+  expect(failed.text).toMatch(/not looked at in this run\s+web 1 +live/);
 
   app.set({});
   await app.up();

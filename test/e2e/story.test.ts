@@ -13,7 +13,7 @@ test("the demo plays its story with no failed request", { timeout: 900_000 }, as
   expect(text).toContain("web 2 → 5: site/index.html changed");
   const failure = text.slice(text.indexOf('web 3: provision "install" failed'), text.indexOf("Failed after"));
   expect(failure).toMatch(
-    /Unable to locate package apache3.*Serving now\n +web 2 +live.*costing money\n +web 3 +tainted.*changeover up --stack dev/s,
+    /Unable to locate package apache3.*not looked at in this run\n +web 2 +live.*costing money\n +web 3 +tainted.*changeover up --stack dev/s,
   );
   expect(text).toContain('web 4: verify "home page" failed');
   expect(text).toContain("Stack dev has no changes.");
