@@ -15,7 +15,9 @@ export async function sequencePass(pass: Pass, state: State, driver: PassDriver,
   const run = new PassState(pass, state, driver);
   await run.store(markUpdates(pass.ledger, pass.units, { resealed: undefined }));
   outcome.stored = true;
-  const { opened, failures } = await buildAndOpen(run);
+  const { opened, failures, again } = await buildAndOpen(run);
+  outcome.again = again;
+  if (again) return [];
   if (failures.length > 0) {
     await releaseUntouched(run);
     return failures;
@@ -61,11 +63,18 @@ async function inEach<T>(items: T[], act: (item: T) => Promise<Failure[]>): Prom
   return (await Promise.all(items.map(act))).flat();
 }
 
+interface Opened {
+  opened: UnitOrder[];
+  failures: Failure[];
+  /** A gate cannot open in this update, and can in the next. */
+  again?: boolean;
+}
+
 /** Each time the program goes idle, does the next thing that lets it go on. Returns once every gate that can open has. */
-async function buildAndOpen(run: PassState): Promise<{ opened: UnitOrder[]; failures: Failure[] }> {
+async function buildAndOpen(run: PassState): Promise<Opened> {
   const { pass, driver } = run;
   const opened: UnitOrder[] = [];
-  const ending = (failures: Failure[]): { opened: UnitOrder[]; failures: Failure[] } => ({ opened, failures });
+  const ending = (failures: Failure[]): Opened => ({ opened, failures });
   await driver.start();
   if (pass.units.some(({ health }) => health)) {
     await driver.idle();
@@ -89,6 +98,7 @@ async function buildAndOpen(run: PassState): Promise<{ opened: UnitOrder[]; fail
     const ready = closed.filter((unit) => canOpen(run, unit));
     const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
     const opening = quiet.length > 0 ? quiet : ready;
+    if (opening.length === 0 && closed.length > 0 && driver.scope.hasRenamed) return { ...ending([]), again: true };
     // A build may wait for the result of another unit's confirm step. It gets its turn in the next pass.
     if (opening.length === 0) return ending(opened.some(({ confirm }) => confirm) ? [] : stalled(closed, builds, pass));
     const refused = await open(run, opening);

@@ -22,8 +22,6 @@ type Values = Record<string, Json>;
 export interface RelayPolicy {
   /** Absent if the update is of everything. */
   targets?: Targets | undefined;
-  /** By new URN: the old one, of resources that are being renamed. */
-  renames?: Map<string, string> | undefined;
   /** Throws to end the update before the engine hears of the resource. */
   treat(registration: Registration): Treatment;
   /** The engine has answered. With `"stored"`, the program is given what the checkpoint has instead. */
@@ -183,8 +181,7 @@ export class Relay {
 
     const needs = amend(request, registration, treatment.overrides, treatment.without);
     const registering = (held?.keep(needs) ?? Promise.resolve()).then(() => this.update.monitor.register(request));
-    const former = policy.renames?.get(urn);
-    for (const name of former ? [urn, former] : [urn]) held?.noteSent(name, registering);
+    held?.noteSent(urn, registering);
     // The children of a remote component reach the engine without passing through here.
     const isBelow = (child: string): boolean => child.includes(`${request.getType()}$`);
     for (const child of request.getRemote() ? this.stored.checkpoint.withDependents([urn], isBelow) : [])

@@ -223,6 +223,8 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
     ),
   );
   const untouched = new Set([...spared, ...aside, ...pinned, ...waiting]);
+  for (const [urn, former] of shared.renames)
+    if (untouched.has(urn) || untouched.has(former)) untouched.add(urn).add(former);
 
   const urgent = urgentIn(setting, shared, inApply);
   const inUse = checkpoint.withDependencies([...stored.urnsOf(held), ...untouched]);

@@ -153,6 +153,18 @@ export class UpdateScope {
     );
   }
 
+  /**
+   * The update has renamed a resource that an untargeted one depends on. The engine would store that dependency twice
+   * if it got the stub, so this update must fail, and the next one finds the new name.
+   */
+  get hasRenamed(): boolean {
+    const { renames, targets } = this.scope;
+    const isLeftOut = (urn: string): boolean => targets?.has(urn) === false && !this.sent.has(urn);
+    return [...renames].some(
+      ([urn, former]) => this.sent.has(urn) && this.setting.stored.checkpoint.dependentsOf(former).some(isLeftOut),
+    );
+  }
+
   /** Refuses to go on if a generation that is about to retire has a reader that would be left on it. */
   checkReaders(): void {
     const { stored } = this.setting;
@@ -196,7 +208,7 @@ export class UpdateScope {
     const kept = replaced.filter((urn) => keepsOldCopy(urn, replacedNow.includes(urn)));
     const earlier = lessons.retry;
     lessons.retry = undefined;
-    if (staying.length + kept.length === 0) return { deletes: true, again: false };
+    if (staying.length + kept.length === 0 && !this.hasRenamed) return { deletes: true, again: false };
 
     const isSwitch = this.switching.length > 0;
     const due = [

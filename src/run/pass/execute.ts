@@ -43,7 +43,6 @@ export function reportResource(
 export function policyOf(scope: UpdateScope): RelayPolicy {
   return {
     targets: scope.scope.targets,
-    renames: scope.scope.renames,
     treat: (registration) => scope.treat(registration),
     registered: (registration, treatment) => void scope.registered(registration, treatment),
     stackOutputs: (declared) => scope.stackOutputs(declared),
