@@ -35,13 +35,16 @@ function adapt(request: Message): Message {
   return request;
 }
 
+/** Terraform's provider ignores SIGINT. Pulumi has made this process the leader of a group, which holds all three. */
+function end(): void {
+  process.kill(-process.pid, "SIGKILL");
+}
+
 async function main(): Promise<void> {
   if (!process.env.AWS_ENDPOINT_URL) throw new Error("The AWS plugin needs the `env` of `cloud.startAws()`.");
   const bridge = spawn(join(folders().tools, "bridge/bridge"), process.argv.slice(2), {
     stdio: ["ignore", "pipe", "inherit"],
   });
-  // Terraform's provider ignores SIGINT. Pulumi has made this process the leader of a group, which holds all three.
-  const end = (): boolean => process.kill(-process.pid, "SIGKILL");
   process.on("SIGINT", end).stdin.on("end", end).resume();
   bridge.on("exit", end);
 
@@ -69,4 +72,8 @@ async function main(): Promise<void> {
   console.log((await serve(ResourceProviderService, { ...methods, getPluginInfo })).port);
 }
 
-void main();
+// Pulumi waits for as long as the bridge holds its output open, so a failure must end that too.
+main().catch((error) => {
+  console.error(error);
+  end();
+});
