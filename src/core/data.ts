@@ -14,7 +14,10 @@ export function mapValues<From, To>(
   record: Record<string, From>,
   map: (value: From, key: string) => To,
 ): Record<string, To> {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
+  // A copy has every key as its own already, so that assigning to "__proto__" is safe too.
+  const mapped: Record<string, unknown> = { ...record };
+  for (const key of Object.keys(mapped)) mapped[key] = map(record[key] as From, key);
+  return mapped as Record<string, To>;
 }
 
 /** Looks up a key that a user chose, so that "constructor" finds nothing. */

@@ -23,17 +23,39 @@ export function generationType(slot: string, number: number): string {
 
 export const rootType = "pulumi:pulumi:Stack";
 
+interface Parts {
+  chain: string;
+  type: string;
+  name: string;
+  generationType: string | undefined;
+}
+
+/** Every decision asks about each URN many times. */
+const parsed = new Map<string, Parts>();
+
+function partsOf(urn: string): Parts {
+  let parts = parsed.get(urn);
+  if (!parts) {
+    const [, , chain = "", ...name] = urn.split("::");
+    const all = chain.split("$");
+    parts = { chain, type: all.at(-1) ?? "", name: name.join("::"), generationType: all.find(isGenerationType) };
+    if (parsed.size > 50_000) parsed.clear();
+    parsed.set(urn, parts);
+  }
+  return parts;
+}
+
 /** The types of a resource's ancestors and its own, joined by `$`. */
 export function chainOf(urn: string): string {
-  return urn.split("::")[2] ?? "";
+  return partsOf(urn).chain;
 }
 
 export function typeOf(urn: string): string {
-  return chainOf(urn).split("$").at(-1) ?? "";
+  return partsOf(urn).type;
 }
 
 export function nameOf(urn: string): string {
-  return urn.split("::").slice(3).join("::");
+  return partsOf(urn).name;
 }
 
 export function urnOf(stack: string, project: string, parent: string, type: string, name: string): string {
@@ -43,7 +65,7 @@ export function urnOf(stack: string, project: string, parent: string, type: stri
 
 /** The type of the generation that a resource is or is under. It identifies the generation within a stack. */
 export function generationTypeOf(urn: string): string | undefined {
-  return chainOf(urn).split("$").find(isGenerationType);
+  return partsOf(urn).generationType;
 }
 
 /** It is outside every generation. */
