@@ -3,7 +3,7 @@ import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
 import { type Goal, withRenames } from "./goal";
-import { asKnown, type Intent, next } from "./next";
+import { asKnown, type Inspection, type Intent, leftByRollback, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
 import { advance, afterLook, freshProgress, type Progress, replanned } from "./progress";
@@ -11,7 +11,8 @@ import { sequencePass } from "./sequence";
 import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
 import { isPlain } from "./stack/urn";
-import type { GenerationId, State } from "./state";
+import { isSameValue } from "./stack/values";
+import { find, type GenerationId, recordOf, type State } from "./state";
 
 /** The stack, the cloud and the clock. */
 export interface StackDriver {
@@ -78,7 +79,7 @@ const idleLimit = 40;
 
 export async function converge(driver: StackDriver, initial: Intent, start: Start): Promise<Ending> {
   let { stored, state } = start;
-  let intent = initial;
+  let intent = initial.kind === "rollback" ? { ...initial, leaving: leftByRollback(state, initial.slots) } : initial;
   let progress: Progress = { ...freshProgress(), switchUnconfirmed: start.switchUnconfirmed };
   const named = (from: State): State =>
     withRenames(from, intent.kind === "up" ? intent.goal.units.flatMap(({ slots }) => slots) : []);
@@ -96,6 +97,34 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     return afterLook(progress, decision, error ?? sightingOf(decision, before, stored, after), after);
   };
 
+  const refresh = async (optional: boolean, known: State): Promise<Progress> => {
+    if (progress.tries > 0) await driver.wait(1000 * 4 ** (progress.tries - 1));
+    const error = await driver.refresh(unsettledIn(stored, known)).then(() => undefined, unreadable);
+    await reread();
+    if (!error || (optional && error.phase !== "interrupted")) return { ...progress, readers: "fresh" };
+    // The readers may be anywhere, so no way back can be trusted.
+    const gaveUp =
+      openSlots(known).length > 0 ? [...progress.gaveUp, "back" as const, "rollback" as const] : progress.gaveUp;
+    return {
+      ...progress,
+      readers: "fresh",
+      recovered: true,
+      halted: "all",
+      failures: [...progress.failures, error],
+      gaveUp,
+    };
+  };
+  const inspect = async ({ units, adopted }: Inspection, known: State): Promise<Progress> => {
+    const before = stored.checkpoint;
+    const generations = known.generations.filter(({ slot }) => units.includes(recordOf(known, slot)?.unit ?? slot));
+    const urns = [...stored.managedIn(generations), ...adopted.filter((urn) => before.get(urn)?.custom)];
+    const error = await driver.refresh(urns).then(() => undefined, unreadable);
+    if (error) return { ...progress, halted: "all", failures: [...progress.failures, error] };
+    await reread();
+    const replan = urns.some((urn) => !isSameValue(before.get(urn)?.inputs, stored.checkpoint.get(urn)?.inputs));
+    return { ...progress, replan, inspected: [...progress.inspected, ...units] };
+  };
+
   for (let idle = 0; ; idle++) {
     const known = asKnown(named(state), progress);
     if (idle === idleLimit) progress = { ...progress, halted: "all", failures: [...progress.failures, circling] };
@@ -104,20 +133,22 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     switch (decision.kind) {
       case "end": {
         const failures = [...progress.failures, ...progress.retireFailures];
-        return { state: named(state), failures, stranded: progress.gaveUp.includes("back"), seen: progress.seen };
+        return {
+          state: named(state),
+          failures,
+          stranded: progress.gaveUp.includes("back") || (progress.failures.length > 0 && isShortOfLive(state)),
+          seen: progress.seen,
+        };
       }
       case "replan":
         intent = { kind: "up", goal: await driver.plan(known) };
         progress = replanned(progress);
         continue;
       case "refresh":
-        if (progress.tries > 0) await driver.wait(1000 * 4 ** (progress.tries - 1));
-        await driver.refresh(unsettledIn(stored, known)).catch((error) => {
-          if (!decision.optional) throw error;
-          unreadable(error);
-        });
-        await reread();
-        progress = { ...progress, readers: "fresh" };
+        progress = await refresh(decision.optional, known);
+        break;
+      case "inspect":
+        progress = await inspect(decision, known);
         break;
       case "look":
         progress = await look(decision, known);
@@ -136,8 +167,24 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
         );
       }
     }
-    if (canonical(moves) !== canonical(progress.moves)) idle = 0;
+    if (moves !== progress.moves && canonical(moves) !== canonical(progress.moves)) idle = 0;
+    if (intent.kind === "up" && progress.failures.length === 0 && hasNewLoss(known, asKnown(named(state), progress)))
+      progress = { ...progress, replan: true };
   }
+}
+
+/** Readers have been taken off a live generation, and nothing has made that final or undone it. */
+function isShortOfLive({ ledger }: State): boolean {
+  return Object.values(ledger.slots).some(
+    ({ live, switching }) => live !== undefined && switching?.shown && switching.shown.serve !== live,
+  );
+}
+
+/** The plan counted on a generation that a refresh has just found to be lost. */
+function hasNewLoss(before: State, after: State): boolean {
+  return after.generations.some(
+    ({ lost, slot, number }) => lost && recordOf(after, slot)?.live === number && !find(before, slot, number)?.lost,
+  );
 }
 
 const circling: Failure = {

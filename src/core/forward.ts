@@ -1,7 +1,7 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 import { own } from "./data";
 import { type Goal, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
-import { allocate, mark } from "./ledger";
+import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
 import type { Ledger } from "./records";
@@ -37,9 +37,12 @@ export function awaitsOutputs(goal: Goal, unit: UnitGoal): boolean {
   const isInPlace = ({ moves }: UnitGoal): boolean =>
     moves.length > 0 && moves.every(({ replace, withdraw, trial }) => replace.length + withdraw.length === 0 && !trial);
   const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
+  // A unit with a change of its own waits too if it would otherwise be built again for each batch.
+  const isInRoll = !unit.members && upstream.some(({ moves }) => moves.length > 1);
+  const isLost = unit.slots.some(({ change }) => change?.differences.some(({ kind }) => kind === "lost"));
   return (
     upstream.length > 0 &&
-    unit.slots.every(({ change }) => change && onlyFollows(change)) &&
+    (unit.slots.every(({ change }) => change && onlyFollows(change)) || (isInRoll && !isLost)) &&
     upstream.every((other) => isInPlace(other) || awaitsOutputs(goal, other))
   );
 }
@@ -53,9 +56,11 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     return decided.get(unit);
   };
   const decide = (unit: UnitGoal): Move | undefined => {
-    if (isHalted(progress, unit.name) || awaitsOutputs(goal, unit)) return undefined;
-    const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
+    if (isHalted(progress, unit.name)) return undefined;
     const [move] = movesLeft(unit, progress);
+    if (move?.urgent) return move;
+    if (awaitsOutputs(goal, unit)) return undefined;
+    const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
     // A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
     if (!unit.members) return upstream.some(moveOf) ? unit.moves[0] : move;
     // A fleet moves once, after those that it reads. If it has nothing to lose, it may join their last move.
@@ -98,7 +103,12 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
 
   if (move?.withdraw.includes(slot)) return { switches: true, activate: false };
   if (live !== undefined && move?.update.includes(slot)) {
-    return { build: buildOf(goal, "update", live), serve: live, switches: true, activate: isOpen };
+    return {
+      build: buildOf(goal, "update", live),
+      serve: live,
+      switches: true,
+      activate: isOpen || liveIn(state, slot)?.lost !== undefined,
+    };
   }
   const onTrial = move?.trial?.slots.includes(slot);
   if (onTrial || move?.replace.includes(slot)) {
@@ -230,15 +240,25 @@ export function forwardPass(
     if (build?.mode !== "update" && build?.mode !== "create") continue;
     const { unexplained } = goal.units.flatMap(({ slots }) => slots).find((each) => each.slot === slot)?.change ?? {};
     if (unexplained?.length) ledger = mark(ledger, slot, build.number, { unexplained });
-    if (build.mode === "update") ledger = mark(ledger, slot, build.number, { updating: true });
+    if (build.mode !== "update") continue;
+    ledger = mark(ledger, slot, build.number, { updating: true });
+    // Its server is made anew, and a later run must know to activate that, though the seal will no longer show a loss.
+    if (liveIn(state, slot)?.lost && !recordOf(state, slot)?.switching)
+      ledger = beginSwitch(ledger, slot, build.number);
   }
 
   const built = orders.flatMap(({ slot, build }) => (build && build.mode !== "replay" ? idOf(slot, build.number) : []));
   const others = state.generations.filter(({ id }) => !built.includes(id));
   const switches = isSwitch({ units });
-  const going = switches
+  const due = switches
     ? []
     : unwantedIn(goal, state, progress, now).filter((each) => !needsLook(state, progress, each));
+  const drops = goal.units
+    .filter(({ name, dropsReaders }) => dropsReaders && !progress.dropped.includes(name))
+    .filter(({ name }) => due.some((each) => recordOf(state, each.slot)?.unit === name && marksOf(state, each).served))
+    .map(({ name }) => name);
+  const isClosing = !switches && drops.length === 0;
+  const going = isClosing ? due : [];
   const held = withUsed(
     others,
     others.filter((generation) => !going.includes(generation)),
@@ -252,9 +272,10 @@ export function forwardPass(
     hold: others.map(({ id }) => id).filter((id) => held.has(id)),
     remove: others.map(({ id }) => id).filter((id) => !held.has(id)),
     skipRetire: goal.skipRetire,
-    concludes: switches ? undefined : progress.switch?.moved,
+    drops: drops.length > 0 ? drops : undefined,
+    concludes: isClosing ? progress.switch?.moved : undefined,
     writesOutputs: !switches && isSettled,
-    last: !switches && isSettled && isOver(goal, progress),
+    last: isClosing && isSettled && isOver(goal, progress),
     suspects,
   };
 }

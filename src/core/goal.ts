@@ -4,7 +4,7 @@ import { type Place, renamed } from "./ledger";
 import { abridge, type Difference, phraseOf } from "./planning/differences";
 import type { Baseline, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
-import type { Stage } from "./strategy";
+import { majorityOf, type Stage } from "./strategy";
 
 /** A unit or fleet as the program declares it. */
 export interface Declaration {
@@ -65,6 +65,8 @@ export interface SlotGoal extends Place {
   change?: Change | undefined;
   /** The program's resources are those of a server that the stack already has. */
   adopts?: boolean | undefined;
+  /** The URNs that those resources have now. */
+  adopted?: string[] | undefined;
   /** The slot that held its generations before the unit was renamed. */
   formerly?: string | undefined;
   /** Fields that `build` now returns and the live generation was sealed without, where its values for them are known. */
@@ -79,6 +81,8 @@ export interface Move {
   update: string[];
   withdraw: string[];
   trial?: { slots: string[]; percent: number } | undefined;
+  /** It only deals with members that are lost, and waits for nothing. */
+  urgent?: boolean | undefined;
 }
 
 export interface UnitGoal extends Declaration {
@@ -86,6 +90,12 @@ export interface UnitGoal extends Declaration {
   moves: Move[];
   /** The units that share its fate, itself included. */
   linked: string[];
+  /** The fields of what `build` returns. */
+  fields: string[];
+  /** The plan deletes a resource that reads it. */
+  dropsReaders: boolean;
+  /** The plan creates one. It may be one that was replaced by hand, and that could be on any generation now. */
+  addsReaders: boolean;
 }
 
 export interface Goal {
@@ -140,7 +150,9 @@ export function movesFor(
   const goals = new Map(slots.map((goal) => [goal.slot, goal]));
   const canUpdate = (slot: string): boolean => {
     const live = liveIn(state, slot);
-    return live !== undefined && !marksOf(state, live).rejected && !goals.get(slot)?.change?.rebuild;
+    // A server that is made anew has to leave its cluster and join again, as only a new generation does.
+    const mustRejoin = unit.cluster && live?.lost !== undefined;
+    return live !== undefined && !marksOf(state, live).rejected && !goals.get(slot)?.change?.rebuild && !mustRejoin;
   };
   const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
     const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
@@ -159,14 +171,45 @@ export function movesFor(
   const dropped = slotsOf(state, unit.name)
     .filter((slot) => !goals.has(slot) && liveIn(state, slot))
     .sort((a, b) => Number(unhealthy.includes(b)) - Number(unhealthy.includes(a)));
+  const lost = unit.members ? slotsOf(state, unit.name).filter((slot) => liveIn(state, slot)?.lost) : [];
+  const follows = slots.some(({ change }) => change?.follows.length);
   if (rolling.length === 0 && !unit.cluster && unit.minHealthy === undefined) {
-    return added.length + dropped.length > 0 ? [{ ...nothing, replace: added, withdraw: dropped }] : [];
+    return lostFirst(
+      added.length + dropped.length > 0 ? [{ ...nothing, replace: added, withdraw: dropped }] : [],
+      lost,
+      follows,
+    );
   }
   const grow = added.length > 0 ? [{ ...nothing, replace: added }] : [];
   const groups = unit.cluster ? dropped.map((slot) => [slot]) : [dropped].filter((group) => group.length > 0);
   const shrink = groups.map((withdraw) => ({ ...nothing, withdraw }));
-  // New members of a release that is on trial wait for its verdict.
-  return rolling.some(({ trial }) => trial) ? [...rolling, ...grow, ...shrink] : [...grow, ...rolling, ...shrink];
+  // New members of a release that is on trial wait for its verdict, unless the fleet is too short to roll without them.
+  const serving = slots.length - added.length + dropped.length - lost.length;
+  const isShort =
+    unit.minHealthy !== undefined &&
+    serving <= (unit.minHealthy === "majority" ? majorityOf(serving) : unit.minHealthy);
+  const moves =
+    rolling.some(({ trial }) => trial) && !isShort
+      ? [...rolling, ...grow, ...shrink]
+      : [...grow, ...rolling, ...shrink];
+  return lostFirst(moves, lost, follows);
+}
+
+/** Every move gives readers all the members that serve, so none that is lost may be left after the first. A fleet that `follows` other units makes its other moves after theirs. */
+function lostFirst(moves: Move[], lost: string[], follows: boolean): Move[] {
+  if (lost.length === 0) return moves;
+  const [first = nothing] = moves;
+  if (!follows && lost.every((slot) => [...first.replace, ...first.update, ...first.withdraw].includes(slot)))
+    return moves;
+  const update = lost.filter((slot) => moves.some((move) => move.update.includes(slot)));
+  const others = (slots: string[]): string[] => slots.filter((slot) => !lost.includes(slot));
+  const rest = moves.map((move) => ({
+    ...move,
+    update: follows ? move.update : others(move.update),
+    withdraw: others(move.withdraw),
+  }));
+  const withdraw = lost.filter((slot) => !update.includes(slot));
+  return [{ ...nothing, update, withdraw, urgent: true }, ...rest.filter((move) => slotsIn(move).length > 0)];
 }
 
 export function slotsIn(move: Move | undefined): string[] {

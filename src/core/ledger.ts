@@ -53,10 +53,17 @@ export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
 
 /** The live generation is going with no successor. Readers may stay on it until they are deleted themselves. */
 export function vacate(ledger: Ledger, slot: string): Ledger {
-  return change(ledger, slot, ({ live, switching }) => ({
-    live: undefined,
-    switching: { exposed: [...new Set([live ?? [], switching?.exposed ?? []].flat())] },
-  }));
+  // There is no going back to a generation that retires.
+  const { unit = slot } = own(ledger.slots, slot) ?? {};
+  const others = Object.entries(ledger.readers ?? {}).filter(([, { units }]) => !units.includes(unit));
+  return change(
+    { ...ledger, readers: others.length > 0 ? Object.fromEntries(others) : undefined },
+    slot,
+    ({ live, switching }) => ({
+      live: undefined,
+      switching: { exposed: [...new Set([live ?? [], switching?.exposed ?? []].flat())] },
+    }),
+  );
 }
 
 /**

@@ -6,7 +6,7 @@ import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, un
 import type { Goal, UnitGoal } from "./goal";
 import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
-import { isSwitch, type Moved, type Pass, slotOrders } from "./pass";
+import { isSwitch, type Moved, type Pass, type SlotOrder, slotOrders } from "./pass";
 import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
 import { type Switch, settlePass } from "./settle";
 import {
@@ -31,13 +31,23 @@ export type Intent =
       slots: Record<string, number>;
       /** Units that read those slots, and are updated in place. */
       followers?: string[];
+      /** The generations that the plan shows readers leaving. No other is removed. */
+      leaving?: GenerationId[];
       keepFailed: boolean;
       skipRetire: GenerationId[];
     }
   | { kind: "destroy"; skipRetire: GenerationId[] };
 
+/** Reads the generations of these units from the cloud, and the resources that they are to adopt. */
+export interface Inspection {
+  kind: "inspect";
+  units: string[];
+  adopted: string[];
+}
+
 /** A refresh reads the readers and the generations of every open switch. If it is `optional`, the run can do without. */
-export type Decision = Pass | Look | { kind: "refresh"; optional: boolean } | { kind: "replan" } | { kind: "end" };
+export type Decision =
+  Pass | Look | Inspection | { kind: "refresh"; optional: boolean } | { kind: "replan" } | { kind: "end" };
 
 const end: Decision = { kind: "end" };
 
@@ -157,15 +167,23 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (back) return back;
   const closing = forwardPass(goal, state, progress, now);
   if (progress.switch?.moved.purpose === "apply") return closing;
+  if (progress.applied !== "no" && closing.drops) return closing;
   if (progress.applied !== "no" && closing.remove.some((id) => progress.cleared.includes(id))) return closing;
 
   const forward = forwardPass(goal, state, progress, now, movesNow(goal, state, progress));
   if (isSwitch(forward) || forward.units.some(({ confirm }) => confirm)) {
+    const inspection = inspectionFor(forward, goal, state, progress);
+    if (inspection) return inspection;
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
     const creates = slotOrders(forward).some(({ build }) => build?.mode === "create");
     if (!creates || progress.gaveUp.includes("tidy")) return forward;
+    const cannotLook = ({ slot }: Generation): boolean =>
+      progress.gaveUp.includes("look") ||
+      goal.units.some((unit) => unit.name === recordOf(state, slot)?.unit && (unit.addsReaders || unit.dropsReaders));
     const unwanted = (generation: Generation): boolean =>
-      !isWanted(goal, state, progress, generation, now) && !isHalted(progress, recordOf(state, generation.slot)?.unit);
+      !isWanted(goal, state, progress, generation, now) &&
+      !isHalted(progress, recordOf(state, generation.slot)?.unit) &&
+      !(needsLook(state, progress, generation) && cannotLook(generation));
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
     return going.some((generation) => !marksOf(state, generation).keepUntil) ? { ...tidy, courtesy: true } : forward;
@@ -186,6 +204,25 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (look) return look;
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
   return progress.applied !== "fully" || refreshCandidates || closing.remove.length > 0 ? closing : end;
+}
+
+/**
+ * A server may have been lost or have another address since it was last read. So one that a pass sends steps to is read
+ * first, and so are the members of a fleet, which readers are given anew.
+ */
+function inspectionFor(pass: Pass, goal: Goal, state: State, { inspected }: Progress): Inspection | undefined {
+  const reliesOnOld = ({ slot, member, switches, serve, trial, build }: SlotOrder): boolean =>
+    build?.mode === "adopt" || ((switches || member !== undefined) && find(state, slot, trial ?? serve) !== undefined);
+  const units = pass.units
+    .filter(
+      (unit) =>
+        !inspected.includes(unit.name) && (unit.confirm || isSwitch({ units: [unit] })) && unit.slots.some(reliesOnOld),
+    )
+    .map(({ name }) => name);
+  const adopted = goal.units
+    .flatMap(({ name, slots }) => (units.includes(name) ? slots : []))
+    .flatMap((slot) => slot.adopted ?? []);
+  return units.length > 0 ? { kind: "inspect", units, adopted } : undefined;
 }
 
 function canGoBack(state: State, unit: UnitGoal, slot: string): boolean {
@@ -242,10 +279,23 @@ function unwind(goal: Goal, state: State, progress: Progress): Decision | undefi
   if (switches.size > 0 && proven?.moved.purpose !== "back")
     return settlePass(state, { purpose: "back", switches, skipRetire });
 
+  // While readers may be anywhere, nothing of the units that share their fate is deleted.
+  const isOpen = (unit: string | undefined): boolean => {
+    const { linked = [] } = goal.units.find(({ name }) => name === unit) ?? {};
+    return linked
+      .flatMap((name) => slotsOf(state, name))
+      .some((slot) => recordOf(state, slot)?.switching?.shown && liveIn(state, slot));
+  };
   const unwanted = (generation: Generation): boolean => {
     const marks = marksOf(state, generation);
     const record = recordOf(state, generation.slot);
-    if (isStranded || record?.switching || cannotRetire(progress, generation) || !isHalted(progress, record?.unit))
+    if (
+      isStranded ||
+      record?.switching ||
+      isOpen(record?.unit) ||
+      cannotRetire(progress, generation) ||
+      !isHalted(progress, record?.unit)
+    )
       return false;
     if (stateOf(state, generation) !== "tainted") return marks.retiring === true;
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
@@ -269,6 +319,14 @@ export function rollbackTargets(state: State, unit: string): Record<string, numb
   return Object.fromEntries(targets);
 }
 
+/** The generations that readers leave when these slots return to these numbers. */
+export function leftByRollback(state: State, slots: Record<string, number>): GenerationId[] {
+  return Object.entries(slots).map(([slot, to]) => {
+    const { live, switching } = recordOf(state, slot) ?? {};
+    return idOf(slot, switching?.exposed.findLast((number) => number !== to) ?? live ?? 0);
+  });
+}
+
 function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, progress: Progress): Decision {
   const failed = progress.failures.length > 0;
   const switches = new Map<string, Switch>();
@@ -283,11 +341,24 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
     )
       switches.set(slot, { serve: live, commits: true });
   }
+  // Members that the open switch was adding go out again with it.
+  const undoing = [...switches].flatMap(([slot, { serve }]) =>
+    !failed && serve === recordOf(state, slot)?.live ? slot : [],
+  );
+  for (const slot of undoing.flatMap((each) => slotsOf(state, recordOf(state, each)?.unit ?? each)))
+    if (recordOf(state, slot)?.switching && !liveIn(state, slot))
+      switches.set(slot, { serve: undefined, commits: true });
   const followers = switches.size > 0 ? (intent.followers ?? []).flatMap((slot) => liveIn(state, slot) ?? []) : [];
   for (const live of followers) switches.set(live.slot, following(live));
   const unwanted = (generation: Generation): boolean => {
     const isLater = generation.number > (own(intent.slots, generation.slot) ?? generation.number);
-    return isLater && !failed && !intent.keepFailed && !cannotRetire(progress, generation);
+    return (
+      isLater &&
+      intent.leaving?.includes(generation.id) !== false &&
+      !failed &&
+      !intent.keepFailed &&
+      !cannotRetire(progress, generation)
+    );
   };
   const purpose = switches.size === 0 ? "tidy" : failed ? "back" : "rollback";
   // Candidates are given up too, so that no later run resumes one.

@@ -88,6 +88,8 @@ export interface Pass {
   skipRetire: GenerationId[];
   /** It tidies up before a build. If it fails, the run goes on, and a later pass has the same work. */
   courtesy?: boolean | undefined;
+  /** It deletes the readers of these units that the program no longer declares, so that the next pass can retire what they read. */
+  drops?: string[] | undefined;
   /** The switches that `ledger` makes final. */
   concludes?: Moved | undefined;
   /** Generations that readers have gone back to. Their verify steps must pass before anything retires. */

@@ -38,6 +38,8 @@ export interface Progress {
   tries: number;
   /** Whether the stored state of readers may be behind the cloud, or has just been read from it. */
   readers: "stale" | "assumed" | "fresh";
+  /** The units whose generations have been read from the cloud since the run began. */
+  inspected: string[];
   /** Generations that served, and that a look has shown may be deleted. */
   cleared: GenerationId[];
   /** Generations that a look has shown to be whole, with their readers on them. */
@@ -55,8 +57,10 @@ export interface Progress {
   /** Each keeps its subject from being deleted, and the run goes on where it can. */
   retireFailures: Failure[];
   rejected: GenerationId[];
-  /** Settle passes that failed, and are not tried again. `retreat` is going back before a deployment. */
-  gaveUp: (Pass["purpose"] | "retreat")[];
+  /** Settle passes that failed, and are not tried again. `retreat` is going back before a deployment, and `look` the look that tidying up before one needs. */
+  gaveUp: (Pass["purpose"] | "retreat" | "look")[];
+  /** The units whose readers that the program no longer declares have been deleted. */
+  dropped: string[];
 }
 
 export function freshProgress(): Progress {
@@ -67,11 +71,12 @@ export function freshProgress(): Progress {
       readers: "assumed",
       cleared: [],
       seen: [],
+      inspected: [],
       swept: false,
       recovered: false,
       switchUnconfirmed: false,
     },
-    ...{ failures: [], halted: [], retireFailures: [], rejected: [], gaveUp: [] },
+    ...{ failures: [], halted: [], retireFailures: [], rejected: [], gaveUp: [], dropped: [] },
   };
 }
 
@@ -100,12 +105,15 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
   const failures = outcome.failures.filter((failure) => !retireFailures.includes(failure));
   const switched = slotOrders(pass).filter(({ switches }) => switches);
   const isUnmoved = (id: GenerationId): boolean => !switched.some(({ slot }) => id.startsWith(`${slot} `));
+  const isUnfinished = switched.length > 0 && (outcome.again === true || pass.purpose === "repeat");
   let progress: Progress = {
     ...before,
-    switch: outcome.stored ? undefined : before.switch,
+    switch: outcome.stored && (!pass.drops || failures.length > 0) ? undefined : before.switch,
+    dropped: outcome.again ? before.dropped : [...before.dropped, ...(pass.drops ?? [])],
     retireFailures: [...before.retireFailures, ...retireFailures],
     // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
-    readers: among(failures, "switch", "create", "resource").length > 0 ? "stale" : "assumed",
+    // A reader that has moved may also have changed its server's address, and no look follows a switch that is unfinished.
+    readers: among(failures, "switch", "create", "resource").length > 0 || isUnfinished ? "stale" : "assumed",
     created: [...before.created, ...builtIn(pass, "create")],
     cleared: before.cleared.filter(isUnmoved),
     seen: before.seen.filter(isUnmoved),
@@ -193,7 +201,7 @@ export function afterLook(before: Progress, look: Look, sighting: Sighting | Fai
     });
   if (before.switch?.stage !== "moved") {
     // The same look comes again once the program has been applied.
-    if (findings.length > 0 && look.courtesy) return { ...progress, gaveUp: [...progress.gaveUp, "tidy"] };
+    if (findings.length > 0 && look.courtesy) return { ...progress, gaveUp: [...progress.gaveUp, "look"] };
     return { ...progress, retireFailures: [...progress.retireFailures, ...keeping()] };
   }
 
@@ -256,6 +264,7 @@ function achieved(before: Progress, pass: Pass, outcome: Outcome, after: State):
   }
   if (isSwitch(pass))
     return { verified, repeating: !outcome.moved, applied: outcome.moved || before.applied !== "no" ? "partly" : "no" };
+  if (pass.drops) return { verified, applied: "partly" };
   if (outcome.failures.length > 0 || outcome.again)
     return { verified, applied: before.applied === "no" ? "no" : "partly" };
   return { verified, applied: "fully", candidatesStale: pass.remove.length > 0 };

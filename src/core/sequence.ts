@@ -7,6 +7,7 @@ import { beginSwitch, expose, mark } from "./ledger";
 import { type Failure, isSwitch, type Moved, type Outcome, type Pass, type SlotOrder, type UnitOrder } from "./pass";
 import { type BuildStatus, type PassDriver, PassState } from "./pass-driver";
 import { retire } from "./retire";
+import { withMissingFields } from "./scope/guard";
 import type { Served } from "./served";
 import { idOf, type State } from "./state";
 
@@ -97,7 +98,8 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const closed = pass.units.filter((unit) => !opened.includes(unit));
     const ready = closed.filter((unit) => canOpen(run, unit));
     const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
-    const opening = quiet.length > 0 ? quiet : ready;
+    // On the way back, a reader behind any gate may get its former inputs, so none opens before the activate steps.
+    const opening = quiet.length > 0 && pass.kind === "forward" ? quiet : ready;
     if (opening.length === 0 && closed.length > 0 && driver.scope.hasRenamed) return { ...ending([]), again: true };
     // A build may wait for the result of another unit's confirm step. It gets its turn in the next pass.
     if (opening.length === 0) return ending(opened.some(({ confirm }) => confirm) ? [] : stalled(closed, builds, pass));
@@ -177,7 +179,11 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
 
   for (const unit of units) {
     const served = unit.slots.flatMap((order) => shown(order).map((number): Served => run.served(order, number)));
-    await run.driver.open(unit, served, unit.confirm ? undefined : (own(run.ledger.confirmed, unit.name) ?? {}));
+    await run.driver.open(
+      unit,
+      served.map((each) => withMissingFields(each, run.driver.scope.setting)),
+      unit.confirm ? undefined : (own(run.ledger.confirmed, unit.name) ?? {}),
+    );
   }
   return [];
 }

@@ -8,7 +8,7 @@ import { leaksIn, leakWarning } from "../stack/leaks";
 import type { Stored } from "../stack/stored";
 import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
-import { type Generation, liveIn, recordOf, type State, stateOf, withUsed } from "../state";
+import { type Generation, liveIn, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
 import type { Preview } from "./request";
 
 const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
@@ -137,14 +137,27 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
   const inApply = stored.declaredInApply();
   const isUnseen = ({ action, urn }: ResourceChange): boolean =>
     action === "delete" && readers.has(urn) && inApply.has(urn);
-  const wanted = state.generations.filter((generation) =>
-    isWanted(goal, state, freshProgress(), generation, Date.now()),
+  const isOrphan = (generation: Generation): boolean =>
+    mayBeServing(state, generation) && goal.units.every(({ name }) => name !== recordOf(state, generation.slot)?.unit);
+  const wanted = state.generations.filter(
+    (generation) => !isOrphan(generation) && isWanted(goal, state, freshProgress(), generation, Date.now()),
   );
   const spared = stored.checkpoint.withDependencies(stored.urnsOf(keptAfter(state, goal, wanted)));
   const resources = plainChanges(preview.steps)
     .filter(({ action, urn }) => action !== "delete" || !spared.has(urn))
     .map((change) => (isUnseen(change) ? { ...change, uncertain: true } : change));
-  const used = withUsed(state.generations, wanted);
+  const moves = goal.units.flatMap((unit) => unit.moves);
+  const withdrawn = moves.flatMap(({ withdraw }) => withdraw);
+  const switched = [...withdrawn, ...moves.flatMap(({ replace }) => replace)];
+  // Only one generation is kept, so the one that is replaced now takes the place of an older one, unless it is lost.
+  const isDisplaced = (generation: Generation): boolean =>
+    stateOf(state, generation) === "kept" &&
+    switched.includes(generation.slot) &&
+    !(liveIn(state, generation.slot)?.lost && !withdrawn.includes(generation.slot));
+  const used = withUsed(
+    state.generations,
+    wanted.filter((generation) => !isDisplaced(generation)),
+  );
   const cleanup = state.generations
     .filter((generation) => !isLive(generation) && !used.has(generation.id))
     .map((generation) => ({ generation: generation.id, state: stateOf(state, generation) }));

@@ -78,6 +78,8 @@ export class Planner {
   }
 }
 
+type ReaderChanges = Pick<UnitGoal, "dropsReaders" | "addsReaders">;
+
 class Walk {
   private readonly diffs = new Map<string, SlotDiff>();
   /** By seal: the units whose outputs are not known yet. */
@@ -116,7 +118,16 @@ class Walk {
     );
     const { steps, registrations } = driver;
     const { readers, linked } = linksOf(registrations, new Map(built), stored, this.state);
-    const units = await Promise.all(declared.map((unit) => this.goalOf(unit, linked.get(unit.name) ?? [unit.name])));
+    const dropped = stored.undeclaredIn(driver);
+    const changesTo = (urns: Set<string> = new Set()): ReaderChanges => ({
+      dropsReaders: dropped.some((urn) => urns.has(urn) && !stored.declaredInApply().has(urn)),
+      addsReaders: [...urns].some((urn) => mainStep(steps.get(urn))?.op === "create"),
+    });
+    const units = await Promise.all(
+      declared.map((unit) =>
+        this.goalOf(unit, linked.get(unit.name) ?? [unit.name], changesTo(readers.get(unit.name))),
+      ),
+    );
     const warnings = [...this.diffs.values()].flatMap(({ spurious, compared, change }) =>
       change ? [] : spurious.map((step) => spuriousWarning(step, compared?.id ?? "", driver, !!request.beforeRefresh)),
     );
@@ -237,7 +248,7 @@ class Walk {
     });
   }
 
-  private async goalOf(declared: Declared, linked: string[]): Promise<UnitGoal> {
+  private async goalOf(declared: Declared, linked: string[], readers: ReaderChanges): Promise<UnitGoal> {
     const { driver, state } = this;
     const { where: _, ...unit } = declared;
     const slots = (unit.members ?? [undefined]).map((member) => this.slotGoal(unit.name, member));
@@ -248,7 +259,15 @@ class Walk {
     const unhealthy = probed.filter((_, index) => !healthy[index]).map(({ slot }) => slot);
     const outdated = outdatedIn(state, slots, unhealthy).map(({ member }) => member ?? unit.name);
     const stages = outdated.length > 0 ? await driver.stages(unit.name, outdated) : [];
-    return { ...unit, slots, linked, moves: movesFor(state, unit, slots, stages, unhealthy) };
+    const fields = this.diffsOf(declared).flatMap(({ draft }) => Object.keys(fieldsBeyond({}, draft.seal.outputs)));
+    return {
+      ...unit,
+      slots,
+      linked,
+      ...readers,
+      fields: [...new Set(fields)],
+      moves: movesFor(state, unit, slots, stages, unhealthy),
+    };
   }
 
   private slotGoal(unit: string, member: string | undefined): SlotGoal {
@@ -264,7 +283,10 @@ class Walk {
     const place = { slot, unit, member, formerly: draft.formerly, addedOutputs };
     if (!change) return { ...place, matches: compared?.number, spurious: spurious.length > 0 };
     const follows = this.upstreamOf(diff).filter((name) => name !== unit);
-    return { ...place, adopts, change: { ...change, follows } };
+    const adopted = [...this.driver.steps].flatMap(([urn, steps]) =>
+      adopts && generationTypeOf(urn) === generationTypeOf(draft.urn) ? (mainStep(steps)?.old?.urn ?? []) : [],
+    );
+    return { ...place, adopts, adopted, change: { ...change, follows } };
   }
 
   private upstreamOf({ draft, uncertain }: SlotDiff): string[] {

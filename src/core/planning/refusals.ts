@@ -13,7 +13,7 @@ import {
   labelOf,
   providerUrn,
 } from "../stack/urn";
-import { type Generation, liveIn, type State } from "../state";
+import { type Generation, liveIn, type State, slotsOf } from "../state";
 import type { SlotDiff } from "./diff";
 import type { Preview } from "./request";
 
@@ -96,19 +96,21 @@ export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string
 
   refuseDeletingFirst(preview, stored);
   refuseReplacingProvider(preview, state, stored);
-  refuseMissingFields(preview, diffs);
+  refuseMissingFields(preview);
   refuseWildcards(preview, stored);
 }
 
 /** In a roll, readers get old members beside new ones, and would find nothing in a field that only the new ones have. */
-function refuseMissingFields({ units, state }: Preview, diffs: Map<string, SlotDiff>): void {
-  for (const { name, members, moves, slots } of units) {
-    for (const { slot, addedOutputs } of members && moves.length > 1 ? slots : []) {
+function refuseMissingFields({ units, state }: Preview): void {
+  for (const { name, moves, slots, fields } of units) {
+    const [first] = moves;
+    const goingFirst = [...(first?.replace ?? []), ...(first?.update ?? []), ...(first?.withdraw ?? [])];
+    for (const slot of first ? slotsOf(state, name).filter((each) => !goingFirst.includes(each)) : []) {
       const live = liveIn(state, slot);
-      const diff = diffs.get(slot);
-      if (!live?.seal || !diff || (!diff.change && diff.compared === live)) continue;
-      const outputs = withFields(servedOf(state.ledger, live).outputs, addedOutputs);
-      const [field] = Object.keys(fieldsBeyond(outputs, diff.draft.seal.outputs));
+      const { matches, addedOutputs } = slots.find((goal) => goal.slot === slot) ?? {};
+      if (!live?.seal || matches === live.number) continue;
+      const known = fieldsBeyond({}, withFields(servedOf(state.ledger, live).outputs, addedOutputs));
+      const field = fields.find((each) => !Object.hasOwn(known, each));
       if (field === undefined) continue;
       throw new ChangeoverError(
         `The build of ${name} now returns "${field}". ${live.id} serves during the roll, and its value for that cannot be known.`,
@@ -120,8 +122,13 @@ function refuseMissingFields({ units, state }: Preview, diffs: Map<string, SlotD
 
 /** `--target` has no escape for `*`, so an update that takes in such a resource takes in its neighbours too. */
 function refuseWildcards({ units, state, steps, registrations, readers }: Preview, stored: Stored): void {
-  const opOf = (urn: string): string | undefined => mainStep(steps.get(urn))?.op;
-  const starred = [...steps.keys()].filter((urn) => urn.includes("*") && isPlain(urn));
+  const dropped = stored.undeclaredIn({ steps, registrations });
+  const opOf = (urn: string): string | undefined => (dropped.includes(urn) ? "delete" : mainStep(steps.get(urn))?.op);
+  const all = [...steps.keys(), ...dropped];
+  // One that has nothing to delete is simply left out of the update that deletes.
+  const starred = all.filter(
+    (urn) => urn.includes("*") && isPlain(urn) && ["delete", "replace"].includes(opOf(urn) ?? ""),
+  );
   if (starred.length === 0) return;
   const moving = units.filter(({ moves }) => moves.length > 0);
   const needed = stored.checkpoint.withDependencies(stored.urnsOf(state.generations));
@@ -131,15 +138,13 @@ function refuseWildcards({ units, state, steps, registrations, readers }: Previe
   );
   const mustWait = (urn: string): boolean =>
     opOf(urn) === "delete"
-      ? deletesInSwitch || (needed.has(urn) && keeps)
+      ? (deletesInSwitch && !stored.declaredInApply().has(urn)) || (needed.has(urn) && keeps)
       : opOf(urn) === "replace" && needed.has(urn) && (keeps || deletesInSwitch);
   for (const urn of starred) {
     const matches = new Targets([exactly(urn)]);
     const isAlike = (other: string): boolean =>
       opOf(urn) === "delete" && opOf(other) === "delete" && !needed.has(other);
-    const other = [...steps.keys()].find(
-      (each) => each !== urn && matches.has(each) && mustWait(each) && !isAlike(each),
-    );
+    const other = all.find((each) => each !== urn && matches.has(each) && mustWait(each) && !isAlike(each));
     if (!other) continue;
     throw new ChangeoverError(
       `${labelOf(other)} must stay until the old generation has gone, and Pulumi cannot update ${labelOf(urn)} without it: it reads the * as a wildcard.`,

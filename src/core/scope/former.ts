@@ -2,10 +2,11 @@
 import { mapValues, own } from "../data";
 import type { FormerReader, Ledger } from "../records";
 import { isManaged, readsOf } from "../stack/checkpoint";
+import { mentions } from "../stack/mentions";
 import { isChange, mainStep } from "../stack/update";
 import { isPlain, relativeUrn } from "../stack/urn";
 import { exportedToWire } from "../stack/values";
-import { liveIn, recordOf, slotsOf } from "../state";
+import { liveIn, mayBeServing, recordOf, slotsOf } from "../state";
 import { readersOf, type Scope, type Setting } from "./scope";
 
 /** The ledger, with the readers that these units' switches may change. A reader's earliest entry stands. */
@@ -19,6 +20,10 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
     const hasMoved = slots.some((slot) => recordOf(state, slot)?.switching?.exposed.length);
     // The readers are somewhere between two generations, and nothing says where they began.
     if (hasMoved && !Object.values(readers).some((entry) => entry.units.includes(unit))) continue;
+    const candidates = state.generations
+      .filter((each) => slots.includes(each.slot) && mayBeServing(state, each) && liveIn(state, each.slot) !== each)
+      .flatMap((each) => stored.placementOf(each).contents.map(({ id }) => id));
+    const inApply = candidates.length > 0 ? stored.declaredInApply() : new Set<string>();
     const urns = [...readersOf(setting, [unit]).keys()].filter(
       (urn) => pass.kind === "settle" || isPlanned(urn) || !preview?.steps.has(urn),
     );
@@ -34,8 +39,13 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
       const isRenamed = [...renames.values()].includes(urn);
       if (isRenamed || (resource ? !isManaged(resource) : preview?.registrations.get(urn)?.kind !== "custom")) continue;
       const earlier = own(readers, relativeUrn(urn));
+      // A settle pass applies no edit, so it creates no reader that the program has added.
+      if (!resource && !earlier && pass.kind === "settle") continue;
+      // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
+      const hasArrived = mentions(resource?.inputs, candidates);
+      if (hasArrived && !earlier && !inApply.has(urn)) continue;
       const was =
-        resource && !resource.pendingReplacement
+        resource && !resource.pendingReplacement && !hasArrived
           ? {
               inputs: mapValues(resource.inputs ?? {}, exportedToWire),
               reads: mapValues(readsOf(resource), (sources) => sources.map(relativeUrn)),
@@ -48,7 +58,8 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
 }
 
 /** A reader's entry, if every switch that has changed it is being undone. */
-export function formerOf(ledger: Ledger, urn: string, restoring: string[]): FormerReader | undefined {
+export function formerOf(ledger: Ledger, urn: string, restoring: string[], gone: string[]): FormerReader | undefined {
   const entry = own(ledger.readers, relativeUrn(urn));
-  return entry?.units.every((unit) => restoring.includes(unit)) ? entry : undefined;
+  const units = entry?.units.filter((unit) => !gone.includes(unit)) ?? [];
+  return units.length > 0 && units.every((unit) => restoring.includes(unit)) ? entry : undefined;
 }

@@ -1,8 +1,9 @@
 // Stops a forward pass before it does something that the plan did not show.
-import { canonical, type Json } from "../data";
+import { canonical, type Json, stringsIn } from "../data";
 import { ChangeoverError } from "../errors";
 import { compareFingerprints, phraseOf } from "../planning/differences";
 import type { Seal } from "../records";
+import { type Served, withFields } from "../served";
 import { isChange, isProvided, mainStep, propertiesOf, type Registration, topProperty } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, isProvider, labelOf, nameOf, typeOf, types } from "../stack/urn";
 import { holdsAsset, isPartlyUnknown, isSameValue } from "../stack/values";
@@ -79,6 +80,22 @@ export function guardOutdated(
 
 /** Stands for a field of `build`'s result that a generation does not have. It never reaches a provider. */
 export const missingField = "changeover:missing:7c1f0e6a";
+
+/** The program may read any field that `build` returns today, and an older generation may lack some. */
+export function withMissingFields(served: Served, { preview }: Setting): Served {
+  const { fields = [] } = preview?.units.find(({ name }) => name === served.unit) ?? {};
+  return {
+    ...served,
+    outputs: withFields(served.outputs, Object.fromEntries(fields.map((field) => [field, missingField]))),
+  };
+}
+
+/** The last check on what a provider is sent, whatever path it has taken. */
+export function guardMissing(registration: Registration, overrides: Record<string, unknown> = {}): void {
+  for (const [key, value] of Object.entries(registration.inputs))
+    if (!(key in overrides) && stringsIn(value).some((text) => text.includes(missingField)))
+      refuseHole(registration, key, undefined);
+}
 
 export function hasHole(value: Json | undefined, before: Json | undefined): boolean {
   if (value === undefined || value === null) return before !== undefined && before !== null;

@@ -99,7 +99,9 @@ function sharedPart(setting: Setting): Shared {
   const leaving = around.filter((generation) => !isShown(generation) && marksOf(state, generation).served);
   const wordsOf = (generation: Generation): string[] => [
     ...stored.identityOf(generation),
-    ...wordsIn(generation.seal?.outputs),
+
+    // A word of a character or two could be any count or index.
+    ...wordsIn(generation.seal?.outputs).filter((word) => word.length > 2),
   ];
   const staying = new Set(
     state.generations.filter((each) => isShown(each) || isServing(state, each, switching)).flatMap(wordsOf),
@@ -180,6 +182,14 @@ function pinnedIn({ stored }: Setting, { keepsOldCopy }: Shared, isDue: (urn: st
   return pinned.some(isDue) ? [] : pinned;
 }
 
+/** A `*` in a name takes in its neighbours, so a pass that runs again to delete leaves such a resource out if it can. */
+function appliedWildcards({ stored, lessons }: Setting): string[] {
+  const isDone = (urn: string): boolean => stored.checkpoint.oldCopies.every((copy) => copy.urn !== urn);
+  return [...(lessons.retry?.applied ?? [])].filter(
+    (urn) => urn.includes("*") && isPlain(urn) && stored.checkpoint.get(urn) && isDone(urn),
+  );
+}
+
 function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
   const { pass, stored, preview, lessons } = setting;
   const { checkpoint } = stored;
@@ -222,13 +232,18 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
       (urn) => needed.has(urn) && !isDeclared(urn) && !(switches && inApply.has(urn) && !waiting.includes(urn)),
     ),
   );
-  const untouched = new Set([...spared, ...aside, ...pinned, ...waiting]);
+  const untouched = new Set([...spared, ...aside, ...pinned, ...waiting, ...appliedWildcards(setting)]);
   for (const [urn, former] of shared.renames)
     if (untouched.has(urn) || untouched.has(former)) untouched.add(urn).add(former);
 
   const urgent = urgentIn(setting, shared, inApply);
   const inUse = checkpoint.withDependencies([...stored.urnsOf(held), ...untouched]);
-  const going = pass.last ? dropped : [...urgent, ...stored.readersOf(removed).filter((urn) => dropped.includes(urn))];
+  const behind = [...stored.readersOf(removed), ...readersOf(setting, pass.drops ?? []).keys()];
+  const due = [...urgent, ...behind.filter((urn) => dropped.includes(urn))];
+  // What a `*` in one of their names takes in goes with them, if no `apply` declares it again.
+  const replaced = checkpoint.oldCopies.map(({ urn }) => urn);
+  const alongside = new Targets([...due, ...replaced].filter((urn) => urn.includes("*")).map(exactly));
+  const going = pass.last ? dropped : [...due, ...dropped.filter((urn) => inApply.has(urn) && alongside.has(urn))];
   const known = [...plain, ...(preview?.steps.keys() ?? []), ...lessons.missed].filter(
     (urn) => isPlain(urn) && !untouched.has(urn),
   );
@@ -254,15 +269,22 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
   const reading = new Set(stored.readersOf(setting.state.generations));
   const isBystander = (urn: string): boolean =>
     mainStep(preview?.steps.get(urn))?.op === "delete" && checkpoint.get(urn) !== undefined && !reading.has(urn);
+  // A refresh that finds one reader gone also drops the dependencies on it, so the stack no longer shows what read it.
+  const orphans = [...readers.keys()].filter((urn) => mentions(checkpoint.get(urn)?.inputs, shared.traces));
   const moved = new Set([
     ...(pass.purpose === "sweep" ? stored.sweepable() : []),
-    ...[...current].filter((urn) => !isBystander(urn)),
+    ...[...current, ...orphans].filter((urn) => !isBystander(urn)),
     ...stored.readersOf(removed),
     ...[...lessons.missed].filter((urn) => switching.length > 0 && !checkpoint.get(urn)),
   ]);
   for (const [urn, former] of renames) if (moved.has(urn) || moved.has(former)) moved.add(urn).add(former);
   const isDue = (urn: string): boolean => moved.has(urn) && !lessons.retry?.applied.has(urn);
-  for (const urn of [...pinnedIn(setting, shared, isDue), ...(lessons.retry?.undeclared ?? [])]) moved.delete(urn);
+  for (const urn of [
+    ...pinnedIn(setting, shared, isDue),
+    ...(lessons.retry?.undeclared ?? []),
+    ...appliedWildcards(setting),
+  ])
+    moved.delete(urn);
 
   const behind = stored.readersOf([...leaving, ...removed]).filter((urn) => inApply.has(urn));
   const needed = checkpoint.withDependencies(stored.urnsOf(held));

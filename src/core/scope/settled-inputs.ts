@@ -1,9 +1,11 @@
 // What a reader is sent in a settle pass. The program may have been edited since it was applied, so it is not trusted as it is.
 import type { Json } from "../data";
+import { ChangeoverError } from "../errors";
 import type { FormerReader } from "../records";
 import { readsOf, type StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
 import { mainStep, type Registration } from "../stack/update";
+import { labelOf } from "../stack/urn";
 import { exportedToWire, isSameValue } from "../stack/values";
 import { hasHole, refuseHole } from "./guard";
 import type { Scope, Setting } from "./scope";
@@ -72,10 +74,15 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
   const now = current?.inputs?.[key];
   const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
   const reads = current ? (readsOf(current)[key] ?? []) : [];
-  const follows =
-    registration.reads[key]?.some(isMoving) ||
-    mentions(now, traces) ||
-    (registration.inApply && key in registration.inputs);
+  const readsUnit = registration.reads[key]?.some(isMoving) || (registration.inApply && key in registration.inputs);
+  const isRewired = !readsUnit && reads.some(isMoving) && mentions(now, traces);
+  if (isRewired && moves && setting.pass.purpose !== "repeat") {
+    throw new ChangeoverError(
+      `${labelOf(registration.urn)} has a generation that is going as its ${key}, and the program as it is now takes that from elsewhere.`,
+      { fix: "Undo that edit, or run `changeover up` first.", where: registration.where },
+    );
+  }
+  const follows = readsUnit || (mentions(now, traces) && !isRewired);
   if (!current || (moves && follows)) {
     refuseHole(registration, key, now);
     return undefined;

@@ -2,7 +2,7 @@
 import { type Json, mapValues, own } from "../data";
 import { ChangeoverError } from "../errors";
 import { type Failure, slotOrders } from "../pass";
-import type { Ledger } from "../records";
+import type { FormerReader, Ledger } from "../records";
 import type { StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
 import type { Stored } from "../stack/stored";
@@ -18,10 +18,10 @@ import {
   types,
 } from "../stack/urn";
 import { exportedToWire } from "../stack/values";
-import { find, marksOf, recordOf } from "../state";
+import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, rememberReaders } from "./former";
-import { guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
+import { guardMissing, guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
 import { type Scope, type Setting, scopeOf } from "./scope";
 import { type Overrides, settledInputs } from "./settled-inputs";
 
@@ -87,6 +87,7 @@ export class UpdateScope {
   treat(registration: Registration): Treatment {
     const treatment = this.decide(registration);
     const { urn } = registration;
+    if (treatment.kind === "send" && isProvided(registration)) guardMissing(registration, treatment.overrides);
     if (treatment.kind === "send") this.sent.set(urn, registration);
     else if (treatment.kind === "missed") this.setting.lessons.missed.add(urn);
     else if (!treatment.stored || this.undone.has(urn)) this.absent.add(urn);
@@ -191,7 +192,7 @@ export class UpdateScope {
     const mayGo = (urn: string): boolean =>
       this.undone.has(urn) || (deletable.has(urn) && (complete || pass.kind === "forward"));
     const staying = unsent.filter((urn) => !mayGo(urn));
-    if (pass.kind === "settle" && this.switching.length > 0) {
+    if (pass.kind === "settle" && this.switching.length > 0 && pass.purpose !== "repeat") {
       const left = staying.find((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
       if (left) throw undeclared(left);
     }
@@ -233,6 +234,13 @@ export class UpdateScope {
       undeclared: new Set([...(earlier?.undeclared ?? []), ...staying]),
     };
     return { deletes: false, again: true };
+  }
+
+  /** A unit that has left the program has no gate, so its open switch does not keep a reader from being put back. */
+  private formerOf(urn: string): FormerReader | undefined {
+    const { state, preview } = this.setting;
+    const gone = unitsOf(state).filter((unit) => preview?.units.every(({ name }) => name !== unit));
+    return formerOf(state.ledger, urn, this.restoring, gone);
   }
 
   private storedAs(urn: string): StoredResource | undefined {
@@ -298,7 +306,7 @@ export class UpdateScope {
     const { setting, scope } = this;
     const { urn, needs, kind, inputs } = registration;
     const current = this.storedAs(urn);
-    const former = formerOf(setting.state.ledger, urn, this.restoring);
+    const former = this.formerOf(urn);
     const isSeal = (need: string): boolean => this.switching.includes(this.unitOfSeal(need) ?? "");
     const isNew = former ? !former.inputs : !current || (this.standIns.length > 0 && registration.inApply === true);
     const hasNowhereToGo =
@@ -318,9 +326,7 @@ export class UpdateScope {
     if (!current && !former?.inputs && setting.pass.purpose !== "repeat" && !isOwnToGeneration) return answer;
     if (kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
     const hasMoved = (need: string): boolean =>
-      scope.readers.has(need) &&
-      this.sent.has(need) &&
-      (!former || formerOf(setting.state.ledger, need, this.restoring)?.inputs !== undefined);
+      scope.readers.has(need) && this.sent.has(need) && (!former || this.formerOf(need)?.inputs !== undefined);
     const reader = { registration, current, former, moves: scope.readers.has(urn) || !current, isSeal, hasMoved };
     return this.sending(registration, settledInputs(setting, scope, reader));
   }
@@ -346,11 +352,16 @@ export class UpdateScope {
       this.sent.has(urn) ||
       (checkpoint.get(urn) !== undefined && !this.scope.targets?.has(urn) && !this.standIns.includes(urn));
     for (const override of Object.values(overrides)) override.reads = override.reads.filter(canBeNamed);
-    return { kind: "send", overrides, without: this.unwanted(registration) };
+    return { kind: "send", overrides, without: this.unwanted(registration, overrides) };
   }
 
-  private unwanted({ needs }: Registration): string[] {
-    return needs.filter((need) => this.absent.has(need) || this.standIns.includes(need));
+  /** A reader that stays on the generation which stands in keeps its dependency, or nothing would show that. */
+  private unwanted({ needs, inputs }: Registration, overrides: Overrides = {}): string[] {
+    const stays = mentions(
+      mapValues(inputs, (value, key) => (key in overrides ? (overrides[key]?.value ?? null) : value)),
+      this.scope.traces,
+    );
+    return needs.filter((need) => this.absent.has(need) || (this.standIns.includes(need) && !stays));
   }
 
   private isNeeded(urn: string): boolean {

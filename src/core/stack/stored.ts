@@ -4,7 +4,10 @@ import type { Birth, Ledger, Seal, SealedResource } from "../records";
 import { currentUnit, emptyLedger, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
 import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./checkpoint";
 import { contentsOf, lostFrom, movedIn } from "./contents";
+import { mentions, wordsIn } from "./mentions";
+import { type Exchange, mainStep } from "./update";
 import { generationType, generationTypeOf, isGenerationType, isPlain, nameOf, relativeUrn, typeOf, types } from "./urn";
+import { plain } from "./values";
 
 /** Where a generation is in the checkpoint. */
 export interface Placement {
@@ -25,8 +28,12 @@ export interface Records {
   seal(resource: StoredResource): Seal;
 }
 
+const generationTypes = new WeakMap<Birth, string>();
+
 export function typeOfGeneration({ birth }: Pick<Generation, "birth">): string {
-  return generationType(slotOf(birth.unit, birth.member), birth.number);
+  const type = generationTypes.get(birth) ?? generationType(slotOf(birth.unit, birth.member), birth.number);
+  generationTypes.set(birth, type);
+  return type;
 }
 
 export class Stored {
@@ -34,6 +41,7 @@ export class Stored {
   /** The newest copy of the ledger: its number, and its text. */
   readonly newest: { sequence: number; text: unknown };
   private readonly placements = new Map<string, Placement>();
+  private inApply: Set<string> | undefined;
 
   /**
    * `counters` are the highest numbers given out before the stack was last destroyed. `earlier` is this run's last read
@@ -105,6 +113,11 @@ export class Stored {
 
   /** The resources that an `apply` on a unit's outputs declared, with those that depend on them and not on any outputs. */
   declaredInApply(): Set<string> {
+    this.inApply ??= this.findInApply();
+    return this.inApply;
+  }
+
+  private findInApply(): Set<string> {
     const isSeal = (urn: string): boolean => typeOf(urn) === types.seal;
     const readsOutputs = (resource: StoredResource | undefined): boolean =>
       resource !== undefined && Object.values(readsOf(resource)).flat().some(isSeal);
@@ -114,6 +127,16 @@ export class Stored {
     return this.checkpoint.withDependents(direct, (urn) => isPlain(urn) && !readsOutputs(this.checkpoint.get(urn)));
   }
 
+  /** The plain resources that a preview has not met. The engine shows their deletes only when the preview ends. */
+  undeclaredIn({ steps }: Exchange): string[] {
+    const met = new Set(
+      [...steps.values()].flatMap((each) => (mainStep(each)?.new ? (mainStep(each)?.old?.urn ?? []) : [])),
+    );
+    return this.checkpoint.resources
+      .filter((each) => isManaged(each) && !each.delete && isPlain(each.urn) && !met.has(each.urn))
+      .map(({ urn }) => urn);
+  }
+
   /** Whether one of these generations was sealed on a copy of the resource that has since been replaced. */
   useOldCopy(generations: Generation[], urn: string): boolean {
     const renewed = Date.parse(this.checkpoint.get(urn)?.created ?? "");
@@ -121,7 +144,8 @@ export class Stored {
     return generations.some((generation) => {
       const { seal, resources } = this.placementOf(generation);
       const isNewer = Date.parse(seal?.modified ?? seal?.created ?? "") > renewed;
-      return !isNewer && resources.some((resource) => dependents.has(resource.urn));
+      const users = resources.filter((resource) => dependents.has(resource.urn));
+      return !isNewer && users.length > 0 && !this.haveMovedOn(users, urn);
     });
   }
 
@@ -152,6 +176,22 @@ export class Stored {
         .resources.filter(isManaged)
         .map(({ urn }) => urn),
     );
+  }
+
+  /** An update in place leaves a seal's time as it was, so only the inputs show which copy of `urn` they now name. */
+  private haveMovedOn(users: StoredResource[], urn: string): boolean {
+    const namesOf = (copy: StoredResource | undefined): string[] =>
+      wordsIn([copy?.id, plain(copy?.outputs ?? {})]).filter((word) => word === copy?.id || word.length > 5);
+    const current = namesOf(this.checkpoint.get(urn));
+    const former = this.checkpoint.oldCopies.filter((copy) => copy.urn === urn).flatMap(namesOf);
+    const names = (words: string[], others: string[]): boolean =>
+      users.some(({ inputs }) =>
+        mentions(
+          inputs,
+          words.filter((word) => !others.includes(word)),
+        ),
+      );
+    return names(current, former) && !names(former, current);
   }
 
   private generationAt(root: StoredResource, records: Records, ledger: Ledger, earlier?: Placement): Generation {
