@@ -1,62 +1,81 @@
-// Each base scenario is stopped at every decision point in turn.
+// Each scenario is stopped at every point in turn.
 import { describe, expect, test } from "vitest";
-import { Simulation } from "./bundled";
-import { unit } from "./program";
+import { allCases } from "../support/all-cases";
+import { load } from "./bundled";
+import { reader } from "./model/program";
+import { programOf } from "./sketch";
 
-const web = (options = {}) => unit("web", { readers: ["address", "dns"], ...options });
+const { newStack } = await load();
+
+const web = (options = {}) => ({ role: "web", readers: [{}, { kind: "Record" as const }], ...options });
 const fleet = (options = {}) => web({ members: ["a", "b", "c"], ...options });
 const cluster = (options = {}) => fleet({ cluster: true, minHealthy: 2, ...options });
-const balancer = (options = {}) => unit("lb", { reads: "web", ...options });
+const balancer = (options = {}) => ({ role: "lb", reads: "web", ...options });
+const replaced = ["Association", "Attachment", "Volume", "Elastic"].map((kind) => ({ kind }));
+const plain = (role) => ({ plain: [{ role, name: "vm" }], units: [], readers: [reader("web's address", role)] });
 
-/** `from` serves. Then the program becomes `to`, or web gets `changes`, and `command` is the run that is stopped. */
+/** `from` serves. Then the program becomes `to`, or web gets `changes`, and `verb` is the run that is stopped. */
 const scenarios = {
-  "a first deployment": { to: [web(), balancer()] },
-  "a bootstrap": { to: [cluster()] },
-  "an adoption": { to: [web()], inherits: true },
-  "a replacement": { from: [web()] },
-  "a failed check": { from: [web()], fail: { verify: 1 } },
-  "a failed activation": { from: [web()], fail: { activate: 1 }, only: "web 2" },
-  "a failed switch": { from: [web()], fail: { switch: 1 }, only: "web's dns" },
-  "a failed confirmation": { from: [web(), balancer()], fail: { confirm: 1 } },
-  "a failed retirement": { from: [web()], fail: { retire: 1 } },
-  "an in-place reader": { from: [web(), balancer({ update: "inPlace" })], fail: { confirm: 1 } },
-  "a rename": { from: [web()], changes: { name: "web-new", release: 2 } },
-  "a removal": { from: [web(), balancer()], to: [web()] },
-  "a rollback": { from: [web({ keepPrevious: 60_000 })], command: "rollback" },
-  "a destroy": { from: [cluster(), balancer()], command: "destroy" },
-  "a roll": { from: [fleet({ batch: 2 })] },
-  "a roll that deletes first": { from: [fleet({ update: "deleteFirst", minHealthy: 2 })] },
-  "an in-place roll": { from: [fleet({ update: "inPlace", minHealthy: 2 })] },
-  "a canary": { from: [fleet({ update: "canary", members: ["a", "b"] }), balancer()] },
-  "a failed canary": { from: [fleet({ update: "canary" })], fail: { trial: 1 } },
-  "a cluster's roll": { from: [cluster()] },
-  "a cluster that grows and shrinks": { from: [cluster()], changes: { members: ["b", "c", "d"] } },
+  "a first deployment": { to: programOf(web(), balancer()) },
+  "a bootstrap": { to: programOf(cluster()) },
+  "an adoption": { from: plain("web"), to: programOf(web({ adopt: true })), reverts: false },
+  "a failed move from a plain server": { from: plain("old"), to: programOf(web()), fail: { confirm: 1 } },
+  "a replacement": { from: programOf(web()) },
+  "a replacement with readers that are replaced": { from: programOf(web({ readers: replaced })) },
+  "going back with readers that are replaced": { from: programOf(web({ readers: replaced })), fail: { confirm: 1 } },
+  "a failed check": { from: programOf(web()), fail: { verify: 1 } },
+  "a failed activation": { from: programOf(web()), fail: { activate: 1 }, only: "web 2" },
+  "a failed switch": { from: programOf(web()), fail: { switch: 1 }, only: "web's record" },
+  "a failed confirmation": { from: programOf(web(), balancer()), fail: { confirm: 1 } },
+  "a failed retirement": { from: programOf(web()), fail: { retire: 1 } },
+  "an in-place reader": { from: programOf(web(), balancer({ update: "inPlace" })), fail: { confirm: 1 } },
+  "a rename": { from: programOf(web({ alias: "site" })), changes: { name: "site", alias: "web", release: 2 } },
+  "a removal": { from: programOf(web(), balancer()), to: programOf(web()) },
+  "a rollback": { from: programOf(web({ keepPrevious: 60_000 })), verb: "rollback" },
+  "a destroy": { from: programOf(cluster(), balancer()), verb: "destroy" },
+  "a roll": { from: programOf(fleet({ batch: 2, readers: [{}, { kind: "Attachment", each: "server" }] })) },
+  "a roll that deletes first": {
+    from: programOf(fleet({ members: ["a", "b"], update: "deleteFirst", minHealthy: 1 })),
+  },
+  "an in-place roll": { from: programOf(fleet({ members: ["a", "b"], update: "inPlace", minHealthy: 1 })) },
+  "a canary": { from: programOf(fleet({ update: "canary", members: ["a", "b"] }), balancer()) },
+  "a failed canary": { from: programOf(fleet({ update: "canary" })), fail: { trial: 1 } },
+  "a cluster's roll": { from: programOf(cluster()) },
+  "a cluster that grows and shrinks": { from: programOf(cluster()), changes: { members: ["b", "c", "d"] } },
 };
 
 async function play(scenario, stop) {
-  const { from = [], to, changes = { release: 2 }, command = "up", inherits, fail, only } = scenario;
-  const sim = new Simulation(1);
-  sim.write(...from);
-  await sim.up();
-  if (inherits) sim.inherit(to[0]);
-  if (to) sim.write(...to);
-  else sim.edit("web", changes);
-  if (command !== "up") await sim.up();
-  const options = { fail, only, ...stop };
-  const { world } = await (command === "rollback" ? sim.rollback("web", options) : sim[command](options));
-  return { sim, points: world.points };
+  const { from = programOf(), to, changes = { release: 2 }, verb = "up", fail, only } = scenario;
+  const stack = newStack();
+  stack.write(from);
+  await stack.up();
+  if (to) stack.write(to);
+  else stack.edit("web", changes);
+  if (verb !== "up") await stack.up();
+  await stack.run({ verb, unit: verb === "rollback" ? "web" : undefined, fail, only, ...stop });
+  return stack;
 }
 
+/** How the run is stopped, and what then becomes of the program. CI takes these in turn, one for each point. */
+const endings = [
+  ["kill", "kept"],
+  ["kill", "reverted"],
+  ["kill", "changed"],
+  ["interrupt", "reverted"],
+  ["kill", "reverted"],
+] as const;
+
 describe.each(Object.entries(scenarios))("%s", (_, scenario) => {
-  test.each(["kill", "interrupt"])("recovers from each %s", async (stop) => {
-    const { points } = await play(scenario, {});
+  test("recovers from a stop at each point", async () => {
+    const { points } = (await play(scenario, {})).cloud.luck;
     expect(points).toBeGreaterThan(10);
-    for (let point = 1; point <= points; point++) {
-      for (const then of stop === "kill" ? ["kept", "reverted", "changed"] : ["reverted"]) {
-        const { sim } = await play(scenario, { [stop]: point });
-        if (then === "reverted") sim.write(...(scenario.from ?? []));
-        if (then === "changed") sim.edit("web", { release: 3 });
-        await sim.settle().catch((error) => expect.fail(`${sim.transcript()}\n\n${error.stack}`));
+    for (let nth = 1; nth <= points; nth++) {
+      for (const [stop, then] of allCases ? endings.slice(0, 4) : endings.slice(nth % 5, (nth % 5) + 1)) {
+        const stack = await play(scenario, { [stop]: { at: "", nth } });
+        const { from = programOf(), reverts = true } = scenario as { from?; reverts? };
+        if (then === "reverted" && reverts) stack.write(from);
+        if (then === "changed") stack.edit("web", { release: 3 });
+        await stack.settle().catch((error) => expect.fail(`${stack.transcript()}\n\n${error.stack}`));
       }
     }
   });

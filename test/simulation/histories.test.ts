@@ -1,15 +1,19 @@
 import { expect, test } from "vitest";
-import { play } from "./bundled";
+import { load } from "./bundled";
 
-test.each([1, 2501, 5001, 7501])("2,500 random histories from seed %d keep every promise", async (first) => {
-  for (let seed = first; seed < first + 2500; seed++) {
-    const { sim, error } = await play(seed);
-    if (error) expect.fail(`${sim.transcript()}\n\n${error.stack}\n\nTo play it again: npm run simulate -- ${seed}`);
-  }
+const { play, search } = await load();
+
+test.each([1, 2501, 5001, 7501])("2,500 random histories from number %d keep every promise", async (first) => {
+  const [found] = await search(first, first + 2499);
+  if (!found) return;
+  const { player, broke } = await play(found.history);
+  expect.fail(
+    `${player.transcript()}\n\n${broke?.error.stack}\n\nTo play it again: npm run simulate -- ${found.history}`,
+  );
 });
 
-test("a seed always plays the same history", async () => {
-  const transcript = async (seed) => (await play(seed)).sim.transcript();
+test("a number always plays the same history", async () => {
+  const transcript = async (history) => (await play(history)).player.transcript();
   expect(await transcript(7)).toBe(await transcript(7));
-  expect(await transcript(7)).not.toBe(await transcript(8));
+  expect(await transcript(7)).not.toBe(await transcript(17));
 });

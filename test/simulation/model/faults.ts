@@ -1,0 +1,63 @@
+// What goes wrong during one run.
+import { Dice } from "./dice";
+
+export type StepPhase =
+  "provision" | "verify" | "activate" | "confirm" | "retire" | "trial" | "health" | "bootstrap" | "join" | "leave";
+
+/** `create` and `delete` are calls on a server or a key, and `switch` and `detach` are calls on a reader. */
+export type Act = StepPhase | "create" | "delete" | "switch" | "detach" | "read";
+
+/** The nth point whose label starts with `at`. */
+export interface Moment {
+  at: string;
+  nth: number;
+}
+
+export interface Faults {
+  /** The probability that each act of a kind fails. */
+  fail?: Partial<Record<Act, number>> | undefined;
+  /** Failures hit only the servers, units and doors whose names start with this. */
+  only?: string | undefined;
+  kill?: Moment | undefined;
+  interrupt?: Moment | undefined;
+}
+
+export const killed = new Error("killed");
+
+export class Luck {
+  readonly dice: Dice;
+  points = 0;
+  isKilled = false;
+  isInterrupted = false;
+  private kills = 0;
+  private interrupts = 0;
+
+  constructor(
+    private readonly faults: Faults,
+    seed: number,
+    private readonly note: (line: string) => void,
+  ) {
+    this.dice = new Dice(seed);
+  }
+
+  /** A place where the run can be killed. Nothing happens in a run after that. */
+  point(label: string, subject = "") {
+    if (this.isKilled) throw killed;
+    const { kill, interrupt } = this.faults;
+    this.points++;
+    if (interrupt && label.startsWith(interrupt.at) && ++this.interrupts === interrupt.nth) {
+      this.isInterrupted = true;
+      this.note("Ctrl-C");
+    }
+    if (!kill || !label.startsWith(kill.at) || ++this.kills !== kill.nth) return;
+    this.isKilled = true;
+    this.note(`killed before: ${label} ${subject}`.trim());
+    throw killed;
+  }
+
+  fails(act: Act, subject: string) {
+    const { fail, only = "" } = this.faults;
+    const probability = fail?.[act];
+    return probability !== undefined && subject.startsWith(only) && this.dice.chance(probability);
+  }
+}

@@ -1,0 +1,212 @@
+// What each exit code claims.
+import type { Result } from "../../../src/run/events";
+import { originOf, type UnitSpec, unitIn } from "../model/program";
+import { type Door, namesOf, type Server, sameServers } from "../model/things";
+import { serverNamed } from "./claims";
+import { broken, type Run } from "./run";
+
+export type Ended = Pick<Result, "outcome" | "exitCode" | "failures" | "status">;
+
+export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ended) {
+  const { verb } = run.command;
+  if (outcome === "interrupted") return;
+  if (exitCode === 0) {
+    if (verb === "up") mustBeAsDescribed(run);
+    else if (verb === "rollback") mustHaveRolledBack(run);
+    else mustBeEmpty(run);
+    return;
+  }
+  const hasCause = run.faults.length > 0 || run.hasDrift();
+  if (!hasCause && verb !== "rollback")
+    broken("converges", `nothing failed, and the run says: ${failures[0]?.message}`);
+  if (verb === "destroy") return;
+  const stuck = exitCode === 4 ? run.memory.open : new Set<string>();
+  for (const door of run.cloud.doors.values())
+    if (!stuck.has(run.roleOf(door) ?? "")) mustBeAsBefore(run, door, exitCode);
+  if (exitCode === 4) mustBeStuck(run, stuck);
+  if (verb === "up") for (const spec of run.program.units) mustNotShareFate(run, spec, status);
+}
+
+/** A refusal comes before any change. */
+export function judgeRefusal(run: Run, exitCode: number, message: string) {
+  if (exitCode === 1 && (run.cloud.luck.isInterrupted || (run.hasFailed("read") && run.changes === 0))) return;
+  if (exitCode !== 2) broken("converges", `exit ${exitCode}: ${message}`);
+  if (run.changes > 0) broken("refusal", `exit 2 after ${run.changes} changes: ${message}`);
+}
+
+function there(servers: Server[]) {
+  return servers.filter(({ exists }) => exists);
+}
+
+function within(some: Server[], all: Server[]) {
+  return some.every((server) => all.includes(server));
+}
+
+/** No run has asked the cloud about this drift, and this one was not told to. */
+function isUnseen(run: Run, { readInRun }: Server | Door) {
+  return readInRun === 0 && !run.command.refresh;
+}
+
+function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
+  const role = run.roleOf(door);
+  // Where no switch was tried, a reader that fails is as Pulumi leaves it.
+  if (role === undefined || !run.switching.has(role) || door.drifted || run.isForgotten(door)) return;
+  const now = there(run.serversOn(door));
+  const live = run.liveOf(role);
+  const before = run.memory.settled.get(door) ?? [];
+  if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
+  if (!run.advanced.has(role) && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
+  if (!run.advanced.has(role) && before.length < live.length && within(before, now) && within(now, live)) return;
+  // A new reader of a first generation has nothing to go back to, nor has one whose server was lost.
+  if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;
+  broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
+}
+
+function mustBeStuck(run: Run, roles: Set<string>) {
+  const [first] = run.faults;
+  const lost = run.deleted.find(
+    ({ server, faultsBefore }) =>
+      roles.has(server.role) && server.served && faultsBefore === run.faults.length && first,
+  );
+  if (lost) broken("stuck", `exit 4, and ${lost.server.name} was deleted after the last failure`);
+  const isHindered = (role: string) => {
+    const spec = run.specOf({ role });
+    return spec?.onFailure === "stop" || spec?.update === "inPlace" || run.memory.reshaped.has(role);
+  };
+  const hindered =
+    run.hasFailed("switch", "detach", "read", "activate", "verify", "health", "create", "delete") ||
+    run.hasDrift() ||
+    run.recovering.size > 0 ||
+    ([...run.cloud.doors.values()].some((door) =>
+      run.memory.settled.get(door)?.some(({ role }) => role !== run.roleOf(door)),
+    ) &&
+      [...run.cloud.links.values()].some(({ urn }) => urn.includes(" for "))) ||
+    [...run.memory.specs.keys()].some(isHindered) ||
+    [...roles].some((role) => run.liveOf(role).length === 0);
+  if (!hindered) broken("goes back", "exit 4, though nothing stood in the way back");
+}
+
+/** The roles that share something with this one: outputs, a key, or a door that has gone from one to the other. */
+function relativesOf(run: Run, role: string) {
+  const specs = [...run.memory.specs.values()];
+  const groups = [
+    ...specs.map((spec) => [spec.role, spec.reads ?? spec.role]),
+    ["key", ...specs.filter(({ keyed }) => keyed).map((spec) => spec.role)],
+    ...run.program.readers.map((spec) => [spec.door, originOf(run.program, spec)]),
+    ...[...run.cloud.doors.values()].map((door) => [
+      door.name,
+      ...[...door.madeBy.keys()].map((server) => server.role),
+    ]),
+  ];
+  const found = new Set([role]);
+  for (const one of found)
+    for (const group of groups) if (group.includes(one)) for (const other of group) found.add(other);
+  return found;
+}
+
+function mustNotShareFate(run: Run, { role, name }: UnitSpec, status: Ended["status"]) {
+  if (run.program.units.length === 1 || run.hasFailed("read")) return;
+  const relatives = relativesOf(run, role);
+  if (run.faults.some(({ owner }) => relatives.has(owner)) || run.hasDrift(relatives)) return;
+  if ([...relatives].some((other) => run.recovering.has(other) || run.memory.reshaped.has(other))) return;
+  if (run.returned.has(role)) broken("separate fates", `the readers of ${role} were moved back`);
+  // Pulumi ends the whole update when a call fails, and so cuts short whatever is being provisioned.
+  const wasCutShort = run.hasFailed("create", "switch", "detach");
+  const tainted = status.units
+    .filter(({ unit }) => unit === name)
+    .flatMap(({ member, generations }) =>
+      generations.flatMap(({ state, number }) => (state === "tainted" && serverNamed(run, name, member, number)) || []),
+    );
+  const wasted = [...tainted, ...run.deleted.map(({ server }) => server).filter((server) => !server.wasLive)].find(
+    (server) => server.role === role && server.bornInRun === run.cloud.run && (server.served || !wasCutShort),
+  );
+  if (wasted && run.specOf(wasted)?.reads === undefined) broken("separate fates", `${wasted.name} was given up`);
+}
+
+function mustBeOn(run: Run, door: Door | undefined, name: string, wanted: Server[]) {
+  if (door && ((door.drifted && isUnseen(run, door)) || run.isForgotten(door) || run.isForeign(door))) return;
+  const servers = door?.servers.filter((server) => wanted.includes(server) || !door.madeBy.get(server)?.leaked) ?? [];
+  if (!sameServers(there(servers), there(wanted)))
+    broken("done", `exit 0, and ${name} has ${namesOf(servers)} in place of ${namesOf(wanted)}`);
+}
+
+function mustBeCurrent(run: Run, server: Server, spec: UnitSpec) {
+  if (server.lost && isUnseen(run, server)) return;
+  const key = run.cloud.keys.get(server.key ?? "");
+  const isCurrent =
+    server.exists &&
+    server.verified &&
+    !server.unsettled &&
+    !server.draining &&
+    server.inCluster === spec.cluster &&
+    server.release === spec.release &&
+    key?.version === (spec.keyed ? run.program.key?.version : undefined) &&
+    sameServers(server.uses, unitIn(run.program, spec.reads) ? run.liveOf(spec.reads ?? "") : []);
+  if (!isCurrent) broken("done", `exit 0, and ${server.name} is not what the program describes`);
+  const active = run.memory.active.get(server.place);
+  if (spec.hooks && active && (active.server !== server || !active.passed))
+    broken("activate first", `${server.name} serves, and ${active.server.name} was activated last`);
+}
+
+function mustBeAsDescribed(run: Run) {
+  const { cloud, program, memory } = run;
+  const plain = (role: string) => run.existing(role).filter(({ number }) => number === 0);
+  const wanted = new Set(program.plain.flatMap(({ role }) => plain(role)));
+  for (const spec of program.units) {
+    const live = run.liveOf(spec.role);
+    if (String(live.map(({ member }) => member ?? "-").sort()) !== String(spec.members ?? "-"))
+      broken("done", `exit 0, and ${spec.role} has ${namesOf(live)}`);
+    for (const server of live) {
+      mustBeCurrent(run, server, spec);
+      server.condemned = false;
+      wanted.add(server);
+    }
+  }
+  for (const spec of program.readers) {
+    const role = originOf(program, spec);
+    const door = cloud.doors.get(spec.door);
+    mustBeOn(run, door, spec.door, unitIn(program, role) ? run.liveOf(role) : plain(role));
+    if (door && !spec.each && door.settings.at(-1) !== spec.setting && !run.isForgotten(door))
+      broken("done", `exit 0, and ${spec.door} lacks its setting`);
+  }
+  for (const door of cloud.doors.values()) {
+    // A door whose association was replaced by hand is no longer the stack's.
+    if (run.roleOf(door) === undefined && !door.drifted) mustBeOn(run, door, door.name, []);
+  }
+  if (run.command.keepFailed) return;
+  const kept = new Map<string, Server>();
+  for (const server of cloud.servers.filter(
+    (each) => (each.exists && !each.leaked) || (each.lost && isUnseen(run, each)),
+  )) {
+    const until = (server.supersededAt ?? -Infinity) + (unitIn(program, server.role)?.keepPrevious ?? 0);
+    if (until > memory.now && !server.draining && !server.rolledBack)
+      kept.set(server.lost ? server.id : server.place, server);
+  }
+  for (const server of kept.values()) wanted.add(server);
+  for (const server of wanted) for (const used of server.uses) wanted.add(used);
+  const extra = run.existing().filter((server) => !wanted.has(server));
+  if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
+  const keys = [...cloud.keys.values()].filter(({ leaked }) => !leaked);
+  // Pulumi deletes the old copies of a resource all at once, so one that is in use keeps the others.
+  const inUse = new Set([...wanted].map(({ key }) => key));
+  if (keys.length > 1 && !keys.slice(0, -1).some(({ id }) => inUse.has(id)))
+    broken("done", "exit 0, and an old key is left over");
+}
+
+function mustHaveRolledBack(run: Run) {
+  const role = run.memory.roles.get(run.command.unit ?? "") ?? "";
+  const live = run.liveOf(role);
+  for (const door of run.cloud.doors.values()) {
+    const before = run.memory.settled.get(door) ?? [];
+    // A reader that an earlier run had only begun to create stays short of some members.
+    if (run.roleOf(door) === role && before.length >= live.length) mustBeOn(run, door, door.name, live);
+  }
+  for (const server of run.lived) if (server.role === role && !server.live) server.rolledBack = true;
+}
+
+function mustBeEmpty(run: Run) {
+  const left = run.existing();
+  if (left.length > 0) broken("done", `exit 0, and ${namesOf(left)} left over`);
+  for (const door of run.cloud.doors.values()) if (!door.drifted) mustBeOn(run, door, door.name, []);
+  run.memory.active.clear();
+}

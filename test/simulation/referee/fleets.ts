@@ -1,0 +1,41 @@
+// The rules that only fleets have.
+import { namesOf, type Server } from "../model/things";
+import { broken, type Run } from "./run";
+
+export function mustKeepMinimum(run: Run, server: Server) {
+  const minimum = run.specOf(server)?.minHealthy;
+  if (minimum === undefined || !server.healthy || server.condemned || !run.lived.has(server)) return;
+  if (server.downInRun === run.cloud.run || run.command.verb === "rollback") return;
+  const left = run.liveOf(server.role).filter((other) => other !== server && other.healthy);
+  if (left.length < minimum) broken("minHealthy", `only ${namesOf(left)} without ${server.name}`);
+}
+
+export function mustFitBatch(run: Run, server: Server) {
+  const spec = run.specOf(server);
+  const live = run.liveOf(server.role).filter(({ exists }) => exists);
+  // A fleet with no member left is rebuilt whatever is in the way.
+  if (!spec?.members || run.command.keepFailed || live.length === 0) return;
+  const spares = run.existing(server.role).filter((other) => !other.live && run.usersOf(other).length === 0);
+  const fresh = [server, ...spares.filter((other) => other.bornInRun === run.cloud.run && !other.wasLive)];
+  const doubles = fresh.filter(({ place }) =>
+    live.some((other) => other.place === place && run.usersOf(other).length === 0),
+  );
+  const mayStay = spec.keepPrevious > 0 || run.hasFailed("delete");
+  const extra = [...doubles, ...(mayStay ? [] : spares.filter((other) => run.lived.has(other) && !other.condemned))];
+  const room = spec.update === "deleteFirst" ? 0 : spec.batch;
+  if ((doubles.includes(server) || room === 0) && extra.length > room)
+    broken("one batch", `${namesOf(extra)} are extra`);
+}
+
+export function mustBeOnlyCluster(run: Run, server: Server, peers: string[]) {
+  for (const other of run.cloud.servers.filter(({ role, id }) => role === server.role && !peers.includes(id))) {
+    if (other.live && other.exists && !other.condemned) broken("one cluster", `${server.name} starts a second one`);
+    other.abandoned = true;
+  }
+}
+
+export function mustHaveLeft(run: Run, server: Server) {
+  if (!server.inCluster || server.condemned || server.abandoned || server.excused) return;
+  if (run.liveOf(server.role).some((other) => other !== server && other.exists && other.inCluster && !other.condemned))
+    broken("leave first", server.name);
+}

@@ -1,0 +1,146 @@
+// What the referee knows of one run: what the user asked for, what the run has said, and what the cloud has seen.
+import type { Plan } from "../../../src/run/events";
+import type { Cloud } from "../model/cloud";
+import type { Act } from "../model/faults";
+import type { Command } from "../model/history";
+import { originOf, type Program, type UnitSpec, unitIn } from "../model/program";
+import type { Door, Server } from "../model/things";
+
+export class BrokenPromise extends Error {}
+
+export function broken(promise: string, detail: string): never {
+  throw new BrokenPromise(`${promise}: ${detail}`);
+}
+
+/** What the referee carries from run to run. */
+export class Memory {
+  /** By every name that a unit has had. */
+  readonly roles = new Map<string, string>();
+  /** By role: the unit as it was last written. */
+  readonly specs = new Map<string, UnitSpec>();
+  /** By place: the server whose activate steps started last, and whether they passed. */
+  readonly active = new Map<string, { server: Server; passed: boolean }>();
+  /** Where each door was when it was last in no switch. */
+  readonly settled = new Map<Door, Server[]>();
+
+  /** The roles in which a switch was left open. */
+  open = new Set<string>();
+  /** The roles whose `build` has returned other fields at some time. */
+  readonly reshaped = new Set<string>();
+  /** By URN: how many leaks `status` has named. */
+  leaks = new Map<string, number>();
+  now = 0;
+}
+
+export class Run {
+  readonly plans: Plan[] = [];
+  /** `owner` is a role, a door, or "key". */
+  readonly faults: { act: Act; owner: string }[] = [];
+  /** Calls and steps that change something. */
+  changes = 0;
+  steps = 0;
+  readonly deleted: { server: Server; faultsBefore: number }[] = [];
+  /** The servers that have been live at some time in this run. */
+  readonly lived = new Set<Server>();
+  /** The roles whose readers the run has tried to move, or that an earlier run left in a switch. */
+  readonly switching: Set<string>;
+  readonly recovering: Set<string>;
+  /** The roles whose live servers are no longer those that the run began with. */
+  readonly advanced = new Set<string>();
+  /** The roles to one of whose servers a door has returned. */
+  readonly returned = new Set<string>();
+  readonly left = new Map<Door, Server[]>();
+  /** A create failed because of something that a kill had leaked. */
+  metLeak = false;
+
+  constructor(
+    readonly cloud: Cloud,
+    readonly memory: Memory,
+    readonly program: Program,
+    readonly command: Command,
+    readonly skipped: Server[],
+  ) {
+    this.switching = new Set(memory.open);
+    this.recovering = memory.open;
+    for (const server of cloud.servers) if (server.live) this.lived.add(server);
+  }
+
+  specOf({ role }: { role: string }) {
+    return this.memory.specs.get(role);
+  }
+
+  isDeclared(role: string) {
+    return unitIn(this.program, role) !== undefined;
+  }
+
+  hasFailed(...acts: Act[]) {
+    return this.faults.some(({ act }) => acts.includes(act));
+  }
+
+  /** The servers that the stack knows of, and that the cloud has. */
+  existing(role?: string) {
+    return this.cloud.servers.filter(
+      (server) => server.exists && !server.leaked && (role ?? server.role) === server.role,
+    );
+  }
+
+  liveOf(role: string) {
+    return this.cloud.servers.filter((server) => server.live && server.role === role);
+  }
+
+  usersOf(server: Server) {
+    return this.cloud.servers.filter((other) => other.exists && !other.leaked && other.uses.includes(server));
+  }
+
+  /** The role that a door should follow. Only `up` applies the program's edits. */
+  roleOf(door: Door) {
+    if (this.command.verb !== "up") return (this.memory.settled.get(door)?.[0] ?? door.servers[0])?.role;
+    const spec = this.program.readers.find((other) => other.door === door.name);
+    return spec && originOf(this.program, spec);
+  }
+
+  /** An `apply` no longer declares the reader that holds this server here. No preview can tell that from a move. */
+  isDropped(door: Door, server: Server) {
+    if (this.command.verb !== "up") return false;
+    return this.roleOf(door) !== server.role && door.madeBy.get(server)?.urn.includes(" for server") === true;
+  }
+
+  /** A door's servers, without those that only a leak holds there. */
+  serversOn(door: Door) {
+    return door.servers.filter((server) => !door.madeBy.get(server)?.leaked);
+  }
+
+  /**
+   * No client can know where this door is. Its provider cannot read, a kill lost the record of its last change, and a
+   * whole run has passed since, whose refresh cleared the pending operation.
+   */
+  isForgotten(door: Door) {
+    return door.kind === "Record" && (door.cutShortInRun ?? Infinity) < this.cloud.run - 1;
+  }
+
+  /** An association was made by hand, in place of the stack's own, and this run is not one that makes that anew. */
+  isForeign(door: Door) {
+    return (
+      door.kind === "Association" && door.drifted && (this.command.verb !== "up" || this.roleOf(door) === undefined)
+    );
+  }
+
+  doorsOn(server: Server) {
+    return [...this.cloud.doors.values()].filter(
+      (door) =>
+        door.servers.includes(server) &&
+        !door.madeBy.get(server)?.leaked &&
+        !this.isForgotten(door) &&
+        !this.isForeign(door),
+    );
+  }
+
+  /** A server is dead or lost, or a door is not where the stack put it. */
+  hasDrift(roles?: Set<string>) {
+    const isOwn = (role: string | undefined) => !roles || roles.has(role ?? "");
+    return (
+      this.cloud.servers.some((server) => isOwn(server.role) && ((server.dead && server.exists) || server.lost)) ||
+      [...this.cloud.doors.values()].some((door) => door.drifted && isOwn(this.roleOf(door)))
+    );
+  }
+}
