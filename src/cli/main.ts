@@ -62,7 +62,7 @@ function onStack(added: Command): Command {
 function planning(added: Command): Command {
   return onStack(added)
     .option("--config-file <file>", "use this instead of Pulumi.STACK.yaml")
-    .option("--policy-pack <folder>", "check the plan and each update with this policy pack", collect)
+    .option("--policy-pack <folder>", "check the plan and its updates with this policy pack", collect)
     .option("--policy-pack-config <file>", "the configuration of the policy pack in the same position", collect)
     .option("-p, --parallel <n>", "the most resource operations at once", positive)
     .option("--keep-failed", "leave failed generations running, for debugging");

@@ -27,6 +27,7 @@ export interface Setup {
   /** The engine reads the cloud first. Only for a preview. */
   refresh?: boolean | undefined;
   policy: RelayPolicy;
+  skipsPolicyPacks?: boolean | undefined;
   /** Answers to the program, beyond those that every update gives. */
   handlers?: Partial<CommandApi>;
   onEvent?(event: EngineEvent): void;
@@ -209,9 +210,10 @@ export class Execution implements Exchange {
     const program = setup.runsProgram ? new Program(project, workspace.env) : undefined;
     this.program = program;
     const args = argumentsFor(context, setup);
+    const policyFlags = setup.skipsPolicyPacks ? [] : workspace.policyFlags;
     try {
       this.update = await context.unlocked(() =>
-        Update.start(workspace, { args, onEvent: (event) => this.hear(event) }),
+        Update.start({ ...workspace, policyFlags }, { args, onEvent: (event) => this.hear(event) }),
       );
     } catch (error) {
       await program?.kill();

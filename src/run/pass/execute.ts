@@ -11,6 +11,7 @@ import { Missed, type RelayPolicy } from "../../pulumi/relay";
 import type { Context } from "../context";
 import { EngineEnded, Execution } from "../engine/execution";
 import type { ResourceChange } from "../events";
+import { PolicyCheck } from "../policy-check";
 import { PulumiPassDriver } from "./driver";
 
 const shown: Record<string, ResourceChange["action"]> = {
@@ -56,13 +57,18 @@ export async function executePass(
 ): Promise<Pick<Outcome, "failures" | "again">> {
   const scope = new UpdateScope(setting);
   const subjectOf = subjectsIn(setting.state, scope.scope.built);
+  const packs = new PolicyCheck(context, setting.pass, scope.scope.targets);
   let execution: Execution;
   try {
     execution = await Execution.start(context, setting.stored, {
       preview: false,
       runsProgram: scope.needsProgram,
       policy: policyOf(scope),
-      onEvent: (event) => reportResource(context, event, subjectOf),
+      skipsPolicyPacks: !packs.applies,
+      onEvent: (event) => {
+        packs.hear(event);
+        reportResource(context, event, subjectOf);
+      },
     });
   } catch (error) {
     if (error instanceof Interrupted) return { failures: [failureFrom(error)] };
@@ -72,10 +78,10 @@ export async function executePass(
     (error: Error) => error,
   );
   const faults = (await execution.close()).map((fault) => scope.explain(fault));
-  if (!(outcome instanceof Error)) return { failures: [...outcome, ...faults] };
-  if (outcome instanceof Missed) return { failures: faults, again: true };
+  if (!(outcome instanceof Error)) return packs.judge({ failures: [...outcome, ...faults] });
+  if (outcome instanceof Missed) return packs.judge({ failures: faults, again: true });
   const engineFirst = faults.length > 0 && (outcome instanceof EngineEnded || !ChangeoverError.is(outcome));
-  return { failures: engineFirst ? faults : [failureFrom(outcome)] };
+  return packs.judge({ failures: engineFirst ? faults : [failureFrom(outcome)] });
 }
 
 export function failureFrom(error: unknown): Failure {
