@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { expect, onTestFinished, test } from "vitest";
 import { startCloud } from "../support/lab.js";
+import { unchecked } from "../support/unchecked.js";
 
 const require = createRequire(import.meta.url);
 const { preview, run } = require("../../dist");
@@ -31,7 +32,7 @@ test("a workflow runs in a sandbox, where a provider with no mock cannot load ev
     },
   });
   onTestFinished(() => stack.close());
-  stack.options.env.PATH = cloud.env.PATH;
+  Object.assign(stack.options.env, unchecked({ PATH: cloud.env.PATH }));
 
   const result = await run("seed", stack.options);
   expect(result).toMatchObject({ outcome: "failed", failures: [{ step: "load data", message: "The disk is full." }] });

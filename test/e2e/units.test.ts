@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { deployment } from "../support/changeover.js";
 import { Cloud } from "../support/lab.js";
+import { unchecked } from "../support/unchecked.js";
 
 /** A stack for the enclosing block. Its program reads `v`, which `set` changes, and `note` leaves a line in steps.log. */
 function stack(entry, source, first) {
@@ -29,7 +30,7 @@ function stack(entry, source, first) {
   };
   beforeAll(async () => {
     it.cloud = await Cloud.start({ bare: true });
-    it.app = deployment(it.cloud, { [entry]: source });
+    it.app = deployment(it.cloud, { [entry]: source }, unchecked(it.cloud.env));
     it.set({});
   });
   afterAll(() => it.cloud.stop());

@@ -2,12 +2,13 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
+import { unchecked } from "../support/unchecked.js";
 
 const example = (name) => readFileSync(new URL(`../../examples/${name}/index.ts`, import.meta.url), "utf8");
 
 test("zero, one, zero: the data is prepared in one run, and the service scales down after a failure too", async () => {
   const cloud = await startCloud();
-  const app = deployment(cloud, { "index.ts": example("zero-one-zero") });
+  const app = deployment(cloud, { "index.ts": example("zero-one-zero") }, unchecked(cloud.env));
 
   const seeded = await app.run("run", "seed", "--arg", "rows=3", "--yes");
   expect(seeded.code, seeded.text).toBe(0);
@@ -27,13 +28,17 @@ test("zero, one, zero: the data is prepared in one run, and the service scales d
 test("a security group that is in use is swapped by one command, whether it was imported or is a unit", async () => {
   const cloud = await startCloud({ bare: true });
   const legacy = await cloud.create("SecurityGroup", { name: "legacy" });
-  const app = deployment(cloud, {
-    "index.ts": `
+  const app = deployment(
+    cloud,
+    {
+      "index.ts": `
       import * as lab from "@changeover/lab";
       const { id } = new lab.SecurityGroup("legacy", { name: "legacy" }, { import: "${legacy.id}" });
       new lab.Rule("legacy-http", { securityGroupId: id, port: 80 });
       new lab.Server("service", { name: "service", securityGroupIds: [id] });`,
-  });
+    },
+    unchecked(cloud.env),
+  );
   await app.up();
   const kinds = ({ calls }) => calls.map((line) => line.split(" ").slice(0, 2).join(" "));
   const times = (count, line) => Array(count).fill(line);
