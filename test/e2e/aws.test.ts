@@ -61,7 +61,7 @@ describe.runIf(allCases)("and then", { timeout }, () => {
   test("rollback returns to the kept instance, at its new address, and builds nothing", async () => {
     const [kept] = cloud.servers();
     const from = cloud.log.length;
-    const { code, text } = await app.run("rollback", "--yes");
+    const { code, text } = await app.run("rollback", "web", "--yes");
     expect(code, text).toBe(0);
 
     expect(cloud.serving().id).toBe(kept.id);
