@@ -16,6 +16,8 @@ export interface Invocation {
   command: Command;
   /** The generations that are given to `--skip-retire`. */
   skipRetire: string[];
+  /** The dead generations of units that heal. The simulation asks for them to be replaced, as the watcher does. */
+  suspects: string[];
   /** How far the clock has been put forward. */
   now: number;
   onEvent(event: EventBody): void;
@@ -98,7 +100,11 @@ export class Player {
       () => `$ ${verb}${unit ? ` ${unit}` : ""}${Object.keys(options).length > 0 ? ` ${JSON.stringify(options)}` : ""}`,
     );
     cloud.luck = new Luck(command, this.seed * 64 + ++cloud.run, cloud.note);
-    const dead = command.skipDead ? this.deadGenerations() : [];
+    const down = cloud.servers.some((server) => server.dead) ? this.deadGenerations() : [];
+    const dead = command.skipDead ? down : [];
+    const suspects = down
+      .filter(({ server }) => server.live && referee.memory.specs.get(server.role)?.heal)
+      .map(({ id }) => id);
     const run = new Run(
       cloud,
       referee.memory,
@@ -109,7 +115,7 @@ export class Player {
     referee.run = run;
     const skipRetire = dead.map(({ id }) => id);
     const onEvent = (event: EventBody) => hear(run, event);
-    const exit = await this.deployer.run({ program, command, skipRetire, now: referee.memory.now, onEvent });
+    const exit = await this.deployer.run({ program, command, skipRetire, suspects, now: referee.memory.now, onEvent });
 
     if (exit.outcome === "error") this.note(`exit ${exit.exitCode}: ${exit.message}`);
     else if (exit.outcome !== "killed") this.note(summaryOf(exit));

@@ -12,7 +12,9 @@ export function serverNamed(run: Run, unit: string, member: string | undefined, 
   // An adoption takes no call to the cloud, so a plain server has no number until a step names one.
   return (
     found ??
-    (run.specOf({ role: role ?? "" })?.adopt ? inPlace.find((one) => one.number === 0 && one.exists) : undefined)
+    (number === 1 && run.specOf({ role: role ?? "" })?.adopt
+      ? inPlace.find((one) => one.number === 0 && one.exists)
+      : undefined)
   );
 }
 

@@ -28,7 +28,11 @@ export class SimulatedStack implements Deployer {
     const context = session as never;
     simulatedClock.now = 1_000_000 + invocation.now;
     const running =
-      verb === "up" ? up(context) : verb === "rollback" ? rollback(context, [unit]) : destroy(context, false);
+      verb === "up"
+        ? up(context, (_, request) => ({ ...request, suspects: invocation.suspects }))
+        : verb === "rollback"
+          ? rollback(context, [unit])
+          : destroy(context, false);
     const result = await running.catch((error: Error) => error);
     if (session.broke) throw session.broke;
     if (this.cloud.luck.isKilled) return { outcome: "killed" };
