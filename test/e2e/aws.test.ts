@@ -5,6 +5,7 @@ import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { Cloud, type Load, request } from "../support/lab.js";
 import { reaching } from "../support/site.js";
+import { unchecked } from "../support/unchecked.js";
 
 // The provider waits 10 s for each instance that it creates or deletes.
 const timeout = 600_000;
@@ -29,7 +30,7 @@ beforeAll(async () => {
     "deploy-key": cloud.key.privateKey,
     "deploy-key.pub": cloud.key.publicKey,
   };
-  app = deployment(cloud, files, { ...cloud.env, ...aws.env });
+  app = deployment(cloud, files, unchecked({ ...cloud.env, ...aws.env }));
   await app.up();
   url = `http://${cloud.resources("FloatingIp")[0].outputs.address}/`;
   load = cloud.load(url, { intervalMs: 100, timeoutMs: 30_000, durationMs: 3_600_000 });

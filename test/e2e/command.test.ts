@@ -1,12 +1,10 @@
 // The command and the library as a new user meets them, and the stack as plain Pulumi sees it.
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { StackReference } from "@pulumi/pulumi";
 import { LocalWorkspace } from "@pulumi/pulumi/automation/index.js";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import * as changeover from "../../dist/index.js";
-import { LanguageRuntimeService, language, PluginInfo, runnerCall } from "../../dist/pulumi/sdk.js";
 import { cli, deployment, launch } from "../support/changeover.js";
 import { Cloud } from "../support/lab.js";
 
@@ -163,7 +161,7 @@ describe("one stack", () => {
 
   test("refuses to run under plain Pulumi, before anything reaches the engine", async () => {
     const [from, before] = [cloud.log.length, await app.pulumi("stack", "export")];
-    const { code, text } = await plainUp(app);
+    const { code, text } = await app.pulumi("up", "--yes", "--skip-preview");
 
     expect(text).toContain("plain Pulumi would run it without its gates. Nothing was changed.");
     expect([code === 0, cloud.transcript(from)]).toEqual([false, []]);
@@ -183,27 +181,3 @@ describe("one stack", () => {
     expect(cloud.resources()).toEqual([]);
   });
 });
-
-/** `pulumi up`, with a host that starts the SDK's runner as the language plugin would. The lab has no such plugin. */
-async function plainUp(app) {
-  const runner = join(app.folder, "node_modules/@pulumi/pulumi/cmd/run");
-  let printed = "";
-  const host = new Server();
-  host.addService(LanguageRuntimeService, {
-    getPluginInfo: (_, answer) => answer(null, new PluginInfo()),
-    getRequiredPlugins: (_, answer) => answer(null, new language.GetRequiredPluginsResponse()),
-    async run({ request }, answer) {
-      const project = { root: app.folder, programFolder: app.folder, entry: "." };
-      const { args, env } = runnerCall(project, request, request.getMonitorAddress());
-      const { code, text } = await launch(process.execPath, [runner, ...args], app.folder, { ...app.env, ...env }).done;
-      printed += text;
-      answer(null, new language.RunResponse().setError(code === 0 ? "" : `Program exited with code ${code}`));
-    },
-  });
-  const port = await new Promise((resolve) =>
-    host.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (_, bound) => resolve(bound)),
-  );
-  const { code } = await app.pulumi("up", "--yes", "--skip-preview", `--client=127.0.0.1:${port}`);
-  host.forceShutdown();
-  return { code, text: printed };
-}

@@ -13,7 +13,10 @@ test("the package's types infer what a user expects, and init's templates compil
     "--types",
     "node",
   ];
-  const sources = ["test/program/inference.ts", "examples/digitalocean/index.ts", "examples/local/index.ts"];
+  const sources = [
+    "test/program/inference.ts",
+    ...["aws", "digitalocean", "local"].map((name) => `examples/${name}/index.ts`),
+  ];
   const args = ["node_modules/typescript/bin/tsc", ...options, ...sources];
   const { code, text } = await launch(process.execPath, args, join(import.meta.dirname, "../.."), process.env).done;
   expect({ code, text }).toEqual({ code: 0, text: "" });
