@@ -31,6 +31,8 @@ export interface StoredStep {
   args: Json;
   timing: Timing;
   optional?: boolean | undefined;
+  /** Its output is kept out of logs and history. */
+  secret?: boolean | undefined;
 }
 
 /** Digests of inputs and provision arguments, by their path. */
@@ -38,6 +40,10 @@ export interface Fingerprint {
   digests: Record<string, string>;
   /** For each path that holds `files()`: what is needed to name the file that changed. */
   files: Record<string, { path: string; entries: Record<string, string> }>;
+  /** Digests of a provision function's text, and of secrets that a step writes. Absent in a seal of format 1. */
+  extraDigests?: Record<string, string> | undefined;
+  /** The paths of secret objects. The keys below them are never shown. */
+  secretPaths?: string[] | undefined;
 }
 
 /** One resource of a generation, as it was when the generation was sealed. */
@@ -163,4 +169,6 @@ export interface Ledger {
   rolledBack?: string[] | undefined;
   /** By relative URN: the readers of the switches that are open. */
   readers?: Record<string, FormerReader> | undefined;
+  /** The workflow that has not ended. Its journal is found by the stack's name, and this mark outlives a rename. */
+  workflow?: { id: string; name: string; stack: string } | undefined;
 }

@@ -26,6 +26,8 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   fingerprint: z.object({
     digests: table(z.string()),
     files: table(z.object({ path: z.string(), entries: table(z.string()) })),
+    extraDigests: z.optional(table(z.string())),
+    secretPaths: z.optional(z.array(z.string())),
   }),
   outputs: json,
   results: table(json),
@@ -37,6 +39,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
       args: json,
       timing: z.object({ timeout: count, retries: count, interval: count, stableFor: count }),
       optional: flag,
+      secret: flag,
     }),
   ),
   memory: table(z.string()),
@@ -102,6 +105,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       }),
     ),
   ),
+  workflow: z.optional(z.object({ id: z.string(), name: z.string(), stack: z.string() })),
   rolledBack: z.optional(z.array(z.string())),
   readers: z.optional(
     table(

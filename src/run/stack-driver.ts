@@ -176,7 +176,6 @@ export class PulumiStackDriver implements StackDriver {
 
   execute: StackDriver["execute"] = async (pass, state, direct) => {
     const { context, stored, lessons } = this;
-    // A lease that has been lost shows only at the next write, so there is one before each pass.
     await this.record({ kind: "pass", run: context.runId, purpose: pass.purpose });
     context.emit({ type: "activity", text: activities[pass.purpose] ?? "Applying" });
     this.hasLocked = true;
