@@ -65,6 +65,7 @@ function planning(added: Command): Command {
     .option("--policy-pack <folder>", "check the plan and its updates with this policy pack", collect)
     .option("--policy-pack-config <file>", "the configuration of the policy pack in the same position", collect)
     .option("-p, --parallel <n>", "the most resource operations at once", positive)
+    .option("--wait-for-lock <time>", 'wait this long, such as "10m", for another run to end')
     .option("--keep-failed", "leave failed generations running, for debugging");
 }
 
@@ -125,7 +126,9 @@ onStack(
       return result.exitCode;
     },
   ),
-).option("--config-file <file>", "use this instead of Pulumi.STACK.yaml");
+)
+  .option("--config-file <file>", "use this instead of Pulumi.STACK.yaml")
+  .option("--wait-for-lock <time>", "on Pulumi Cloud, wait this long for the account's one update");
 
 changing("up", "plan, ask, and apply", library.up).option("--only-triggered", onlyTriggered);
 
@@ -197,13 +200,13 @@ onStack(
 );
 
 onStack(
-  command("unlock", "remove the lock of a run that died on another machine", async (terminal) => {
+  command("unlock", "remove the locks of a dead run, or of a dead Pulumi command", async (terminal) => {
     const ask = terminal.question();
     const unlocked = await library.unlock({
       ...terminal.options,
       approve: (holder) =>
         ask(
-          `${holder ? `${holder.by} has held the stack since ${holder.since}. ` : ""}Unlocking stops nobody. Is that run dead?`,
+          `${holder ? `${holder.by} has held the stack since ${holder.since}. ` : ""}Remove the stack's locks, unless a run shows that it is alive?`,
         ),
     });
     terminal.show("unlocked", unlocked, () => [

@@ -25,12 +25,16 @@ interface LiveArea {
   done(): void;
 }
 
+/** npx and npm pass on a signal that the terminal has already sent to the whole group, so one Ctrl-C arrives twice. */
+const sameInterrupt = 1000;
+
 export class Terminal {
   readonly colors: Colors;
   private readonly progress: Progress;
   private readonly stopping = new AbortController();
   private readonly timer: NodeJS.Timeout | undefined;
   private asks = false;
+  private interruptedAt = 0;
 
   private constructor(
     readonly flags: Flags,
@@ -124,6 +128,7 @@ export class Terminal {
 
   private interrupt(): void {
     if (this.stopping.signal.aborted) {
+      if (performance.now() - this.interruptedAt < sameInterrupt) return;
       this.close();
       process.stderr.write("Stopped at once. `changeover status` shows how to go on.\n");
       process.exit(1);
@@ -134,6 +139,7 @@ export class Terminal {
       type: "warning",
       text: "Stopping at the next safe point. Ctrl-C again stops at once.",
     });
+    this.interruptedAt = performance.now();
     this.stopping.abort();
   }
 

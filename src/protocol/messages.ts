@@ -79,6 +79,8 @@ export interface ProgramApi {
 }
 
 export interface CommandApi {
+  hostKey(name: string, host: string): string | undefined;
+  pinHostKey(name: string, host: string, keys: string): void;
   step(report: StepReport): void;
   mask(secrets: string[]): void;
   warn(text: string): void;

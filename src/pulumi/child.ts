@@ -1,26 +1,55 @@
+// The processes of one command: the Pulumi CLI with its plugins, and the program. None outlives the command.
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
-import { watchdog } from "../system/watchdog";
+import { randomBytes } from "node:crypto";
+import type { Socket } from "node:net";
+import * as path from "node:path";
+import type { Order } from "./guardian";
+import { killMarked, markVariable } from "./marks";
 
-// The first signal lets Pulumi record what is in flight.
-const stop = `kill -INT "$1" 2>/dev/null
-i=0; while [ $i -lt 100 ] && kill -0 "$1" 2>/dev/null; do sleep 0.1; i=$((i + 1)); done
-kill -KILL -"$1" 2>/dev/null`;
+export class Children {
+  /** Stored with a claim, so that the run that takes it over can find what is left. */
+  readonly mark: string = randomBytes(8).toString("hex");
+  private guardian: ChildProcess | undefined;
+  private count = 0;
 
-/** Starts a process that a terminal's Ctrl-C does not reach, and that stops if this one dies, even by SIGKILL. */
-export function spawnOwned(command: string, args: string[], options: SpawnOptions): ChildProcess {
-  if (process.platform === "win32") return spawn(command, args, options);
-  const child = spawn(command, args, { ...options, detached: true });
-  if (child.pid === undefined) return child;
-  child.once("exit", watchdog(stop, String(child.pid)).dismiss);
-  return child;
-}
+  /** Starts a process that a terminal's Ctrl-C does not reach, and that stops if this one dies, even by SIGKILL. */
+  spawn(command: string, args: string[], options: SpawnOptions): ChildProcess {
+    if (process.platform === "win32") return spawn(command, args, options);
+    const child = spawn(command, args, { ...options, detached: true });
+    const { pid } = child;
+    if (pid === undefined) return child;
+    this.tell({ started: pid });
+    return child.once("exit", () => this.guardian && this.tell({ ended: pid }));
+  }
 
-/** Kills an owned process at once, with what it has started. */
-export function killOwned(child: ChildProcess): void {
-  try {
-    if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
-  } catch {
-    // It has ended, or this system has no process groups.
-    child.kill("SIGKILL");
+  /** Like `spawn`. If it is killed, so are the plugins that it started. */
+  spawnWithPlugins(command: string, args: string[], options: SpawnOptions): ChildProcess {
+    const mark = `${this.mark}-${++this.count}-`;
+    const child = this.spawn(command, args, { ...options, env: { ...options.env, [markVariable]: mark } });
+    // Go exits with 2 after a panic.
+    return child.once("exit", (code) => (code === null || code === 2) && killMarked(mark));
+  }
+
+  killAfter(milliseconds: number | undefined): void {
+    if (process.platform !== "win32") this.tell({ killAfter: milliseconds ?? null });
+  }
+
+  /** Ends whatever is still running. */
+  close(): void {
+    this.guardian?.stdin?.end();
+    this.guardian = undefined;
+  }
+
+  private tell(order: Order): void {
+    if (!this.guardian) {
+      this.guardian = spawn(process.execPath, [path.join(__dirname, "guardian.js"), this.mark], {
+        detached: true,
+        stdio: ["pipe", "ignore", "ignore"],
+        env: { PATH: process.env.PATH },
+      }).on("error", () => {});
+      this.guardian.unref();
+      (this.guardian.stdin as Socket).on("error", () => {}).unref();
+    }
+    this.guardian.stdin?.write(`${JSON.stringify(order)}\n`);
   }
 }

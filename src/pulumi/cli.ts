@@ -2,13 +2,19 @@
 import { closeSync, openSync, readFileSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
+import { killGroup } from "../system/process-group";
+import { isFull } from "../system/room";
 import { scratchFolder } from "../system/scratch";
-import { killOwned, spawnOwned } from "./child";
+import type { Children } from "./child";
 import { type EngineEvent, EventLog } from "./engine-events";
+import { backendIsFull, errorFrom, tempIsFull } from "./errors";
 
 export interface Workspace {
   cwd: string;
   env: NodeJS.ProcessEnv;
+  children: Children;
+  /** Where a file backend keeps its state. */
+  stateFolder?: string | undefined;
   /** For the commands that run the program. */
   policyFlags?: string[] | undefined;
   /** Kills Pulumi. The reason becomes its error. */
@@ -16,13 +22,12 @@ export interface Workspace {
 }
 
 export interface Exit {
-  ok: boolean;
   stdout: string;
-  stderr: string;
+  /** Present if it failed. */
+  error: ChangeoverError | undefined;
 }
 
 export interface Command {
-  pid: number | undefined;
   /** Resolves after the last event has been delivered. */
   exit: Promise<Exit>;
   /** Delivers the events that have been written so far. */
@@ -48,64 +53,81 @@ export function withLazyCollector(workspace: Workspace): Workspace {
   return { ...workspace, env: { GOGC: "off", GOMEMLIMIT: "256MiB", ...workspace.env } };
 }
 
+const writing = new Set(["up", "refresh", "destroy"]);
+
+function cannotStart(error: NodeJS.ErrnoException): ChangeoverError {
+  const message =
+    error.code === "ENOENT" ? "The Pulumi CLI was not found." : `The Pulumi CLI cannot be started: ${error.message}`;
+  return new ChangeoverError(message, { fix: install });
+}
+
 export function startPulumi(workspace: Workspace, args: string[], onEvent?: (event: EngineEvent) => void): Command {
+  const { signal: abandoned, stateFolder, children } = workspace;
+  const [verb = ""] = args;
+  abandoned?.throwIfAborted();
+  // On a full disk Pulumi retries a write for over a minute, and may leave the state cut short.
+  if (stateFolder && writing.has(verb) && isFull(stateFolder)) throw backendIsFull(stateFolder);
   // An update writes to files, not pipes: if this process dies, a broken pipe must not kill it halfway through a write.
   const folder = onEvent && scratchFolder();
+  if (folder && isFull(folder)) {
+    rmSync(folder, { recursive: true });
+    throw tempIsFull();
+  }
   const errorFile = folder && path.join(folder, "stderr");
   const errors = errorFile ? openSync(errorFile, "w") : "pipe";
-  const log = folder ? new EventLog(path.join(folder, "events"), onEvent) : undefined;
-  const policy = args[0] === "up" || args[0] === "preview" ? (workspace.policyFlags ?? []) : [];
-  const child = spawnOwned(
+  const diagnostics: string[] = [];
+  const hear = (event: EngineEvent): void => {
+    if (event.diagnosticEvent?.severity === "error") diagnostics.push(event.diagnosticEvent.message);
+    onEvent?.(event);
+  };
+  const interrupt = (): void => void child.kill("SIGINT");
+  const log = folder ? new EventLog(path.join(folder, "events"), hear, interrupt) : undefined;
+  const policy = verb === "up" || verb === "preview" ? (workspace.policyFlags ?? []) : [];
+  const child = children.spawnWithPlugins(
     "pulumi",
     [...args, ...policy, "--non-interactive", "--color", "never", ...(log ? ["--event-log", log.file] : [])],
     {
       cwd: workspace.cwd,
       env: environmentFrom(workspace.env),
-      stdio: ["ignore", log ? "ignore" : "pipe", errors],
+      stdio: ["ignore", log || writing.has(verb) ? "ignore" : "pipe", errors],
     },
   );
   if (typeof errors === "number") closeSync(errors);
   const output: [Buffer[], Buffer[]] = [[], []];
   child.stdout?.on("data", (chunk: Buffer) => output[0].push(chunk));
   child.stderr?.on("data", (chunk: Buffer) => output[1].push(chunk));
-  const { signal: abandoned } = workspace;
-  const kill = (): void => killOwned(child);
+  const kill = (): void => killGroup(child);
   abandoned?.addEventListener("abort", kill);
-  if (abandoned?.aborted) kill();
+
+  const errorAfter = (code: number | null, signal: string | null): ChangeoverError | undefined => {
+    log?.close();
+    if (log?.isIncomplete) return tempIsFull();
+    if (code === 0) return undefined;
+    if (abandoned?.aborted) return abandoned.reason;
+    const stderr = errorFile && child.pid ? readFileSync(errorFile, "utf8") : Buffer.concat(output[1]).toString();
+    const said = `${stderr.includes("error:") ? "" : diagnostics.join("")}${stderr}`;
+    const stack = args.includes("--stack") ? args[args.indexOf("--stack") + 1] : undefined;
+    return errorFrom(signal ? `${said}Pulumi was ended by ${signal}.` : said, stack);
+  };
   const exit = new Promise<Exit>((resolve, reject) => {
-    child.once("error", (error: NodeJS.ErrnoException) => {
-      const message =
-        error.code === "ENOENT"
-          ? "The Pulumi CLI was not found."
-          : `The Pulumi CLI cannot be started: ${error.message}`;
-      reject(new ChangeoverError(message, { fix: install }));
-    });
-    child.once("close", (code, signal) => {
-      const stderr = errorFile && child.pid ? readFileSync(errorFile, "utf8") : Buffer.concat(output[1]).toString();
-      resolve({
-        ok: code === 0,
-        stdout: Buffer.concat(output[0]).toString(),
-        stderr: abandoned?.aborted
-          ? `error: ${abandoned.reason}`
-          : signal
-            ? `${stderr}Pulumi was ended by ${signal}.`
-            : stderr,
-      });
-    });
+    child.once("error", (error) => reject(cannotStart(error)));
+    child.once("close", (code, signal) =>
+      resolve({ stdout: Buffer.concat(output[0]).toString(), error: errorAfter(code, signal) }),
+    );
   }).finally(() => {
     abandoned?.removeEventListener("abort", kill);
     log?.close();
     if (folder) rmSync(folder, { recursive: true, force: true });
   });
   exit.catch(() => {});
-  return { pid: child.pid, exit, flush: () => log?.flush(), interrupt: () => void child.kill("SIGINT") };
+  return { exit, flush: () => log?.flush(), interrupt };
 }
 
 /** Runs a command to its end, and returns what it printed. */
 export async function pulumi(workspace: Workspace, args: string[]): Promise<string> {
-  const exit = await startPulumi(workspace, args).exit;
-  if (!exit.ok) throw errorFrom(exit.stderr);
-  return exit.stdout;
+  const { stdout, error } = await startPulumi(workspace, args).exit;
+  if (error) throw error;
+  return stdout;
 }
 
 export async function checkVersion(workspace: Workspace): Promise<void> {
@@ -125,54 +147,4 @@ export function refuseSkippedCheckpoints({ env }: Workspace): void {
     "PULUMI_SKIP_CHECKPOINTS is set, so Pulumi would store nothing until an update ends. After a crash, nothing would tell which servers exist or which one is serving.",
     { fix: "Unset PULUMI_SKIP_CHECKPOINTS." },
   );
-}
-
-/** An error of the CLI itself, as opposed to one in a deployment. */
-export class PulumiError extends ChangeoverError {
-  constructor(
-    readonly kind: "locked" | "no stack" | "passphrase" | "other",
-    readonly stderr: string,
-    ...[message, details]: ConstructorParameters<typeof ChangeoverError>
-  ) {
-    super(message, details);
-  }
-}
-
-export function errorFrom(stderr: string): PulumiError {
-  const said = (/^error: ([\s\S]*)/m.exec(stderr)?.[1] ?? stderr).trim().slice(0, 2000);
-  if (/the stack is currently locked by|Another update is currently in progress/.test(stderr)) {
-    return new PulumiError("locked", stderr, said, { exitCode: 3 });
-  }
-  if (/no stack named|stack .* not found/i.test(stderr)) return new PulumiError("no stack", stderr, said);
-  if (/passphrase must be set/.test(stderr)) {
-    return new PulumiError("other", stderr, "The stack's secrets need a passphrase, and none is set.", {
-      fix: "Set PULUMI_CONFIG_PASSPHRASE, or PULUMI_CONFIG_PASSPHRASE_FILE.",
-    });
-  }
-  if (/incorrect passphrase/.test(stderr)) {
-    return new PulumiError("passphrase", stderr, "The passphrase does not open this stack.", {
-      fix: "Correct PULUMI_CONFIG_PASSPHRASE.",
-    });
-  }
-  if (/PULUMI_ACCESS_TOKEN must be set|not logged in/.test(stderr)) {
-    return new PulumiError("other", stderr, "Pulumi is not logged in to a backend.", {
-      fix: "Run `pulumi login`, or `pulumi login --local` to keep state on this machine.",
-    });
-  }
-  if (
-    /snapshot integrity|failed to load checkpoint|unexpected end of JSON|invalid character|could not deserialize|failed to decrypt/i.test(
-      stderr,
-    )
-  ) {
-    return new PulumiError("other", stderr, `The stack's stored state is damaged. Pulumi says: ${said}`, {
-      fix: "Restore an earlier checkpoint. A self-managed backend keeps them under .pulumi/history and .pulumi/backups.",
-      exitCode: 4,
-    });
-  }
-  if (/validating stack config|missing configuration value|Pulumi\.[^ ]*ya?ml/.test(stderr))
-    return new PulumiError("other", stderr, `Pulumi says: ${said}`);
-  return new PulumiError("other", stderr, said.startsWith("The backend ") ? said : `Pulumi says: ${said}`, {
-    fix: "Check that the backend can be reached and written (`pulumi whoami -v`), then run the same command again.",
-    exitCode: 1,
-  });
 }

@@ -1,15 +1,27 @@
-// The run's lock and journal: an update held open on the companion stack, and the components registered in it.
+// The journal as Pulumi stores it: pages of entries, each a component of the companion stack.
+import * as z from "zod/mini";
 import { ChangeoverError } from "../core/errors";
+import { nameOf } from "../core/stack/urn";
 import { secretOnWire } from "../core/stack/values";
-import { encode } from "../format/decode";
-import { errorFrom, PulumiError, withLazyCollector } from "./cli";
+import { decode, encode } from "../format/decode";
+import { recordIn } from "../format/stack";
+import { withLazyCollector } from "./cli";
+import { PulumiError } from "./errors";
 import { isMissing, type Stack } from "./stack";
 import { Update } from "./update";
 
-export const pageType = "changeover:index:Journal";
+const pageType = "changeover:index:Journal";
+
+/** `whole`: this page replaces all before it. */
+const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });
+
+interface Pages {
+  entries: unknown[];
+  last: number;
+}
 
 /** A wrong passphrase here, where the stack itself opens, means that the stack's secrets provider was changed. */
-export async function explained(stack: Stack, error: unknown): Promise<unknown> {
+async function explained(stack: Stack, error: unknown): Promise<unknown> {
   if (!(error instanceof PulumiError && error.kind === "passphrase")) return error;
   await stack.export();
   return new ChangeoverError(
@@ -20,81 +32,69 @@ export async function explained(stack: Stack, error: unknown): Promise<unknown> 
   );
 }
 
-export class Journal {
-  private writing: Promise<void> = Promise.resolve();
-  private queued: unknown[] = [];
-  private timer: NodeJS.Timeout | undefined;
-  private last = 0;
+export async function readJournal(stack: Stack): Promise<Pages> {
+  try {
+    const { resources } = await stack.exportCompanion();
+    const pages = resources
+      .filter(({ type }) => type === pageType)
+      .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))
+      .sort((a, b) => a.number - b.number);
+    const first = Math.max(
+      0,
+      pages.findLastIndex(({ whole }) => whole),
+    );
+    return { entries: pages.slice(first).flatMap(({ entries }) => entries), last: pages.at(-1)?.number ?? 0 };
+  } catch (error) {
+    if (isMissing(error)) return { entries: [], last: 0 };
+    throw await explained(stack, error);
+  }
+}
 
-  private constructor(private readonly update: Update) {}
+/** An update of the companion stack. */
+export class JournalUpdate {
+  /** A whole page has been stored, so the older ones may go. */
+  private isWhole = false;
 
-  /** Takes the lock, or throws a PulumiError of kind "locked". */
-  static async lock(stack: Stack): Promise<Journal> {
+  private constructor(
+    private readonly update: Update,
+    readonly entries: unknown[],
+    private last: number,
+  ) {}
+
+  /** Takes Pulumi's lock, and then reads. It creates the companion stack if there is none. */
+  static async open(stack: Stack): Promise<JournalUpdate> {
     const args = ["up", "--stack", stack.companionName, "--yes", "--skip-preview"];
-    const start = (): Promise<Update> => Update.start(withLazyCollector(stack.companion), { args, onEvent: () => {} });
+    const start = (): Promise<Update> => Update.start(withLazyCollector(stack.companion), { args });
     const update = await start().catch(async (error) => {
       if (!isMissing(error)) throw await explained(stack, error);
       await stack.ensure();
       await stack.createCompanion();
       return start();
     });
-    return new Journal(update);
+    try {
+      const { entries, last } = await readJournal(stack);
+      return new JournalUpdate(update, entries, last);
+    } catch (error) {
+      await update.finish(false);
+      throw error;
+    }
   }
 
-  /** The Pulumi process that holds the lock. */
-  get pid(): number {
-    return this.update.command.pid ?? 0;
-  }
-
-  continueAfter(last: number): void {
-    this.last = last;
-  }
-
-  /** Resolves once the entry is stored, with all before it. Entries that come while a write is under way share the next one. */
-  append(entry: unknown): Promise<void> {
-    this.queued.push(entry);
-    return this.flush();
-  }
-
-  /** For an entry that nothing waits for. Each write costs a resource and a checkpoint, so it waits a moment for company. */
-  appendSoon(entry: unknown): void {
-    this.queued.push(entry);
-    this.timer ??= setTimeout(() => this.flush().catch(() => {}), 250);
-  }
-
-  /** Releases the lock. With `entries`, they replace all that the journal held. */
-  async release(entries?: unknown[]): Promise<void> {
-    clearTimeout(this.timer);
-    const folding = this.writing.then(() => entries && this.write(true, entries));
-    await this.update.finish(
-      await folding.then(
-        () => entries !== undefined,
-        () => false,
-      ),
-    );
-  }
-
-  private flush(): Promise<void> {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    this.writing = this.writing.then(() =>
-      this.queued.length > 0 ? this.write(false, this.queued.splice(0)) : undefined,
-    );
-    return this.writing;
-  }
-
-  private async write(whole: boolean, entries: unknown[]): Promise<void> {
+  async write(entries: unknown[], whole: boolean): Promise<void> {
     try {
       await this.update.monitor.record(pageType, String(++this.last), secretOnWire(encode({ whole, entries })));
+      this.isWhole ||= whole;
     } catch {
-      const { stderr } = await this.update.finish(false);
-      throw new ChangeoverError(
-        `The run's journal cannot be written, so the run has stopped. ${errorFrom(stderr).message}`,
-        {
-          fix: "Check that the backend can be reached and written, then run the same command again.",
-          exitCode: 1,
-        },
-      );
+      const { error } = await this.update.finish(false);
+      throw new ChangeoverError(`The run's journal cannot be written. ${error?.message ?? ""}`, {
+        fix: error?.fix ?? "Check that the backend can be reached and written, then run the same command again.",
+        exitCode: 1,
+      });
     }
+  }
+
+  /** An update that ends well deletes the pages that it did not write. */
+  async close(): Promise<void> {
+    await this.update.finish(this.isWhole);
   }
 }

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { ChangeoverError } from "../core/errors";
 import { Channel, type Message } from "../protocol/channel";
 import type { CommandApi, ProgramApi } from "../protocol/messages";
-import { spawnOwned } from "./child";
+import type { Workspace } from "./cli";
 import type { Project } from "./project";
 
 const sdkManifest = "@pulumi/pulumi/package.json";
@@ -50,8 +50,8 @@ export class Program {
   private readonly unheard: string[] = [];
   private onOutput = (line: string): void => void this.unheard.push(line);
 
-  constructor(project: Project, env: NodeJS.ProcessEnv) {
-    const child = spawnOwned(process.execPath, [...project.nodeArgs, path.join(__dirname, "runner.js")], {
+  constructor(project: Project, { env, children }: Workspace) {
+    const child = children.spawn(process.execPath, [...project.nodeArgs, path.join(__dirname, "runner.js")], {
       cwd: project.programFolder,
       env: {
         ...env,

@@ -1,6 +1,5 @@
 // Stands between the program and the engine's resource monitor, and sees every registration before the engine does.
-import type * as grpc from "@grpc/grpc-js";
-import { type Json, mapValues } from "../core/data";
+import type { Json } from "../core/data";
 import type { Targets } from "../core/scope/patterns";
 import type { Treatment } from "../core/scope/update-scope";
 import { Wave } from "../core/scope/wave";
@@ -11,7 +10,9 @@ import type { Registration } from "../core/stack/update";
 import { isBookkeeping, isProvider, rootType, typeOf, urnOf } from "../core/stack/urn";
 import { exportedToWire, secretStrings } from "../core/stack/values";
 import { HeldResources } from "./held-resources";
+import { LateCalls, type Previewer } from "./late-calls";
 import type { Project } from "./project";
+import { serve } from "./proxy";
 import { amend, readOf, registrationOf } from "./registration";
 import { fromStruct, ResourceMonitorService, resource, toStruct, withReadId } from "./sdk";
 import type { Update } from "./update";
@@ -34,6 +35,7 @@ export interface RelayHooks {
   onSecrets(secrets: string[]): void;
   /** The update cannot go on. The program gets no answer. */
   onError(error: unknown): void;
+  inPreview: Previewer;
 }
 
 /** The update left out a resource that it should have made, and must start again. */
@@ -42,7 +44,6 @@ export class Missed extends Error {}
 type Route = (request: Buffer, forward: (request: Uint8Array) => Promise<Buffer>) => Promise<Uint8Array>;
 
 const never = new Promise<never>(() => {});
-const bytes = (buffer: Uint8Array): Buffer => Buffer.from(buffer);
 
 export class Relay {
   readonly registrations = new Map<string, Registration>();
@@ -53,6 +54,7 @@ export class Relay {
   readonly held: HeldResources | undefined;
   /** Registrations that were answered here, without the engine. */
   private readonly answered = new Set<string>();
+  private readonly late: LateCalls;
   private hasHooks = false;
   /** `stopped`: nothing more reaches the engine, or is answered. `ended`: the update is over, and the program goes on. */
   private phase: "open" | "stopped" | "ended" = "open";
@@ -65,6 +67,7 @@ export class Relay {
     private readonly hooks: RelayHooks,
   ) {
     this.held = policy.targets && new HeldResources(stored.checkpoint, policy.targets, update.monitor);
+    this.late = new LateCalls(stored.checkpoint, hooks.inPreview);
     const routes: Record<string, Route> = {
       registerResource: (request) =>
         this.register(resource.RegisterResourceRequest.deserializeBinary(request)).catch((error) => this.fail(error)),
@@ -72,34 +75,19 @@ export class Relay {
       registerResourceOutputs: (request, forward) =>
         this.registerOutputs(resource.RegisterResourceOutputsRequest.deserializeBinary(request), forward),
       invoke: (request, forward) => this.invoke(resource.ResourceInvokeRequest.deserializeBinary(request), forward),
+      registerPackage: async (request, forward) =>
+        this.late.notePackage(request, this.phase === "ended" ? undefined : await forward(request)),
       // The SDK says this the second time that it goes idle, and a recent engine takes it as leave to delete.
       signalAndWaitForShutdown: async () => Buffer.alloc(0),
       registerResourceHook: (request, forward) => this.hook(request, forward),
       registerErrorHook: (request, forward) => this.hook(request, forward),
     };
-    const methods: Record<string, grpc.MethodDefinition<unknown, unknown>> = { ...ResourceMonitorService } as never;
-    const raw = {
-      requestSerialize: bytes,
-      requestDeserialize: bytes,
-      responseSerialize: bytes,
-      responseDeserialize: bytes,
-    };
-    const handlers = mapValues(
-      methods,
-      ({ path }, name): grpc.handleUnaryCall<Buffer, Uint8Array> =>
-        ({ request, metadata }, answer) => {
-          const forward = (message: Uint8Array): Promise<Buffer> =>
-            this.phase === "stopped" ? never : update.monitor.call(path, message, metadata);
-          this.calls++;
-          (routes[name]?.(request, forward) ?? forward(request))
-            .then((response) => answer(null, response), answer)
-            .finally(() => this.calls--);
-        },
-    );
-    update.server.addService(
-      mapValues(methods, (method) => ({ ...method, ...raw })),
-      handlers,
-    );
+    serve(update.server, ResourceMonitorService, (name, path, request, metadata) => {
+      const forward = (message: Uint8Array): Promise<Buffer> =>
+        this.phase === "stopped" ? never : update.monitor.call(path, message, metadata);
+      this.calls++;
+      return (routes[name]?.(request, forward) ?? forward(request)).finally(() => this.calls--);
+    });
   }
 
   /** From now on, nothing more of the program reaches the engine. */
@@ -170,6 +158,8 @@ export class Relay {
     request.setDependenciesList([...request.getDependenciesList(), ...this.wave.attribute(registration)]);
     if (request.getPackageref()) held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
 
+    if (isProvider(urn)) this.late.noteProvider(urn, request);
+
     const treatment = this.treat(registration);
     if (treatment.kind !== "send") {
       const stored = treatment.kind === "answer" ? treatment.stored : undefined;
@@ -233,6 +223,7 @@ export class Relay {
   }
 
   private async invoke(request: resource.ResourceInvokeRequest, forward: Parameters<Route>[1]): Promise<Uint8Array> {
+    if (this.phase === "ended") return this.late.invoke(request);
     if (request.getTok() === "pulumi:pulumi:getResource")
       await this.held?.keep([String(fromStruct(request.getArgs()).urn)]);
     return forward(request.serializeBinary());

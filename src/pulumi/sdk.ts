@@ -2,15 +2,20 @@
 // runner is started.
 import { createRequire } from "node:module";
 import * as path from "node:path";
+import * as loader from "@pulumi/pulumi/proto/codegen/loader_pb";
+import * as engine from "@pulumi/pulumi/proto/engine_pb";
 import * as language from "@pulumi/pulumi/proto/language_pb";
+import * as provider from "@pulumi/pulumi/proto/provider_pb";
 import * as resource from "@pulumi/pulumi/proto/resource_pb";
 import type { Json } from "../core/data";
 import type { Project } from "./project";
 
+export { LoaderService } from "@pulumi/pulumi/proto/codegen/loader_grpc_pb";
+export { EngineService } from "@pulumi/pulumi/proto/engine_grpc_pb";
 export { LanguageRuntimeService } from "@pulumi/pulumi/proto/language_grpc_pb";
 export { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
 export { ResourceMonitorService } from "@pulumi/pulumi/proto/resource_grpc_pb";
-export { language, resource };
+export { engine, language, loader, provider, resource };
 
 type Struct = NonNullable<ReturnType<language.ProgramInfo["getOptions"]>>;
 
@@ -41,8 +46,7 @@ export function runnerCall(
 ): { args: string[]; env: Record<string, string> } {
   const flags = {
     monitor,
-    // With --client, the engine's address comes as the first argument.
-    engine: request.getArgsList()[0],
+    engine: monitor,
     organization: request.getOrganization(),
     project: request.getProject(),
     "root-directory": project.root,

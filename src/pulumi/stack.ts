@@ -5,7 +5,9 @@ import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import type { Checkpoint } from "../core/stack/checkpoint";
 import { scratchFolder } from "../system/scratch";
-import { PulumiError, pulumi, type Workspace } from "./cli";
+import { Children } from "./child";
+import { pulumi, type Workspace } from "./cli";
+import { PulumiError } from "./errors";
 import { exportStack } from "./export";
 import { type PolicyChoice, policyFlags } from "./policy";
 import { findProject, type Project } from "./project";
@@ -31,23 +33,38 @@ export function backendOf(env: NodeJS.ProcessEnv, project?: Project): string | u
   );
 }
 
+/** Pulumi Cloud, which is also where Pulumi goes when it has no login. */
+function isHosted(backend: string | undefined): boolean {
+  return backend === undefined || /^https?:/.test(backend);
+}
+
+function stateFolderOf(backend: string | undefined, env: NodeJS.ProcessEnv, project: Project): string | undefined {
+  const folder = /^file:\/\/([^?]*)/.exec(backend ?? "")?.[1]?.replace(/^~/, env.HOME || homedir());
+  return folder === undefined ? undefined : path.resolve(project.root, folder, ".pulumi");
+}
+
 export function isMissing(error: unknown): boolean {
   return error instanceof PulumiError && error.kind === "no stack";
 }
 
 export class Stack {
   readonly workspace: Workspace;
+  readonly isHosted: boolean;
+  /** When the backend last gave this command a stack's state. */
+  answeredAt = 0;
   private companionFolder: string | undefined;
   private readonly abandoned = new AbortController();
 
   private constructor(
     readonly project: Project,
     readonly name: string,
-    env: NodeJS.ProcessEnv,
+    workspace: Workspace,
     readonly configFile: string,
-    policy: string[],
   ) {
-    this.workspace = { cwd: project.root, env, policyFlags: policy, signal: this.abandoned.signal };
+    const backend = backendOf(workspace.env, project);
+    const stateFolder = stateFolderOf(backend, workspace.env, project);
+    this.workspace = { ...workspace, stateFolder, signal: this.abandoned.signal };
+    this.isHosted = isHosted(backend);
   }
 
   static async find(
@@ -57,7 +74,11 @@ export class Stack {
     { configFile, ...policy }: PolicyChoice & { configFile?: string | undefined } = {},
   ): Promise<Stack> {
     const project = findProject(cwd);
-    const chosen = name || env.PULUMI_STACK || (await selected({ cwd: project.root, env }));
+    const workspace = { cwd: project.root, env, children: new Children() };
+    const chosen =
+      name ||
+      env.PULUMI_STACK ||
+      (await selected(workspace, isHosted(backendOf(env, project))).finally(() => workspace.children.close()));
     if (!/^\w[\w./-]*$/.test(chosen) || chosen.endsWith(suffix)) {
       throw new ChangeoverError(`${JSON.stringify(chosen)} cannot be the stack's name.`, {
         fix: `Use letters, digits, hyphens, underscores and periods. Names that end in "${suffix}" hold other stacks' journals.`,
@@ -72,7 +93,7 @@ export class Stack {
     }
     const usualFile = path.join(project.configFolder, `Pulumi.${shortName}${project.configExtension}`);
     const file = configFile ? path.resolve(cwd, configFile) : usualFile;
-    return new Stack(project, chosen, env, file, policyFlags(policy, env, cwd));
+    return new Stack(project, chosen, { ...workspace, policyFlags: policyFlags(policy, env, cwd) }, file);
   }
 
   get companionName(): string {
@@ -81,7 +102,7 @@ export class Stack {
 
   /** A project folder of its own, so that the user's configuration neither applies to it nor gains a file. */
   get companion(): Workspace {
-    const { env, signal } = this.workspace;
+    const { env, signal, children, stateFolder } = this.workspace;
     if (!this.companionFolder) {
       this.companionFolder = scratchFolder();
       writeFileSync(
@@ -96,8 +117,12 @@ export class Stack {
     return {
       cwd: this.companionFolder,
       signal,
+      children,
+      stateFolder,
       env: {
         ...env,
+        // Each renewal of a claim is an update, and would leave another copy of the journal.
+        PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS: "true",
         PULUMI_BACKEND_URL: backendOf(env, this.project)?.replace(/^file:\/\/(?![/~])([^?]*)/, absolute),
         PULUMI_CONFIG_PASSPHRASE_FILE: passphraseFile,
       },
@@ -106,10 +131,14 @@ export class Stack {
 
   async export(): Promise<Checkpoint> {
     try {
-      return await exportStack(this.workspace, this.name);
+      return await this.read(this.workspace, this.name);
     } catch (error) {
       throw isMissing(error) ? await this.missing() : error;
     }
+  }
+
+  exportCompanion(): Promise<Checkpoint> {
+    return this.read(this.companion, this.companionName);
   }
 
   /** Creates the stack only if it is plainly the project's first: else a wrong name or backend would deploy everything twice. */
@@ -140,14 +169,26 @@ export class Stack {
     });
   }
 
-  /** Kills the Pulumi processes that work on this stack, and fails any later one, with this message. */
-  abandon(message: string): void {
-    this.abandoned.abort(message);
+  /** Kills the Pulumi processes that work on this stack, and fails any later one, with this error. */
+  abandon(reason: Error): void {
+    this.abandoned.abort(reason);
   }
 
   close(): void {
+    this.workspace.children.close();
     if (this.companionFolder) rmSync(this.companionFolder, { recursive: true, force: true });
     this.companionFolder = undefined;
+  }
+
+  /** Whether the stack's settings name ESC environments. */
+  get hasEnvironment(): boolean {
+    return existsSync(this.configFile) && readYaml(this.configFile).environment !== undefined;
+  }
+
+  private async read(workspace: Workspace, name: string): Promise<Checkpoint> {
+    const checkpoint = await exportStack(workspace, name);
+    this.answeredAt = Date.now();
+    return checkpoint;
   }
 
   private get encryption(): Record<string, unknown> {
@@ -180,9 +221,10 @@ export class Stack {
   }
 }
 
-async function selected(workspace: Workspace): Promise<string> {
+/** Without -Q, Pulumi leaves out the organization, and the name then means the user's own stack. */
+async function selected(workspace: Workspace, inFull: boolean): Promise<string> {
   try {
-    return (await pulumi(workspace, ["stack", "--show-name"])).trim();
+    return (await pulumi(workspace, ["stack", "--show-name", ...(inFull ? ["-Q"] : [])])).trim();
   } catch (error) {
     if (!(error instanceof PulumiError && /no stack selected|no stack named|stack select/.test(error.stderr)))
       throw error;

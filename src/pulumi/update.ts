@@ -1,7 +1,8 @@
 // One `pulumi up` or `pulumi preview`, with this process as its language host.
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
-import { type Command, type Exit, errorFrom, startPulumi, type Workspace } from "./cli";
+import { ChangeoverError } from "../core/errors";
+import { type Command, type Exit, startPulumi, type Workspace } from "./cli";
 import type { EngineEvent } from "./engine-events";
 import { Monitor } from "./monitor";
 import { channelOptions, LanguageRuntimeService, language, PluginInfo } from "./sdk";
@@ -9,11 +10,13 @@ import { channelOptions, LanguageRuntimeService, language, PluginInfo } from "./
 export interface UpdateOptions {
   /** The command and its flags. */
   args: string[];
-  onEvent(event: EngineEvent): void;
+  onEvent?: ((event: EngineEvent) => void) | undefined;
 }
 
 export class Update {
-  private hasAnswered = false;
+  hasEnded = false;
+  /** The engine's other service, for logs. With --client, its address comes as the first argument. */
+  readonly engine: Monitor;
 
   private constructor(
     readonly command: Command,
@@ -23,7 +26,9 @@ export class Update {
     readonly server: grpc.Server,
     readonly address: string,
     private readonly answer: grpc.sendUnaryData<language.RunResponse>,
-  ) {}
+  ) {
+    this.engine = new Monitor(request.getArgsList()[0] ?? "");
+  }
 
   /** Resolves once the engine holds the stack's lock and asks for the program. */
   static async start(workspace: Workspace, { args, onEvent }: UpdateOptions): Promise<Update> {
@@ -39,14 +44,10 @@ export class Update {
     });
     const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", grpc.ServerCredentials.createInsecure());
     const address = `127.0.0.1:${port}`;
-    const errors: string[] = [];
-    const command = startPulumi(workspace, [...args, `--client=${address}`], (event) => {
-      if (event.diagnosticEvent?.severity === "error") errors.push(event.diagnosticEvent.message);
-      onEvent(event);
-    });
     try {
-      const early = command.exit.then(({ stderr }) =>
-        Promise.reject(errorFrom(stderr.includes("error:") ? stderr : errors.join("") + stderr)),
+      const command = startPulumi(workspace, [...args, `--client=${address}`], onEvent);
+      const early = command.exit.then(({ error }) =>
+        Promise.reject(error ?? new ChangeoverError("Pulumi ended without asking for the program.", { exitCode: 1 })),
       );
       const [request, answer] = await Promise.race([asked, early]);
       return new Update(command, request, new Monitor(request.getMonitorAddress()), server, address, answer);
@@ -58,8 +59,8 @@ export class Update {
 
   /** With `succeeded`, the engine deletes what was not registered. Without, it deletes nothing. */
   end(succeeded: boolean): Promise<Exit> {
-    if (!this.hasAnswered) this.answer(null, new language.RunResponse().setBail(!succeeded));
-    this.hasAnswered = true;
+    if (!this.hasEnded) this.answer(null, new language.RunResponse().setBail(!succeeded));
+    this.hasEnded = true;
     return this.command.exit;
   }
 
@@ -69,6 +70,7 @@ export class Update {
       return await this.end(succeeded);
     } finally {
       this.monitor.close();
+      this.engine.close();
       this.server.forceShutdown();
     }
   }

@@ -1,16 +1,30 @@
 import { randomBytes } from "node:crypto";
+import { tmpdir } from "node:os";
 import * as path from "node:path";
+import type { Started } from "../core/claim/claim";
+import { whenAccepted } from "../core/claim/waiting";
 import type { Json } from "../core/data";
+import { parseDuration } from "../core/duration";
 import { ChangeoverError } from "../core/errors";
 import type { Directive } from "../protocol/messages";
+import { tempIsFull } from "../pulumi/errors";
 import { pulumiHome, Stack } from "../pulumi/stack";
 import { Redactor } from "../steps/redact";
+import { isOutOfRoom } from "../system/room";
 import { watchBackend } from "./engine/backend-watch";
 import type { Event, EventBody } from "./events";
+import type { HostKeyJournal } from "./host-keys";
+import { PulumiClaimBackend } from "./journal/backend";
 import type { RunOptions } from "./options";
 
 /** The fields that can hold what a program, a server or a provider said. */
 const freeText = new Set(["text", "message", "output", "fix"]);
+
+/** A failed write names no file, and nearly all that the command itself writes is temporary. */
+function outOfRoom({ path: file = tmpdir() }: NodeJS.ErrnoException): ChangeoverError {
+  if (file.startsWith(tmpdir())) return tempIsFull();
+  return new ChangeoverError(`The disk that holds ${file} is full.`, { fix: "Make room there.", exitCode: 1 });
+}
 
 /** What all parts of one command share. */
 export class Context {
@@ -25,14 +39,22 @@ export class Context {
   watched: Record<string, Json> = {};
   /** What the last preview saw of each slot's steps. */
   readonly today: Directive["today"] = {};
-  /** Runs an operation on the stack. A run that holds the lock makes it take over what a dead run left locked. */
-  unlocked: <T>(operation: () => Promise<T>) => Promise<T> = (operation) => operation();
+  /** Present while the run has the claim. */
+  hostKeys: HostKeyJournal | undefined;
+  /** How long to wait for another run or update. */
+  readonly patience: number;
+  /** Starts an update or preview of the stack. A run that has the claim replaces this with its own. */
+  update: <T>(isPreview: boolean, start: () => Promise<Started<T>>) => Promise<T> = async (_, start) => {
+    const wait = { patience: this.patience, signal: this.options.signal };
+    return (await whenAccepted(new PulumiClaimBackend(this), wait, start)).value;
+  };
   private readonly said = new Set<string>();
 
   private constructor(
     readonly stack: Stack,
     readonly options: RunOptions,
   ) {
+    this.patience = options.waitForLock === undefined ? 0 : parseDuration(options.waitForLock, "--wait-for-lock");
     if (options.onEvent) this.listeners.push(options.onEvent);
     this.mask([stack.workspace.env.PULUMI_CONFIG_PASSPHRASE ?? ""].filter((phrase) => phrase.length >= 12));
   }
@@ -45,6 +67,7 @@ export class Context {
     try {
       return await act(context);
     } catch (error) {
+      if (isOutOfRoom(error)) throw outOfRoom(error);
       if (!ChangeoverError.is(error)) throw error;
       const { message, fix } = context.redact({ message: error.message, fix: error.fix });
       throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });

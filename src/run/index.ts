@@ -2,7 +2,7 @@
 
 import type { DestroyOptions } from "./commands/destroy";
 import type { InitOptions, InitResult } from "./commands/init";
-import type { UnlockOptions } from "./commands/inspect";
+import type { UnlockOptions } from "./commands/unlock";
 import type { Context } from "./context";
 import type { CheckResult, Plan, Result, Status } from "./events";
 import type { RunRecord } from "./journal/history";
@@ -13,7 +13,7 @@ import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } 
 export type { Task } from "../core/watch/memory";
 export type { DestroyOptions } from "./commands/destroy";
 export type { InitOptions, InitResult } from "./commands/init";
-export type { UnlockOptions } from "./commands/inspect";
+export type { UnlockOptions } from "./commands/unlock";
 export type {
   CheckResult,
   Event,
@@ -44,7 +44,7 @@ export async function preview(options: PreviewOptions = {}): Promise<Plan> {
 
 /** Reads the cloud, and runs the live generations' verify and confirm steps. It changes nothing. */
 export async function check(
-  options: StackOptions & Pick<PreviewOptions, "configFile" | "signal"> = {},
+  options: StackOptions & Pick<PreviewOptions, "configFile" | "signal" | "waitForLock"> = {},
 ): Promise<CheckResult> {
   return onStack(options, async (context) => (await import("./commands/check.js")).check(context));
 }
@@ -107,10 +107,10 @@ export async function history(options: StackOptions = {}): Promise<RunRecord[]> 
   return onStack(options, async (context) => (await import("./commands/inspect.js")).history(context));
 }
 
-/** Removes the locks of a run that died on another machine. Returns false if that was declined. */
+/** Removes what a dead run or a dead Pulumi command left locked. Returns false if that was declined. */
 export async function unlock(options: UnlockOptions = {}): Promise<boolean> {
   const { approve, ...rest } = options;
-  return onStack(rest, async (context) => (await import("./commands/inspect.js")).unlock(context, approve));
+  return onStack(rest, async (context) => (await import("./commands/unlock.js")).unlock(context, approve));
 }
 
 /** Writes a working project into a folder. */

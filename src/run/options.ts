@@ -1,3 +1,4 @@
+import type { Duration } from "../core/duration";
 import type { Event, Plan } from "./events";
 
 export interface StackOptions {
@@ -27,6 +28,8 @@ export interface PreviewOptions extends StackOptions {
   refresh?: boolean | undefined;
   /** Leaves failed generations running. */
   keepFailed?: boolean | undefined;
+  /** How long to wait for another run, or for the account's one update, before giving up with exit code 3. */
+  waitForLock?: Duration | undefined;
   /** Stops the run at the next safe point. */
   signal?: AbortSignal | undefined;
 }

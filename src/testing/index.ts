@@ -6,6 +6,7 @@ import * as path from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Json } from "../core/data";
 import { messageOf } from "../core/errors";
+import { Children } from "../pulumi/child";
 import { pulumi } from "../pulumi/cli";
 import { type CloudCall, serveMockProvider } from "../pulumi/mock-provider";
 import { findProject, readYaml } from "../pulumi/project";
@@ -93,12 +94,13 @@ export async function sandbox({
   // The stack is made from another folder, so that the project gains no file.
   mkdirSync(path.join(folder, "state"));
   writeFileSync(path.join(folder, "Pulumi.yaml"), JSON.stringify({ name: project.name, runtime: "nodejs" }));
-  await pulumi({ cwd: folder, env: { ...process.env, ...env } }, ["stack", "init", "--stack", stack]).catch(
-    async (error) => {
+  const children = new Children();
+  await pulumi({ cwd: folder, env: { ...process.env, ...env }, children }, ["stack", "init", "--stack", stack])
+    .finally(() => children.close())
+    .catch(async (error) => {
       await close();
       throw error;
-    },
-  );
+    });
   const configFile = path.join(folder, `Pulumi.${stack}.yaml`);
   const settings = { ...readYaml(configFile), config: {} as Record<string, Json> };
   const configure = (values: Record<string, Json>): void => {

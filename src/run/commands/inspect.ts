@@ -1,14 +1,10 @@
-// Commands that take no lock.
-import { ChangeoverError } from "../../core/errors";
+// Commands that only read.
 import type { Stored } from "../../core/stack/stored";
 import { readStack } from "../../format/stack";
-import { readJournal } from "../../pulumi/journal-pages";
-import { fateOf } from "../../pulumi/owner";
+import { readJournal } from "../../pulumi/journal";
 import type { Context } from "../context";
 import type { Status } from "../events";
-import { type Entry, entriesFrom, holderOf, type RunRecord, runsIn, unfinishedIn } from "../journal/history";
-import { cancel, cancelRunLock } from "../journal/lock";
-import type { StackOptions } from "../options";
+import { type Entry, entriesFrom, type RunRecord, runsIn, unfinishedIn } from "../journal/history";
 import { statusOf } from "../status";
 import { workflowStatus } from "../workflow/journal";
 
@@ -27,28 +23,4 @@ export async function status(context: Context): Promise<Status> {
 
 export async function history(context: Context): Promise<RunRecord[]> {
   return runsIn((await readBoth(context))[1]);
-}
-
-export interface UnlockOptions extends StackOptions {
-  /** Asked first, with the run that holds the stack if one is known. Without it, the locks are removed. */
-  approve?: ((holder: Status["unfinished"]) => boolean | Promise<boolean>) | undefined;
-}
-
-export async function unlock({ stack }: Context, approve: UnlockOptions["approve"]): Promise<boolean> {
-  const run = unfinishedIn(entriesFrom((await readJournal(stack)).entries));
-  if (run && fateOf(run.owner) === "alive") {
-    throw new ChangeoverError(
-      `The run that holds stack ${stack.name} is alive on this machine (pid ${run.owner.pid}), and unlocking would not stop it.`,
-      {
-        fix: `Wait for it, or stop it with: kill ${run.owner.pid}`,
-        exitCode: 3,
-      },
-    );
-  }
-  if (approve && !(await approve(run && holderOf(run)))) return false;
-  await cancel(stack, stack.name);
-  await cancelRunLock(stack);
-  // Names a stack that does not exist.
-  await stack.export();
-  return true;
 }

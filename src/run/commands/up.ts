@@ -5,7 +5,7 @@ import type { PlanRequest } from "../../core/planning/request";
 import type { Checkpoint } from "../../core/stack/checkpoint";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
-import { readJournal } from "../../pulumi/journal-pages";
+import { readJournal } from "../../pulumi/journal";
 import type { Context } from "../context";
 import type { Plan, Result } from "../events";
 import { entriesFrom, ofKind } from "../journal/history";

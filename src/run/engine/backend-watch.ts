@@ -40,10 +40,16 @@ export function watchBackend(context: Watched): () => void {
   let unanswered = 0;
   const timer = setInterval(() => {
     if (unanswered >= probes * (working.size > 0 ? busyFactor : 1)) {
-      stack.abandon(`The backend has not answered for ${formatDuration((unanswered * timeout) / probes)}.`);
+      const silence = formatDuration((unanswered * timeout) / probes);
+      const fix = "Check that the backend can be reached (`pulumi whoami -v`), then run the same command again.";
+      stack.abandon(new ChangeoverError(`The backend has not answered for ${silence}.`, { fix, exitCode: 1 }));
       return stop();
     }
     if (unanswered++ === probes / 2) context.emit({ type: "warning", text: "The backend does not answer." });
+    if (stack.answeredAt > Date.now() - timeout / probes) {
+      unanswered = 0;
+      return;
+    }
     const probe = new AbortController();
     asking.push(probe);
     dismiss(probes);

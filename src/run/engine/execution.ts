@@ -11,14 +11,17 @@ import { types } from "../../core/stack/urn";
 import { secretOnWire } from "../../core/stack/values";
 import type { State } from "../../core/state";
 import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../protocol/messages";
-import { type Exit, errorFrom } from "../../pulumi/cli";
+import type { Exit } from "../../pulumi/cli";
 import type { EngineEvent } from "../../pulumi/engine-events";
 import { checkInstalled, Program } from "../../pulumi/program";
+import { relayLog } from "../../pulumi/program-log";
 import { Missed, Relay, type RelayPolicy } from "../../pulumi/relay";
 import { configSecrets, runnerCall } from "../../pulumi/sdk";
-import { Update } from "../../pulumi/update";
+import type { Update } from "../../pulumi/update";
 import type { Context } from "../context";
+import { StackHostKeys } from "../host-keys";
 import { Faults, remarkIn } from "./faults";
+import { inEmptyPreview, type Opened, openUpdate } from "./open-update";
 
 export interface Setup {
   preview: boolean;
@@ -52,6 +55,8 @@ export class Execution implements Exchange {
   relay!: Relay;
   update!: Update;
   private program: Program | undefined;
+  /** The variables of the stack's ESC environments. */
+  private variables: Record<string, string> = {};
   private runningSteps = 0;
   private hasEnded = false;
   private readonly faults = new Faults();
@@ -117,16 +122,21 @@ export class Execution implements Exchange {
     const { context, update } = this;
     context.mask(configSecrets(update.request));
     const { args, env } = runnerCall(context.stack.project, update.request, update.address);
-    return this.call("start", args, env, {
-      ...directive,
-      now: Date.now(),
-      logFolder: path.join(context.logRoot, context.runId),
-      counters: mapValues(state.ledger.slots, ({ last }) => last),
-      watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },
-      secrets: [...context.secrets],
-      today: context.today,
-      needsLibrary: state.generations.length > 0,
-    });
+    return this.call(
+      "start",
+      args,
+      { ...this.variables, ...env },
+      {
+        ...directive,
+        now: Date.now(),
+        logFolder: path.join(context.logRoot, context.runId),
+        counters: mapValues(state.ledger.slots, ({ last }) => last),
+        watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },
+        secrets: [...context.secrets],
+        today: context.today,
+        needsLibrary: state.generations.length > 0,
+      },
+    );
   }
 
   /** Waits until the program can do nothing more. Throws if it has thrown. */
@@ -182,6 +192,7 @@ export class Execution implements Exchange {
   async close(): Promise<EngineFault[]> {
     const { program, hasEnded } = this;
     this.context.options.signal?.removeEventListener("abort", this.interrupt);
+    this.context.stack.workspace.signal?.removeEventListener("abort", this.abandon);
     const unasked = this.broken.signal.reason instanceof EngineEnded;
     this.relay.stop();
     await program?.stop();
@@ -189,12 +200,18 @@ export class Execution implements Exchange {
     return hasEnded ? [] : this.faultsOf(exit, unasked);
   }
 
-  private faultsOf({ ok, stderr }: Exit, mustSucceed: boolean): EngineFault[] {
+  private faultsOf({ error }: Exit, mustSucceed: boolean): EngineFault[] {
     const { list } = this.faults;
-    return !ok && mustSucceed && list.length === 0 ? [{ message: errorFrom(stderr).message }] : list;
+    return error && mustSucceed && list.length === 0 ? [{ message: error.message }] : list;
   }
 
   private readonly interrupt = (): void => this.break(new Interrupted());
+
+  /** A step that goes on could change a server that is now another run's. */
+  private readonly abandon = (): void => {
+    this.break(this.context.stack.workspace.signal?.reason);
+    void this.program?.stop();
+  };
 
   private break(reason: unknown): void {
     this.relay.stop();
@@ -207,18 +224,20 @@ export class Execution implements Exchange {
     const { signal } = context.options;
     // The program's process starts beside the CLI, and is told what to do once the engine asks.
     if (setup.runsProgram) checkInstalled(project);
-    const program = setup.runsProgram ? new Program(project, workspace.env) : undefined;
+    const program = setup.runsProgram ? new Program(project, workspace) : undefined;
     this.program = program;
     const args = argumentsFor(context, setup);
     const policyFlags = setup.skipsPolicyPacks ? [] : workspace.policyFlags;
+    let opened: Opened;
     try {
-      this.update = await context.unlocked(() =>
-        Update.start({ ...workspace, policyFlags }, { args, onEvent: (event) => this.hear(event) }),
-      );
+      const options = { args, onEvent: (event: EngineEvent) => this.hear(event) };
+      opened = await openUpdate(context, { ...workspace, policyFlags }, options, setup, stored);
     } catch (error) {
       await program?.kill();
       throw error;
     }
+    [this.update, this.variables] = [opened.update, opened.variables];
+    relayLog(this.update, (text, isProblem) => context.say(isProblem ? "warning" : "output", text, this.said));
     this.relay = new Relay(this.update, stored, project, setup.policy, {
       onSecrets: (secrets) => {
         const fresh = context.mask(secrets);
@@ -226,10 +245,13 @@ export class Execution implements Exchange {
       },
       onError: (error) =>
         this.break(ChangeoverError.is(error) || error instanceof Missed ? error : new EngineEnded(error)),
+      inPreview: (act) => inEmptyPreview(context, act),
     });
     void this.update.command.exit.then(() => this.hasEnded || this.break(new EngineEnded()));
     signal?.addEventListener("abort", this.interrupt);
     if (signal?.aborted) this.interrupt();
+    workspace.signal?.addEventListener("abort", this.abandon);
+    if (opened.isStale) this.break(new Missed("Another Pulumi command changed the stack while this run waited."));
     if (!program) return;
     program.listen((line) => context.say("output", line, this.said));
     const handlers = Object.assign(program.channel.handlers, setup.handlers);
@@ -243,6 +265,9 @@ export class Execution implements Exchange {
       context.watched[name] ??= value;
     };
     handlers.warn = (text) => context.say("warning", text);
+    const hostKeys = new StackHostKeys(context.hostKeys, stored, this);
+    handlers.hostKey = (name, host) => hostKeys.get(name, host);
+    handlers.pinHostKey = (name, host, keys) => hostKeys.set(name, host, keys);
   }
 
   private hear(event: EngineEvent): void {

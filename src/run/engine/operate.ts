@@ -2,7 +2,7 @@
 
 import type { EngineFault } from "../../core/scope/faults";
 import { exactly, Targets } from "../../core/scope/patterns";
-import { errorFrom, startPulumi } from "../../pulumi/cli";
+import { startPulumi } from "../../pulumi/cli";
 import type { EngineEvent } from "../../pulumi/engine-events";
 import type { Context } from "../context";
 import { Faults } from "./faults";
@@ -14,25 +14,34 @@ const commands = {
 };
 
 /** `only` limits the operation to these URNs. */
-export function operate(
+export async function operate(
   context: Context,
   command: "refresh" | "preview refresh" | "destroy",
   only: string[] | undefined,
   onEvent: (event: EngineEvent) => void,
 ): Promise<EngineFault[]> {
-  if (only?.length === 0) return Promise.resolve([]);
+  if (only?.length === 0) return [];
   const args = [...commands[command], ...context.flags, ...new Targets(only?.map(exactly) ?? []).args];
-  return context.unlocked(async () => {
-    const faults = new Faults();
-    const running = startPulumi(context.stack.workspace, args, (event) => {
+  const faults = new Faults();
+  const running = await context.update(command === "preview refresh", async () => {
+    let accept = (): void => {};
+    const accepted = new Promise<undefined>((resolve) => {
+      accept = () => resolve(undefined);
+    });
+    const started = startPulumi(context.stack.workspace, args, (event) => {
+      accept();
       faults.hear(event);
       onEvent(event);
     });
-    context.options.signal?.addEventListener("abort", running.interrupt);
-    const { ok, stderr } = await running.exit.finally(() =>
-      context.options.signal?.removeEventListener("abort", running.interrupt),
-    );
-    if (ok || faults.list.length > 0) return faults.list;
-    throw errorFrom(stderr);
+    // Pulumi sends no event until it has its lock.
+    const early = await Promise.race([accepted, started.exit]);
+    if (early?.error) throw early.error;
+    return { value: started, ended: started.exit };
   });
+  const { signal } = context.options;
+  signal?.addEventListener("abort", running.interrupt);
+  if (signal?.aborted) running.interrupt();
+  const { error } = await running.exit.finally(() => signal?.removeEventListener("abort", running.interrupt));
+  if (error && faults.list.length === 0) throw error;
+  return faults.list;
 }

@@ -5,6 +5,7 @@ import type { Ledger } from "../../core/records";
 import type { Note } from "../../core/workflow/notes";
 import { fateOf, type Owner } from "../../pulumi/owner";
 import type { Event, Result, Status, UnitChange } from "../events";
+import type { HostKeyEntry } from "../host-keys";
 
 export interface Started {
   kind: "started";
@@ -13,8 +14,9 @@ export interface Started {
   command: string;
   message?: string | undefined;
   owner: Owner;
-  /** The Pulumi process that holds the run's lock. */
-  lockPid: number;
+  /** How long its claim lasts without a renewal, and the mark of its Pulumi processes. Format 1 has neither. */
+  claimTime?: number | undefined;
+  mark?: string | undefined;
 }
 
 export interface StepRecord {
@@ -35,13 +37,15 @@ export type Entry =
   | Started
   /** `replacing`: the generations that `replace` named, so that the next run finishes the job after a kill. */
   | { kind: "planned"; run: string; units: UnitChange[]; resources: number; replacing: string[] }
+  | { kind: "renewed"; run: string; at: number }
   | { kind: "pass"; run: string; purpose: string }
   | ({ kind: "step"; run: string } & StepRecord)
   | { kind: "ended"; run: string; at: number; outcome: RunRecord["outcome"]; errors: string[] }
   /** Outlives its run until the workflow ends. `secrets` are those that the note holds. */
   | { kind: "workflow"; note: Note; secrets?: string[] }
   /** Outlives the stack's own ledger, so that a number is not used again after `destroy`. */
-  | { kind: "counters"; slots: Ledger["slots"] };
+  | { kind: "counters"; slots: Ledger["slots"] }
+  | HostKeyEntry;
 
 export interface RunRecord {
   id: string;
@@ -73,13 +77,17 @@ const schemas = new Map<string, z.ZodMiniType>(
       at: z.number(),
       command: z.string(),
       owner: z.object({ host: z.string(), pid: z.int().check(z.positive()) }),
+      claimTime: z.optional(z.number().check(z.positive())),
+      mark: z.optional(z.string().check(z.regex(/^[0-9a-f]{16}$/))),
     }),
+    renewed: z.object({ ...ofRun, at: z.number() }),
     planned: z.object({
       ...ofRun,
       units: z.array(z.object({ why: z.array(z.string()) })),
       replacing: z.array(z.string()),
     }),
     ended: z.object({ ...ofRun, at: z.number(), outcome: z.string(), errors: z.array(z.string()) }),
+    hostKey: z.object({ name: z.string(), keys: z.string(), machines: z.string() }),
     counters: z.object({ slots: z.record(z.string(), z.object({ last: z.int() })) }),
   }),
 );
@@ -177,12 +185,16 @@ export function folded(entries: Entry[]): Entry[] {
   const room = new Map(kept.map(({ id }) => [id, keptSteps]));
   const counters = ofKind(entries, "counters").at(-1);
   const workflow = new Set(openWorkflowIn(entries));
+  const hostKeys = new Map(ofKind(entries, "hostKey").map((entry) => [entry.name, entry]));
+  const renewals = new Map(ofKind(entries, "renewed").map((entry) => [entry.run, entry]));
   return entries.filter((entry) => {
     if (entry.kind === "workflow") return workflow.has(entry);
     if (entry.kind === "counters") return entry === counters;
+    if (entry.kind === "hostKey") return entry === hostKeys.get(entry.name);
     if (!("run" in entry)) return true;
     const left = room.get(entry.run);
     if (left === undefined || entry.kind === "pass") return false;
+    if (entry.kind === "renewed") return entry === renewals.get(entry.run);
     if (entry.kind !== "step" || entry.status === "failed") return true;
     room.set(entry.run, left - 1);
     return left > 0;

@@ -1,22 +1,23 @@
-// The frame of every command that changes a stack: the lock, the journal, and the result.
+// The frame of every command that changes a stack: the claim, the journal, and the result.
 import { readdirSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import type { Ending } from "../../core/converge";
 import { messageOf } from "../../core/errors";
 import { checkVersion, refuseSkippedCheckpoints } from "../../pulumi/cli";
-import { readJournal } from "../../pulumi/journal-pages";
-import { thisProcess } from "../../pulumi/owner";
 import type { Context } from "../context";
 import type { Result } from "../events";
 import { resultOf } from "../result";
 import { PulumiStackDriver } from "../stack-driver";
 import { refuseOverWorkflow } from "../workflow/journal";
-import { type Entry, entriesFrom, entryFor, folded, ofKind, unfinishedIn } from "./history";
-import { lockRun, takingOver } from "./lock";
+import { refuseOverMark } from "../workflow/mark";
+import { takeClaim } from "./claim";
+import { type Entry, entryFor, folded, ofKind } from "./history";
 
 export interface Frame {
   /** The command may run while a workflow is unfinished. */
   overWorkflow?: boolean;
+  /** It may even run when that workflow's journal is missing. */
+  forgets?: boolean;
   conclude?: typeof resultOf;
 }
 
@@ -25,71 +26,63 @@ export async function locked(
   context: Context,
   command: string,
   act: (driver: PulumiStackDriver) => Promise<Ending | undefined>,
-  { overWorkflow, conclude = resultOf }: Frame = {},
+  { overWorkflow, forgets, conclude = resultOf }: Frame = {},
 ): Promise<Result> {
-  const { stack, options, runId: run } = context;
+  const { stack, runId: run } = context;
   refuseSkippedCheckpoints(stack.workspace);
   context.emit({ type: "activity", text: "Taking the lock" });
   const checking = checkVersion(stack.workspace);
   checking.catch(() => {});
-  const journal = await lockRun(context).finally(() => checking);
-  let entries: Entry[] | undefined;
+  const claim = await takeClaim(context, command).catch(async (error) => {
+    await checking;
+    throw error;
+  });
+  const { entries } = claim;
+  const record = async (entry: Entry): Promise<void> =>
+    isOnlyHistory(entry) ? claim.note(entry) : claim.record(entry);
+  context.hostKeys = { entries, add: (entry) => claim.note(entry) };
+  context.listeners.push((event) => {
+    const entry = entryFor(run, event);
+    if (entry) claim.note(entry);
+  });
   try {
-    const reading = readJournal(stack);
-    const first = stack.ensure();
-    first.catch(() => {});
-    const pages = await reading.catch(async (error) => {
-      await first;
-      throw error;
-    });
-    journal.continueAfter(pages.last);
-    const all = entriesFrom(pages.entries);
-    context.unlocked = takingOver(context, unfinishedIn(all));
-    const record = (entry: Entry): Promise<void> => {
-      all.push(entry);
-      return journal.append(entry);
-    };
-    entries = all;
-    await record({
-      kind: "started",
-      run,
-      at: context.startedAt,
-      command,
-      message: options.message,
-      owner: thisProcess(),
-      lockPid: journal.pid,
-    });
-    context.listeners.push((event) => {
-      const entry = entryFor(run, event);
-      if (!entry) return;
-      all.push(entry);
-      journal.appendSoon(entry);
-    });
-    if (!overWorkflow) refuseOverWorkflow(stack.name, all);
-    const driver = new PulumiStackDriver(context, all, record, first);
+    const first = await checking.then(() => stack.ensure());
+    if (!overWorkflow) refuseOverWorkflow(stack.name, entries);
+    if (!forgets) refuseOverMark(stack, first, entries);
+    const driver = new PulumiStackDriver(context, entries, record, Promise.resolve(first));
     const ending = await act(driver);
+    claim.check();
     const result = context.redact(conclude(driver, command, ending));
     const errors = result.failures.map(({ subject, step, message }) =>
       [subject, step, message].filter(Boolean).join(": "),
     );
-    all.push({ kind: "ended", run, at: Date.now(), outcome: result.outcome, errors });
+    claim.note({ kind: "ended", run, at: Date.now(), outcome: result.outcome, errors });
     context.emit({ type: "result", result });
     return result;
   } catch (error) {
-    const began = ofKind(entries ?? [], "pass").some((entry) => entry.run === run);
-    entries?.push({
-      kind: "ended",
-      run,
-      at: Date.now(),
-      outcome: began ? "failed" : "refused",
-      errors: [context.redactor.redact(messageOf(error))],
-    });
+    // Whatever failed after the claim was lost, failed because of that.
+    claim.check();
+    const began = ofKind(entries, "pass").some((entry) => entry.run === run);
+    const errors = [context.redactor.redact(messageOf(error))];
+    claim.note({ kind: "ended", run, at: Date.now(), outcome: began ? "failed" : "refused", errors });
     throw error;
   } finally {
-    const kept = entries && folded(entries);
-    await journal.release(kept);
-    if (kept) pruneLogs(context, kept);
+    const kept = folded(entries);
+    await claim.release(kept).then(
+      () => pruneLogs(context, kept),
+      (error) =>
+        stack.workspace.signal?.aborted ||
+        context.say(
+          "warning",
+          `The run's end could not be recorded, so its claim is left to lapse. ${messageOf(error)}`,
+        ),
+    );
   }
+}
+
+/** No later run decides anything by these, so they are not worth an update of their own. */
+function isOnlyHistory(entry: Entry): boolean {
+  return entry.kind === "pass" || (entry.kind === "planned" && entry.replacing.length === 0);
 }
 
 /** Full logs stay for as long as their run is in the history. */

@@ -1,5 +1,5 @@
-// Polls without the lock. The program is loaded once, in a preview that stays open, so that a poll costs only a read of
-// the stack, and so that a watched function can still call providers.
+// Polls without the claim. The program is loaded once, in a preview, and outlives that, so that a poll costs only a read
+// of the stack.
 import { rmSync } from "node:fs";
 import * as path from "node:path";
 import { baselinesOf } from "../../core/baseline";
@@ -50,7 +50,8 @@ export function poll(
   workflows: string[],
   hear: (round: Round) => Promise<boolean>,
 ): Promise<void> {
-  return Context.use(options, async (context) => {
+  // On Pulumi Cloud, a preview may have to wait for the account's one update.
+  return Context.use({ ...options, waitForLock: "1h" }, async (context) => {
     const driver = new PulumiStackDriver(context, [], async () => {}, undefined);
     try {
       let { state } = await driver.read();
@@ -62,6 +63,7 @@ export function poll(
       const request = { params: state.ledger.params, forced: new Map(), probes: false, pinned };
       await previewProgram(context, stored, state, request, async (execution, { units }) => {
         await checkDeclared(execution, workflows);
+        if ((await execution.end(true)).length > 0) return;
         while (driver.stored.newest.text === stored.newest.text) {
           const [sightings, ...checks] = await Promise.all([
             execution.call("lookAgain"),

@@ -18,6 +18,7 @@ import { quoted, resultOf } from "../result";
 import type { PulumiStackDriver } from "../stack-driver";
 import { outputsIn } from "../status";
 import { notesIn, refuseOverWorkflow, workflowStatus } from "./journal";
+import { storeMark } from "./mark";
 import { nextFor } from "./next";
 import { Plans } from "./plans";
 import { type Services, stage } from "./stage";
@@ -64,6 +65,7 @@ class WorkflowRun {
     try {
       if (context.options.refresh) await driver.refreshAll();
       for (;;) {
+        await this.mark();
         const stop = await stage(driver, { start, notes: this.notes, answer }, services).finally(() => plans.rest());
         if (stop.kind !== "apply") break;
         const { call } = stop;
@@ -90,14 +92,22 @@ class WorkflowRun {
     return { state: this.driver.stored.state, failures, stranded: false, seen: [] };
   }
 
-  private write(note: Note): Promise<void> {
+  private mark(): Promise<void> {
+    const began = standingOf(this.notes)?.began;
+    return storeMark(this.driver, began && { id: began.id, name: began.name, stack: this.driver.context.stack.name });
+  }
+
+  /** The ledger has its mark only while the journal has the workflow, so that a kill never leaves the mark alone. */
+  private async write(note: Note): Promise<void> {
     const { driver, notes } = this;
+    if (note.note === "ended") await storeMark(driver, undefined);
     if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.age();
     // A secret that a step found out must still be masked when another process replays its result.
     const text = JSON.stringify(note);
     const secrets = [...driver.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
     notes.push(note);
-    return driver.record({ kind: "workflow", note, secrets });
+    await driver.record({ kind: "workflow", note, secrets });
+    if (note.note === "began") await this.mark();
   }
 }
 
@@ -105,6 +115,7 @@ function lockedWorkflow(
   context: Context,
   command: string,
   act: (driver: PulumiStackDriver, current: WorkflowRun) => Promise<Ending>,
+  forgets = false,
 ): Promise<Result> {
   let current: WorkflowRun;
   const conclude = (driver: PulumiStackDriver, _: string, ending: Ending | undefined): Result => {
@@ -133,7 +144,7 @@ function lockedWorkflow(
     current = new WorkflowRun(driver);
     return act(driver, current);
   };
-  return locked(context, command, start, { overWorkflow: true, conclude });
+  return locked(context, command, start, { overWorkflow: true, forgets, conclude });
 }
 
 /** Goes on with the unfinished workflow. `answer` checks that the command makes sense where it stands. */
@@ -190,7 +201,7 @@ export function approve(context: Context, name: string | undefined): Promise<Res
 }
 
 export function abort(context: Context, options: AbortOptions): Promise<Result> {
-  if (options.forget) return lockedWorkflow(context, "abort --forget", forget);
+  if (options.forget) return lockedWorkflow(context, "abort --forget", forget, true);
   return carryOn(context, "abort", ({ began, committed }) => {
     if (!committed) return { kind: "abort" };
     throw new ChangeoverError(`Workflow "${began.name}" is past its point of no return, so nothing was undone.`, {
@@ -202,8 +213,9 @@ export function abort(context: Context, options: AbortOptions): Promise<Result> 
 
 /** It reads none of the notes, which may be damaged. */
 async function forget(driver: PulumiStackDriver): Promise<Ending> {
-  if (openWorkflowIn(driver.entries).length === 0) throw noWorkflow(driver);
   const { state } = await driver.read();
+  if (openWorkflowIn(driver.entries).length === 0 && !state.ledger.workflow) throw noWorkflow(driver);
+  await storeMark(driver, undefined);
   await driver.record({ kind: "workflow", note: { note: "ended" } });
   driver.context.say(
     "warning",

@@ -6,7 +6,6 @@ import type { Stop } from "../../core/workflow/replay";
 import type { CommandApi, Playing, Snapshot } from "../../protocol/messages";
 import { loadAsStored, readOnlyPolicy, within } from "../engine/as-stored";
 import { Execution } from "../engine/execution";
-import { remarkIn } from "../engine/faults";
 import type { PulumiStackDriver } from "../stack-driver";
 
 export type Services = Pick<CommandApi, "note" | "plan" | "outputs">;
@@ -28,11 +27,6 @@ export async function stage(
     runsProgram: true,
     policy: readOnlyPolicy(stored),
     handlers: { ...services, note, activity: (text) => context.emit({ type: "activity", text }) },
-    // The SDK logs what a workflow throws outside its own promise. In a pass that would be a fault, and here nobody would hear.
-    onEvent: (event) => {
-      const remark = remarkIn(event);
-      if (isPlaying && remark?.severity === "error") context.say("warning", remark.message);
-    },
   });
   const play = async (): Promise<Stop> => {
     const { workflows = [] } = await loadAsStored(execution, stored);
@@ -42,6 +36,8 @@ export async function stage(
       .filter((generation) => liveIn(stored.state, generation.slot) === generation)
       .sort((a, b) => a.birth.createdAt - b.birth.createdAt);
     const memory = Object.assign({}, ...live.map(({ seal, moved }) => translated(seal?.memory, moved)));
+    // On Pulumi Cloud an open preview may count as the account's one update, and the workflow's notes need that.
+    await execution.end(false);
     isPlaying = true;
     return execution.call("workflow", { ...playing, memory });
   };
