@@ -3,7 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { standingOf } from "../../src/core/workflow/notes.js";
 import { Replay } from "../../src/core/workflow/replay.js";
 import { StepError } from "../../src/core/workflow/step-error.js";
-import { Dice } from "../simulation/dice.js";
+import { Dice } from "../simulation/model/dice.js";
 
 export class Bench {
   notes = [{ note: "began", id: "1", name: "test", args: {}, params: {}, at: 0, by: "tester" }];

@@ -130,8 +130,9 @@ export function standingOf(notes: Note[]): Standing | undefined {
   if (began?.note !== "began") return undefined;
   const script = scriptOf(notes);
   const last = notes.at(-1);
-  const has = (kind: "started" | "settled", call: number): boolean =>
-    script.some((line) => line.note === kind && line.call === call);
+  const noted = new Set(script.flatMap((line) => ("call" in line ? `${line.note} ${line.call}` : [])));
+  const has = (kind: "started" | "settled", call: number): boolean => noted.has(`${kind} ${call}`);
+  const calls = new Map(script.flatMap((line) => (line.note === "called" ? [[line.call, line] as const] : [])));
   const open = script
     .slice(script.findLastIndex(({ note }) => note === "closed") + 1)
     .flatMap((line) =>
@@ -147,7 +148,7 @@ export function standingOf(notes: Note[]): Standing | undefined {
     closed: script[closedAt] as Closed | undefined,
     halted: last?.note === "halted" ? last.failures : undefined,
     finished: script.flatMap((line) => {
-      const called = line.note === "settled" && calledIn(script, line.call);
+      const called = line.note === "settled" && calls.get(line.call);
       return called ? { ...line, ...called } : [];
     }),
     open,

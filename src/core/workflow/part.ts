@@ -28,13 +28,18 @@ export interface Pending {
   request: Request;
   /** Its number in the journal, once it has one. */
   call?: number;
-  state: "open" | "running" | "settled";
   resolve(result: Json | undefined): void;
   reject(error: unknown): void;
 }
 
 export class Part {
-  readonly calls: Pending[] = [];
+  /** The calls that the journal does not have yet, oldest first. */
+  readonly fresh = new Set<Pending>();
+  /** The calls that have not started, oldest first. */
+  readonly open = new Set<Pending>();
+  readonly running = new Set<Pending>();
+  /** By its number in the journal: each call that has no result yet. */
+  readonly unsettled = new Map<number, Pending>();
   /** Set once the function has returned or thrown. */
   ending: { error?: unknown } | undefined;
   private frozen = false;
@@ -60,17 +65,25 @@ export class Part {
       );
   }
 
-  /** Calls that the journal does not have yet. */
-  get fresh(): Pending[] {
-    return this.calls.filter(({ call }) => call === undefined);
-  }
-
   call(request: Request): Promise<Json | undefined> {
     return new Promise((resolve, reject) => {
       if (this.frozen) return;
-      this.calls.push({ request, state: "open", resolve, reject });
+      const pending = { request, resolve, reject };
+      this.fresh.add(pending);
+      this.open.add(pending);
       this.onChange();
     });
+  }
+
+  number(pending: Pending, call: number): void {
+    pending.call = call;
+    this.fresh.delete(pending);
+    this.unsettled.set(call, pending);
+  }
+
+  start(pending: Pending): void {
+    this.open.delete(pending);
+    this.running.add(pending);
   }
 
   /** From now on the function hears of nothing, so branches that it left behind stand still. */
@@ -79,9 +92,11 @@ export class Part {
   }
 
   deliver(call: number, { result, failures }: Settlement): void {
-    const pending = this.calls.find((each) => each.call === call);
+    const pending = this.unsettled.get(call);
     if (!pending) return;
-    pending.state = "settled";
+    this.unsettled.delete(call);
+    this.open.delete(pending);
+    this.running.delete(pending);
     if (this.frozen) {
       if (failures) this.unheard.push(call);
       return;

@@ -94,7 +94,8 @@ export class Replay {
       await Promise.all(this.dropped.splice(0).map((call) => this.host.write({ note: "dropped", call })));
       if (!isMain || this.answer?.kind !== "abort") return await this.proceed(part, isMain);
       // A handler that is registered just after the last finished step belongs to that step.
-      await Promise.all(part.fresh.filter(({ request }) => request.handler).map((each) => this.enter(part, each)));
+      const handlers = [...part.fresh].filter(({ request }) => request.handler);
+      await Promise.all(handlers.map((each) => this.enter(part, each)));
       return await this.close([]);
     } finally {
       part.freeze();
@@ -110,7 +111,7 @@ export class Replay {
       else if (line?.note === "started") this.noteStart(line.call);
       else if (line?.note === "settled") this.settle(part, line.call, line);
       else if (line?.note === "closed") {
-        while (!line.failures && !part.ending && part.fresh.length === 0 && !(await this.stalls()));
+        while (!line.failures && !part.ending && part.fresh.size === 0 && !(await this.stalls()));
         const [extra] = part.fresh;
         if (extra && !line.failures) throw this.mismatch("the function's end", describeCall(extra.request));
         this.cursor++;
@@ -122,9 +123,9 @@ export class Replay {
   private async match(part: Part, line: Line & Called): Promise<void> {
     if (line.type === "apply") this.applies.add(line.call);
     while (!line.dropped) {
-      const made = part.fresh.find(({ request }) => same(request, line));
-      if (made) {
-        this.accept(made, line.call);
+      for (const made of part.fresh) {
+        if (!same(made.request, line)) continue;
+        this.accept(part, made, line.call);
         if (isInstant(line)) part.deliver(line.call, {});
         return;
       }
@@ -170,12 +171,12 @@ export class Replay {
     };
     const { answer } = this;
     if (answer?.kind === "again") this.started.delete(answer.call);
-    if (answer?.kind === "passed" && part.calls.some(({ call, state }) => call === answer.call && state === "open"))
+    if (answer?.kind === "passed" && part.unsettled.has(answer.call))
       done.push({ call: answer.call, outcome: Promise.resolve({}) });
 
     for (; ; await this.host.turn()) {
-      if (part.fresh.length > 0) {
-        await Promise.all(part.fresh.map((each) => this.enter(part, each)));
+      if (part.fresh.size > 0) {
+        await Promise.all([...part.fresh].map((each) => this.enter(part, each)));
         continue;
       }
       const next = done.shift();
@@ -186,13 +187,15 @@ export class Replay {
         continue;
       }
       // An apply runs alone, and nothing overtakes a question.
-      const open = part.ending ? [] : part.calls.filter(({ state }) => state === "open");
-      const barrier = open.find(({ request, call = 0 }) => !request.perform || this.started.has(call));
-      for (const pending of open.slice(0, barrier && open.indexOf(barrier))) {
-        pending.state = "running";
-        start(pending, pending.call ?? 0);
+      let barrier: Pending | undefined;
+      for (const pending of part.ending ? [] : part.open) {
+        const { request, call = 0 } = pending;
+        barrier = !request.perform || this.started.has(call) ? pending : undefined;
+        if (barrier) break;
+        part.start(pending);
+        start(pending, call);
       }
-      const running = part.calls.find(({ state }) => state === "running");
+      const [running] = part.running;
       if (!running && part.ending) return this.end(part, isMain);
       if (!running && barrier) return this.stopAt(barrier);
       if (!(await this.stalls())) continue;
@@ -227,13 +230,13 @@ export class Replay {
   private async enter(part: Part, pending: Pending): Promise<void> {
     const { type, name, once, question } = pending.request;
     const call = ++this.last;
-    this.accept(pending, call);
+    this.accept(part, pending, call);
     await this.host.write({ note: "called", call, type, name, once, question });
     if (isInstant(pending.request)) part.deliver(call, {});
   }
 
-  private accept(pending: Pending, call: number): void {
-    pending.call = call;
+  private accept(part: Part, pending: Pending, call: number): void {
+    part.number(pending, call);
     if (pending.request.handler) this.handlers.push(pending.request);
     if (pending.request.type === "commit") this.committed = true;
   }
