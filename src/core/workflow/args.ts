@@ -28,10 +28,18 @@ export function isOfType(type: keyof ArgTypes, value: unknown): boolean {
   return typeof value === type && (type !== "number" || Number.isFinite(value));
 }
 
+const numeral = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** Whether a number is all that was given. Beyond the safe integers, its neighbours round to it too. */
+function isExact(given: unknown, number: number): boolean {
+  const digits = (text: string): string => text.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+  return Math.abs(number) <= Number.MAX_SAFE_INTEGER && digits(String(given)) === digits(String(number));
+}
+
 /** Text is read as the declared type, since a command line has nothing else. */
 function typed(type: keyof ArgTypes, value: unknown): unknown {
   if (typeof value !== "string") return value;
-  if (type === "number") return /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(value) ? Number(value) : value;
+  if (type === "number") return numeral.test(value) ? Number(value) : value;
   return type === "boolean" && /^(true|false)$/.test(value) ? value === "true" : value;
 }
 
@@ -54,6 +62,11 @@ export function checkArgs(workflow: string, declared: Record<string, WorkflowArg
     if (value === undefined) throw refusal(`needs the argument "${name}"`);
     if (!isOfType(type, value))
       throw refusal(`needs ${wanted[type]} as "${name}"${secret ? "" : `, and was given ${JSON.stringify(value)}`}`);
+    if (typeof value === "number" && !isExact(own(given, name) ?? value, value)) {
+      throw new ChangeoverError(`Workflow "${workflow}" was given more digits as "${name}" than a number holds.`, {
+        fix: 'Round it. If it is an ID, declare the argument with type: "string".',
+      });
+    }
     return secret ? { [secretKey]: value } : value;
   });
 }
