@@ -6,7 +6,7 @@ const allowed = {
   system: [],
   protocol: ["core", "format"],
   steps: ["core", "format", "system"],
-  actions: ["core", "steps/(action|files)\\.ts$", "system"],
+  actions: ["core", "steps/(action|files|secret-params)\\.ts$", "system"],
   program: [...below, "steps", "actions"],
   pulumi: below,
   run: [...below, "steps", "actions", "pulumi"],

@@ -36,6 +36,7 @@ export type {
 export type { StepReport } from "./protocol/messages";
 export * from "./run";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./steps/action";
+export type { AsStored, StoredOrNull } from "./steps/as-stored";
 export { type Files, type FilesOptions, files } from "./steps/files";
 export type { CheckOptions, RetireOptions, StepOptions } from "./steps/options";
 

@@ -1,31 +1,35 @@
-import { type Action, type ActionContext, defineAction, type Inputs } from "../steps/action";
+import { type Action, type BuiltInContext, define, type Inputs } from "../steps/action";
 import { checkArguments, isRecord, type Rule } from "./arguments";
 
 interface BuiltIn<Args, Result> {
   rules: { [Name in keyof Args]-?: Rule };
+  /** Refuses arguments that are each right, and make no sense together. It must pass over Outputs. */
+  checkTogether?(args: Args): void;
   /** Stored with generations. Fields that are unset, false or empty are dropped, so a new option changes nothing. */
   fingerprint(args: Args): Record<string, unknown>;
-  run(args: Args, context: ActionContext): Promise<Result>;
+  /** The secrets that it writes to the server, where `fingerprint` leaves them out. A change to one rebuilds too. */
+  writes?(args: Args): Record<string, string> | undefined;
+  run(args: Args, context: BuiltInContext): Promise<Result>;
 }
 
 /** `defineAction`, with arguments checked at the call as far as they are known, and in full before the action runs. */
 export function builtIn<Args, Result>(
   name: string,
-  { rules, fingerprint, run }: BuiltIn<Args, Result>,
+  { rules, checkTogether, fingerprint, writes, run }: BuiltIn<Args, Result>,
 ): (args: { [Name in keyof Args]: unknown }) => Action<Result> {
-  const check = (args: { [Name in keyof Args]: unknown }): void =>
+  const check = (args: { [Name in keyof Args]: unknown }): void => {
     checkArguments<keyof Args & string>(name, rules, args);
-  const create = defineAction<Args, Result>(
-    `changeover:${name}`,
-    async (args, context) => {
+    checkTogether?.(args as Args);
+  };
+  const create = define<Args, Result>(`changeover:${name}`, {
+    async run(args, context) {
       check(args);
       context.signal.throwIfAborted();
       return run(args, context);
     },
-    {
-      fingerprint: (args) => Object.fromEntries(Object.entries(fingerprint(args)).filter(([, value]) => isSet(value))),
-    },
-  );
+    fingerprint: (args) => Object.fromEntries(Object.entries(fingerprint(args)).filter(([, value]) => isSet(value))),
+    writes,
+  });
   return (args) => {
     check(args);
     return create(args as Inputs<Args>);
@@ -33,8 +37,11 @@ export function builtIn<Args, Result>(
 }
 
 /** The same context, for a part of an action that ends at another time. */
-export function withSignal(context: ActionContext, signal: AbortSignal): ActionContext {
+export function withSignal(context: BuiltInContext, signal: AbortSignal): BuiltInContext {
   return {
+    phase: context.phase,
+    hostKeys: context.hostKeys,
+    warn: context.warn,
     signal,
     attempt: context.attempt,
     idempotencyKey: context.idempotencyKey,

@@ -1,17 +1,18 @@
+import { own } from "../core/data";
 import type { Action, Inputs } from "../steps/action";
-import { fields, isRecord, known, listOf, must, optional, text, whole } from "./arguments";
+import { either, fields, isRecord, listOf, optional, text, textThat, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import {
   get,
   headerMap,
   isCredential,
   type RequestOptions,
-  type Response,
   requestRules,
   shown,
   webAddress,
   withoutLogin,
 } from "./request";
+import type { Response } from "./response";
 import { excerpt } from "./tail";
 
 export interface HttpGetOptions extends RequestOptions {
@@ -40,14 +41,11 @@ const check = builtIn<{ url: string; options?: Stored }, HttpResult>("http.get",
       fields(
         {},
         {
-          status: known((value, name) => (Array.isArray(value) && value.length ? listOf(status) : status)(value, name)),
-          body: known((value, name) =>
-            (isRecord(value) && "pattern" in value
-              ? fields({ pattern: text, flags: text })
-              : must("text, or a RegExp that is not inside an Output", (body) => typeof body === "string"))(
-              value,
-              name,
-            ),
+          status: either((value) => Array.isArray(value) && value.length > 0, listOf(status), status),
+          body: either(
+            (value) => isRecord(value) && "pattern" in value,
+            fields({ pattern: text, flags: text }),
+            textThat("text, or a RegExp that is not inside an Output", () => true),
           ),
           responseHeaders: headerMap,
           ...requestRules,
@@ -63,7 +61,10 @@ const check = builtIn<{ url: string; options?: Stored }, HttpResult>("http.get",
   async run(args, context) {
     const options = args.options ?? {};
     const url = new URL(args.url);
-    const response = await get(url, options, context);
+    // More of a stream can mend only what is missing from its body.
+    const isEnough = (sofar: Response): boolean =>
+      problemWith(sofar, options) === problemWith(sofar, { ...options, body: undefined });
+    const response = await get(url, options, context, isEnough);
     const problem = problemWith(response, options);
     if (problem) {
       const body = response.body.trim() ? `The body was: ${excerpt(response.body)}` : "The body was empty.";
@@ -85,10 +86,9 @@ function problemWith(response: Response, { status, body, responseHeaders }: Stor
     return `not ${wanted?.join(" or ") ?? "2xx"}${redirect}`;
   }
   for (const [name, part] of Object.entries(responseHeaders ?? {})) {
-    const value = response.headers[name.toLowerCase()];
+    const value = own(response.headers, name.toLowerCase());
     if (value === undefined) return `with no ${name} header`;
-    if (!String(value).includes(part))
-      return `but its ${name} header is "${excerpt(String(value))}", without "${part}"`;
+    if (!value.includes(part)) return `but its ${name} header is "${excerpt(value)}", without "${part}"`;
   }
   if (typeof body === "string") return response.body.includes(body) ? undefined : `but without "${body}"`;
   const pattern = body && new RegExp(body.pattern, body.flags);

@@ -1,9 +1,10 @@
 import { statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
+import * as z from "zod/mini";
 import { ChangeoverError } from "../core/errors";
 import type { Action, Inputs } from "../steps/action";
 import { portablePath } from "../steps/files";
-import { fields, filled, known, listOf, optional } from "./arguments";
+import { either, fields, filled, optional } from "./arguments";
 import { builtIn } from "./built-in";
 import { run } from "./process";
 import { type Environment, environment, failure, launcher, unixText, word } from "./script";
@@ -18,11 +19,7 @@ export interface LocalRunOptions {
 
 const runLocally = builtIn<{ command: string | string[]; options?: LocalRunOptions }, CommandResult>("local.run", {
   rules: {
-    command: known((value, name) => {
-      if (!Array.isArray(value)) return filled(value, name);
-      filled(value[0], `${name}[0]`);
-      listOf(word)(value, name);
-    }),
+    command: either(Array.isArray, z.tuple([filled], word, "a program and its arguments"), filled),
     options: optional(fields({}, { cwd: filled, env: environment })),
   },
   fingerprint({ command, options }) {

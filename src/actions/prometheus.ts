@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod/mini";
 import { type Duration, parseDuration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Action, ActionContext, Inputs } from "../steps/action";
-import { all, duration, fields, filled, isPending, must, whole } from "./arguments";
+import { duration, fields, filled, isPending, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import { get, type RequestOptions, requestRules, shown, webAddress, withoutLogin } from "./request";
 import { excerpt } from "./tail";
@@ -41,9 +42,14 @@ interface Sample {
   outcome: "passed" | "failed" | "noData" | "errors";
   seen: string;
   value?: number;
+  /** How many series the query gave. Absent after an error. */
+  series?: number;
 }
 
-const bound = must("a number", Number.isFinite);
+/** An answer that lacks some of the data. It may lack just what would have failed, so no other sample makes up for it. */
+class PartialAnswer extends Error {}
+
+const bound = z.number("a number");
 const shape = fields(
   { url: webAddress, query: filled },
   {
@@ -53,21 +59,23 @@ const shape = fields(
     interval: duration,
     minPassing: whole(1),
     maxFailing: whole(0),
-    noData: must('"skip", "fail" or "pass"', (value) => value === "skip" || value === "fail" || value === "pass"),
+    noData: z.enum(["skip", "fail", "pass"], '"skip", "fail" or "pass"'),
     ...requestRules,
   },
 );
 
 const check = builtIn<{ options: PrometheusQuery }, PrometheusResult>("prometheus.query", {
-  rules: { options: all(shape, (options) => checkSense(options as PrometheusQuery)) },
+  rules: { options: shape },
+  checkTogether: ({ options }) => isPending(options) || checkSense(options),
   fingerprint: ({ options: { url, query, min, max } }) => ({ url: withoutLogin(url), query, min, max }),
   async run({ options }, context) {
     const { samples, interval, needed } = schedule(options);
     const result: PrometheusResult = { passed: 0, failed: 0, noData: 0, errors: 0, value: null };
     const began = performance.now();
+    let hadSeries = false;
     for (let taken = 1; taken <= samples; taken++) {
       await sleep(Math.max(0, began + (taken - 1) * interval - performance.now()), null, { signal: context.signal });
-      const { outcome, seen, value } = await sample(options, context);
+      const { outcome, seen, value, series } = await sample(options, context);
       result[outcome]++;
       result.value = value ?? result.value;
       context.log(`Sample ${taken} of ${samples}: ${seen}\n`);
@@ -77,6 +85,11 @@ const check = builtIn<{ options: PrometheusQuery }, PrometheusResult>("prometheu
       if (result.passed + samples - taken < needed) {
         throw new Error(`${needed} of ${samples} samples must pass. ${tally} The last gave ${seen}`);
       }
+      // A server that dies in mid-window leaves good samples behind it, and then none.
+      const isBlind = outcome === "noData" || outcome === "errors" || (hadSeries && series === 0);
+      if (taken === samples && isBlind)
+        throw new Error(`The samples stopped before the window's end. ${tally} The last gave ${seen}`);
+      hadSeries ||= series === 1;
     }
     return result;
   },
@@ -110,9 +123,13 @@ async function sample(options: PrometheusQuery, context: ActionContext): Promise
   try {
     values = await ask(options, context);
   } catch (error) {
-    if (ChangeoverError.is(error) || context.signal.aborted) throw error;
+    if (ChangeoverError.is(error) || error instanceof PartialAnswer || context.signal.aborted) throw error;
     return { outcome: "errors", seen: `an error: ${messageOf(error)}` };
   }
+  return { ...judged(values, options), series: values.length };
+}
+
+function judged(values: string[], options: PrometheusQuery): Sample {
   if (values.length > 1) {
     // Never a pass, whatever noData says: one of them may be out of bounds.
     const seen = `no data (${values.length} series: reduce them to one, as with max(…))`;
@@ -128,12 +145,18 @@ async function sample(options: PrometheusQuery, context: ActionContext): Promise
   return { outcome: "passed", seen: String(value), ...(Number.isFinite(value) && { value }) };
 }
 
-interface Answer {
-  status?: string;
-  errorType?: string;
-  error?: string;
-  data?: { resultType?: string; result: unknown };
-}
+const answerSchema = z.object({
+  status: z.string(),
+  errorType: z.nullish(z.string()),
+  error: z.nullish(z.string()),
+  warnings: z.nullish(z.array(z.string())),
+  /** VictoriaMetrics says this where Prometheus and Thanos give a warning. */
+  isPartial: z.nullish(z.boolean()),
+  data: z.nullish(z.object({ resultType: z.string(), result: z.unknown() })),
+});
+
+const point = z.tuple([z.unknown(), z.string().check(z.regex(/^([+-]?(Inf|[\d.]+(e[+-]?\d+)?)|NaN)$/i))]);
+const vector = z.nullable(z.array(z.object({ value: point })));
 
 /** The value of each series that an instant query returns. */
 async function ask(options: PrometheusQuery, context: ActionContext): Promise<string[]> {
@@ -150,18 +173,26 @@ async function ask(options: PrometheusQuery, context: ActionContext): Promise<st
   if (answer?.status !== "success" || !answer.data) {
     throw new Error(`${shown(url, options)} answered ${status}: ${excerpt(answer?.error ?? body)}`);
   }
+  // Prometheus 2 lists its hints on style, such as a counter's name, among the warnings.
+  const warnings = (answer.warnings ?? []).filter((warning) => !warning.startsWith("PromQL info:"));
+  if (warnings.length > 0 || answer.isPartial)
+    throw new PartialAnswer(
+      `${shown(url, options)} gave only a partial answer. ${excerpt(warnings.join("; "))}`.trim(),
+    );
   const { resultType, result } = answer.data;
-  if (resultType === "scalar") return [(result as [number, string])[1]];
-  if (resultType === "vector")
-    return (result as { value?: [number, string] }[]).map(({ value }) => value?.[1] ?? "NaN");
-  throw new ChangeoverError(`The query gives a ${resultType}, not a number.`, {
-    fix: "Reduce a range to a number, as with rate(…) or max_over_time(…).",
-  });
+  if (resultType !== "scalar" && resultType !== "vector") {
+    throw new ChangeoverError(`The query gives a ${resultType}, not a number.`, {
+      fix: "Reduce a range to a number, as with rate(…) or max_over_time(…).",
+    });
+  }
+  const series = vector.safeParse(resultType === "scalar" ? [{ value: result }] : result);
+  if (!series.success) throw new Error(`The answer holds no plain number: ${excerpt(JSON.stringify(result ?? null))}`);
+  return (series.data ?? []).map(({ value }) => value[1]);
 }
 
-function parse(body: string): Answer | undefined {
+function parse(body: string): z.infer<typeof answerSchema> | undefined {
   try {
-    return JSON.parse(body);
+    return answerSchema.parse(JSON.parse(body));
   } catch {
     return undefined;
   }

@@ -1,12 +1,15 @@
-import { mapOf, matching, must } from "./arguments";
+import { either, mapOf, matching, must } from "./arguments";
 import type { Status } from "./process";
 import type { Tail } from "./tail";
 
 export type Environment = Record<string, string | number | boolean>;
 
-export const word = must(
-  "text with no NUL character, a number or a boolean",
-  (value) => ["string", "number", "boolean"].includes(typeof value) && !String(value).includes("\0"),
+const aWord = "text with no NUL character, a number or a boolean";
+
+export const word = either(
+  (value) => typeof value === "string",
+  matching(aWord, /^[^\0]*$/),
+  must(aWord, (value) => typeof value === "boolean" || Number.isFinite(value)),
 );
 
 export const variableName = matching("a variable's name: letters, digits and _", /^[A-Za-z_]\w*$/);

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ChangeoverError } from "../core/errors";
-import { isPending } from "./arguments";
+import { check, isPending } from "./arguments";
 import { quote, word } from "./script";
 import { type Place, placesBetween } from "./sh-places";
 
@@ -43,7 +43,7 @@ export function sh(parts: TemplateStringsArray, ...values: unknown[]): string | 
 }
 
 function checkValue(value: unknown, index: number): void {
-  for (const item of [value].flat()) word(item, `Value ${index + 1} of this sh template`);
+  for (const item of [value].flat()) check(word, item, `Value ${index + 1} of this sh template`);
 }
 
 function insert(value: unknown, place: Place | undefined): string {

@@ -4,9 +4,37 @@ import { formatDuration } from "../core/duration";
 
 export type Colors = ReturnType<typeof createColors>;
 
+/** Control characters, and those that reorder or break a line. */
+const steering = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
+
+/** The fields that hold what a program, a server or a provider said, in any number of lines. */
+const prose = new Set(["text", "message", "output", "fix", "errors", "warnings"]);
+
 /** Text from a server or a provider must not steer the terminal. */
 export function printable(text: string): string {
-  return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, "");
+  return stripVTControlCharacters(text).replace(steering, (character) => ("\n\t".includes(character) ? character : ""));
+}
+
+/** Writes out what would steer the terminal, as JSON does. So a name stays on its line, and differs from its neighbours. */
+export function escaped(text: string): string {
+  return text.replace(steering, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** The fields whose values are drawn as JSON, which writes out the ASCII control characters itself. */
+const drawnAsJson = new Set(["outputs", "params", "args"]);
+
+/** A copy that is safe to draw. Names come from data too, so every text and every key is cleaned. */
+export function drawable<T>(value: T): T {
+  const visit = (item: unknown, field: string, isJson: boolean): unknown => {
+    if (typeof item === "string" && isJson) return item.replace(/[^\0- ]+/g, escaped);
+    if (typeof item === "string") return prose.has(field) ? printable(item) : escaped(item);
+    if (Array.isArray(item)) return item.map((each) => visit(each, field, isJson));
+    if (typeof item !== "object" || item === null) return item;
+    return Object.fromEntries(
+      Object.entries(item).map(([key, each]) => [escaped(key), visit(each, key, isJson || drawnAsJson.has(key))]),
+    );
+  };
+  return visit(value, "", false) as T;
 }
 
 export function indent(text: string, prefix = "  "): string[] {

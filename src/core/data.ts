@@ -42,10 +42,48 @@ export function stringsIn(value: unknown): string[] {
   return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }
 
+/** Keys that name a field, and so give nothing away. Masked, they would hide ordinary words in every log. */
+const fieldNames = new Set(
+  `access account address agent api args auth body bucket bytes ca cert certificate changed client cloud code command
+  config connect connection content credentials data database db domain email endpoint env errors failed file files host
+  hostname id ignored init jump key keys kind login mode name no options pass passed passphrase password path pem pin
+  port private project public region script secret secrets server skipped status stdout timeout token tokens truncated
+  type uri url user username value version`.split(/\s+/),
+);
+
+/** Such as "password", "privateKey" or "DB_HOST". */
+function isFieldName(key: string): boolean {
+  return key.split(/[_.-]|(?<=[a-z])(?=[A-Z])/).every((word) => fieldNames.has(word.toLowerCase()));
+}
+
+function keysIn(value: unknown): string[] {
+  if (typeof value !== "object" || value === null) return [];
+  const keys = Array.isArray(value) ? [] : Object.keys(value).filter((key) => !isFieldName(key));
+  return [...keys, ...Object.values(value).flatMap(keysIn)];
+}
+
+function leavesIn(value: unknown): string[] {
+  if (typeof value === "string" || typeof value === "number") return [String(value)];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(leavesIn) : [];
+}
+
+/** All of a secret value that must be masked: its texts, its numbers and its keys. */
+export function partsOf(secret: unknown): string[] {
+  return [...leavesIn(secret), ...keysIn(secret)];
+}
+
+/** The content of each secret in a value. */
+export function secretValuesIn(value: Json | undefined): unknown[] {
+  if (typeof value !== "object" || value === null) return [];
+  return isRecord(value) && secretKey in value ? [reveal(value)] : Object.values(value).flatMap(secretValuesIn);
+}
+
 export function secretsIn(value: Json | undefined): string[] {
-  const found: string[] = [];
-  mapSecrets(value, (content) => void found.push(...stringsIn(content)));
-  return found;
+  return partsOf(secretValuesIn(value));
+}
+
+export function secretKeysIn(value: Json | undefined): string[] {
+  return keysIn(secretValuesIn(value));
 }
 
 export function hasUnknown(value: unknown): boolean {

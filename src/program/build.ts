@@ -54,6 +54,7 @@ interface Step {
   args: Promise<Json>;
   timing: Timing;
   optional: boolean | undefined;
+  secret: boolean | undefined;
   /** How many resources were declared before it. */
   after: number;
   result: Deferred<Json | undefined>;
@@ -92,7 +93,9 @@ export class Build {
     this.id = idOf(this.slot, number);
     this.memory = new Map(Object.entries(stored?.seal?.memory ?? {}));
     const birth: Birth = stored?.birth ?? {
-      ...{ unit, member, number, reason, why },
+      ...{ unit, member, number, reason },
+      // A birth is not encrypted, and its reason names steps and inputs.
+      why: session.steps.redactor.redact(why),
       name: generationName(pulumi.getProject(), pulumi.getStack(), this.slot, number),
       createdAt: session.link.directive.now,
       adopted: mode === "adopt" || undefined,
@@ -158,9 +161,9 @@ export class Build {
   }
 
   async verifyFunctions(): Promise<Failure[]> {
-    for (const { phase, name, kind, args, timing } of this.steps) {
+    for (const { phase, name, kind, args, timing, secret } of this.steps) {
       if (phase !== "verify" || !isFunctionCall({ kind })) continue;
-      const { failure } = await this.run({ phase, name, kind, args: await args, timing });
+      const { failure } = await this.run({ phase, name, kind, args: await args, timing, secret });
       if (failure) return [failure];
     }
     return [];
@@ -244,6 +247,7 @@ export class Build {
       args,
       timing,
       optional: options?.optional,
+      secret: options?.secret,
       after: this.resources.length,
       result,
     });
@@ -286,13 +290,14 @@ export class Build {
   private async storedSteps(host: Connection | undefined): Promise<StoredStep[]> {
     const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
     const steps = (await Promise.all(
-      stored.map(async ({ phase, name, kind, args, timing, optional }) => ({
+      stored.map(async ({ phase, name, kind, args, timing, optional, secret }) => ({
         phase,
         name,
         kind,
         args: await args,
         timing,
         optional,
+        secret,
       })),
     )) as StoredStep[];
     if (steps.length === 0) return steps;
@@ -331,7 +336,7 @@ export class Build {
 
   /** Runs a step if it is `due`, or else repeats its stored result. Returns false if it failed. */
   private async take(step: Step, due: boolean): Promise<boolean> {
-    const { phase, name, kind, timing } = step;
+    const { phase, name, kind, timing, secret } = step;
     const { mode, stored } = this.order;
     const args = await step.args;
     await Promise.all(this.resources.slice(0, step.after).map(({ urn }) => urn));
@@ -340,7 +345,7 @@ export class Build {
       if (!stored || (due && phase === "provision")) result = unknownValue;
     } else if (due) {
       this.hasRunStep = true;
-      const outcome = await this.run({ phase, name, kind, args, timing });
+      const outcome = await this.run({ phase, name, kind, args, timing, secret });
       this.failure = outcome.failure;
       if (outcome.failure) return false;
       // Resources may have been made from the first result, so a second check does not replace it.

@@ -3,6 +3,7 @@ import type { Duration } from "../core/duration";
 import { types } from "../core/stack/urn";
 import { faultIn, majorityOf, weightsFor } from "../core/strategy";
 import type { Action } from "../steps/action";
+import type { StoredOrNull } from "../steps/as-stored";
 import { checkKeys, misuse } from "../steps/misuse";
 import { type CheckOptions, type StepOptions, timingOf } from "../steps/options";
 import type { MemberGeneration } from "./generation";
@@ -73,7 +74,7 @@ export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.Compone
   }
 
   /** Polls after each batch's switch until it passes. If it fails, that batch goes back. */
-  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
+  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#group.addConfirm(name, action, options);
   }
 }

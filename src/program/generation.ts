@@ -5,6 +5,7 @@ import { encodeName, generationType } from "../core/stack/urn";
 import { slotOf } from "../core/state";
 import { encode } from "../format/decode";
 import type { Action, Inputs } from "../steps/action";
+import type { StoredOrNull } from "../steps/as-stored";
 import type { CheckOptions, RetireOptions, StepOptions } from "../steps/options";
 
 /** One built instance of a unit. Give it as the `parent` of every resource that `build` creates. */
@@ -17,13 +18,17 @@ export interface Generation extends pulumi.ComponentResource {
   /** Says how to log in to this generation's server, and returns the connection for its steps. Call it at most once. */
   host<Given extends Inputs<Connection>>(connection: Given): Given;
   /** Runs once, after the resources and provision steps that are declared before it. */
-  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result>;
+  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>>;
   /** Polls after provisioning until it passes. Only then can anything outside see the generation. */
-  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result>;
+  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>>;
   /** Runs before every switch to this generation, a rollback included. */
-  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result>;
+  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>>;
   /** Runs before this generation is deleted, if it ever served. That is in a later run, so the Output is always undefined. */
-  retire<Result>(name: string, action: Action<Result>, options?: RetireOptions): pulumi.Output<Result | undefined>;
+  retire<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: RetireOptions,
+  ): pulumi.Output<StoredOrNull<Result> | undefined>;
 }
 
 /** A generation of one member of a fleet. */
@@ -68,19 +73,23 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
     return connection;
   }
 
-  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
+  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("provision", name, action, options);
   }
 
-  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
+  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("verify", name, action, options);
   }
 
-  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<Result> {
+  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("activate", name, action, options);
   }
 
-  retire<Result>(name: string, action: Action<Result>, options?: RetireOptions): pulumi.Output<Result | undefined> {
+  retire<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: RetireOptions,
+  ): pulumi.Output<StoredOrNull<Result> | undefined> {
     return this.#declare.step("retire", name, action, options);
   }
 }

@@ -83,6 +83,7 @@ export class Group {
     action: Action;
     args: Promise<Json>;
     timing: Timing;
+    secret: boolean | undefined;
     result: Deferred<Json | undefined>;
   }[] = [];
   private readonly confirmNames = new Set<string>();
@@ -193,7 +194,7 @@ export class Group {
     return pulumi.output(listed) as pulumi.Output<T[]>;
   }
 
-  addConfirm<Result>(name: string, action: Action<Result>, options: CheckOptions | undefined): pulumi.Output<Result> {
+  addConfirm<Result>(name: string, action: Action, options: CheckOptions | undefined): pulumi.Output<Result> {
     checkStep(this.name, name, action, this.confirmNames);
     const what = `step "${name}"`;
     const timing = timingOf(what, "check", options);
@@ -204,15 +205,15 @@ export class Group {
       );
     const args = toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" });
     const result = deferred<Json | undefined>();
-    this.confirms.push({ name, action, args, timing, result });
+    this.confirms.push({ name, action, args, timing, secret: options?.secret, result });
     return later(result.promise);
   }
 
   async confirm(): Promise<StepsOutcome> {
     const { link, steps, scope } = this.session;
     const results: Record<string, Json> = {};
-    for (const { name, action, args, timing, result } of this.confirms) {
-      const step = { subject: this.name, phase: "confirm" as const, name, kind: action.kind, timing, scope };
+    for (const { name, action, args, timing, secret, result } of this.confirms) {
+      const step = { subject: this.name, phase: "confirm" as const, name, kind: action.kind, timing, secret, scope };
       const given = await unlessStuck(link, args).then(
         (data) => ({ args: data }),
         (error) => ({ args: null, refusal: ChangeoverError.is(error) ? error : new ChangeoverError(messageOf(error)) }),

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { addressesIn } from "../core/addresses";
-import { type Json, reveal, secretsIn, stringsIn } from "../core/data";
+import { type Json, reveal, secretValuesIn, stringsIn } from "../core/data";
 import { toData } from "../steps/values";
 
 /** What the cloud gave a resource, and no other has: its ID, its addresses and its secrets. */
@@ -12,5 +12,5 @@ export async function ownValuesOf(resource: pulumi.Resource, props: pulumi.Input
     toData(Reflect.get(resource, key), { what: key, resources: "id" }).catch(() => null);
   const outputs = Object.fromEntries(await Promise.all(chosenByCloud.map(async (key) => [key, await read(key)])));
   const addresses = addressesIn(reveal(outputs) as Record<string, Json>, {});
-  return [...stringsIn(await read("id")), ...Object.values(addresses), ...secretsIn(outputs)];
+  return [...stringsIn(await read("id")), ...Object.values(addresses), ...stringsIn(secretValuesIn(outputs))];
 }

@@ -1,10 +1,13 @@
-import { canonical, isRecord, type Json, own, reveal, secretKey, stringsIn } from "../core/data";
-import { checkKeys, misuse } from "../steps/misuse";
+import { canonical, isRecord, type Json, own, reveal, secretKey } from "../core/data";
+import { flag } from "../core/rules";
+import { checkOptions, misuse } from "../steps/misuse";
+import { withSecretParams } from "../steps/secret-params";
 import { type Session, sessionFor } from "./session";
+import { keepSecret } from "./session-base";
 import type { ParamChange } from "./workflow-types";
 
 export interface ParamOptions {
-  /** Masks the value in all output. Pass it to a resource as `pulumi.secret(param.value)`. */
+  /** Masks the value in all output, and stores every input and output that holds it as a secret. */
   secret?: boolean;
 }
 
@@ -28,12 +31,13 @@ export class Param<T> {
     options: ParamOptions = {},
   ) {
     this.#session = sessionFor(name);
-    checkKeys(`Param "${name}"`, options, ["secret"]);
+    checkOptions(`Param "${name}"`, options, { secret: flag });
     if (this.#session.params.has(name)) throw misuse(`Two params are named "${name}".`, "Rename one of them.");
     this.#session.params.add(name);
     this.#secret = options.secret === true;
     this.#default = this.#stored(defaultValue);
-    if (this.#secret) this.#session.steps.mask(stringsIn(this.value));
+    const stored = own(this.#session.link.directive.params, name) ?? null;
+    keepSecret(this.#session, this.#secret ? { [secretKey]: stored } : stored);
   }
 
   /** The stored value, or the default if there is none. In a workflow, it is as of that point in the workflow. */
@@ -55,7 +59,8 @@ export class Param<T> {
       );
     }
     const data: Json = JSON.parse(canonical(value));
-    if (this.#secret) this.#session.steps.mask(stringsIn(data));
-    return this.#secret ? { [secretKey]: data } : data;
+    if (!this.#secret) return withSecretParams(data);
+    keepSecret(this.#session, { [secretKey]: data });
+    return { [secretKey]: data };
   }
 }

@@ -36,6 +36,11 @@ export class Session {
         logFolder: link.directive.logFolder,
         report: (report) => link.channel.tell("step", report),
         mask: (secrets) => link.channel.tell("mask", secrets),
+        warn: (text) => link.channel.tell("warn", text),
+        hostKeys: {
+          get: (name, host) => link.channel.call("hostKey", name, host),
+          set: (name, host, keys) => link.channel.call("pinHostKey", name, host, keys),
+        },
       },
       link.directive.secrets,
     );

@@ -4,7 +4,7 @@ import { ChangeoverError } from "../core/errors";
 import { type Batch, batchSize, inBatches, type Rollout, type Stage } from "../core/strategy";
 import { type Action, defineAction } from "../steps/action";
 import { checkKeys, misuse } from "../steps/misuse";
-import { durationOf } from "../steps/options";
+import { waitOf } from "../steps/options";
 
 /** A stage in which new members carry a share of the traffic. */
 export interface Trial<Member> {
@@ -73,7 +73,7 @@ const wait = defineAction("changeover:pause", (milliseconds: number, { signal })
 export function canary<Member>(options: CanaryOptions<Member>): Strategy<Member> {
   checkKeys("canary()", options, ["stages", "pause", "check", "batch"]);
   const { stages = [10, 50], check, batch = 1 } = options;
-  const pause = durationOf(options.pause ?? "0s", "The pause of canary()");
+  const pause = waitOf(options.pause ?? "0s", "The pause of canary()");
   checkBatch(batch);
   const rising =
     Array.isArray(stages) &&

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { types } from "../core/stack/urn";
 import type { Action } from "../steps/action";
+import type { StoredOrNull } from "../steps/as-stored";
 import { checkKeys } from "../steps/misuse";
 import type { CheckOptions } from "../steps/options";
 import type { Generation } from "./generation";
@@ -45,7 +46,7 @@ export class Unit<Inputs = undefined, Outputs = unknown> extends pulumi.Componen
   }
 
   /** Polls after the switch until it passes. If it fails, the readers go back. */
-  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<Result> {
+  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#group.addConfirm(name, action, options);
   }
 }

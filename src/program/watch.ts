@@ -1,6 +1,16 @@
 // The kinds of watched value: each joins a look-up from actions/ to the program's cache.
 import * as pulumi from "@pulumi/pulumi";
-import { checkArguments, fields, filled, flag, matching, must, optional, type Rule, text } from "../actions/arguments";
+import {
+  checkArguments,
+  fields,
+  filled,
+  flag,
+  matching,
+  optional,
+  type Rule,
+  text,
+  textThat,
+} from "../actions/arguments";
 import { commitOf } from "../actions/lookups/git";
 import { type ImageOptions, imageDigest } from "../actions/lookups/image";
 import { type ImageName, parseImageName } from "../actions/lookups/image-name";
@@ -44,9 +54,9 @@ function place(url: string, isSecret: boolean, more: unknown[] = []): string {
 }
 
 const imageRules = {
-  image: must(
+  image: textThat(
     'a name with a tag and no digest, such as "debian:12" or "ghcr.io/acme/app:main"',
-    (value) => typeof value === "string" && parseImageName(value) !== undefined,
+    (value) => parseImageName(value) !== undefined,
   ),
   options: optional(
     fields(

@@ -2,13 +2,15 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
 import { hasUnknown, isRecord, type Json, reveal, secretsIn } from "../core/data";
 import type { Plan } from "../core/plan";
+import { flag } from "../core/rules";
 import type { Began, Settlement, Values } from "../core/workflow/notes";
 import type { Body, Order, Part, Request } from "../core/workflow/part";
 import type { Replay } from "../core/workflow/replay";
 import { type Action, type ActionContext, call } from "../steps/action";
-import { checkKeys, misuse } from "../steps/misuse";
-import { type CheckOptions, checkStep, timingOf } from "../steps/options";
+import { checkOptions, misuse } from "../steps/misuse";
+import { type CheckOptions, checkStep, optionRules, timingOf } from "../steps/options";
 import { toData } from "../steps/values";
+import { refuseNo } from "../steps/verdict";
 import { here } from "../system/location";
 import type { SessionBase } from "./session-base";
 import { failuresOf } from "./workflow-failures";
@@ -55,8 +57,8 @@ export class Calls {
 
   /** Its methods work apart from it too. */
   readonly context: WorkflowContext = {
-    step: (name, work, options) => this.step("step", name, work, options),
-    check: (name, work, options) => this.step("check", name, work, options),
+    step: (name: string, work: Work<unknown>, options?: WorkflowStepOptions) => this.step("step", name, work, options),
+    check: (name: string, work: Work<unknown>, options?: CheckOptions) => this.step("check", name, work, options),
     outputs: () => this.ask({ type: "outputs", name: "", perform: () => this.session.link.channel.call("outputs") }),
     plan: (list = []) => {
       const changes = this.changesIn(list);
@@ -69,7 +71,7 @@ export class Calls {
       });
     },
     apply: (what = [], options = {}) => {
-      checkKeys("wf.apply", options, ["recheck"]);
+      checkOptions("wf.apply", options, { recheck: flag });
       const order = { ...(this.orders.get(what) ?? { changes: this.changesIn(what) }), ...options };
       return this.ask({ type: "apply", name: nameOf(order.changes), order }, () => {});
     },
@@ -137,17 +139,18 @@ export class Calls {
   private step<Result>(
     type: "step" | "check",
     name: string,
-    work: Work<Result>,
+    work: Work<unknown>,
     options: WorkflowStepOptions & CheckOptions = {},
   ): Promise<Result> {
     const { session, began, memory } = this;
     const what = `${type} "${name}"`;
     const action = typeof work === "function" ? this.actionOf(work, type, what) : work;
     checkStep(`workflow "${began.name}"`, name, action, new Set());
-    checkKeys(what, options, ["timeout", "retries", "interval", type === "step" ? "once" : "stableFor"]);
+    checkOptions(what, options, { ...optionRules[type], ...(type === "step" && { once: flag }) });
     const { once, ...rest } = options;
     const timing = timingOf(what, type, rest);
     if (once && timing.retries > 0) throw misuse(`The ${what} has both once and retries.`, "Remove one of them.");
+    const { secret } = options;
     const where = here();
     const place = { subject: began.name, phase: type };
 
@@ -163,7 +166,16 @@ export class Calls {
         };
       }
       const scope = `${session.scope}/${began.id}/${number}`;
-      const outcome = await session.steps.run({ ...place, name, kind: action.kind, args, timing, memory, scope });
+      const outcome = await session.steps.run({
+        ...place,
+        name,
+        kind: action.kind,
+        args,
+        timing,
+        secret,
+        memory,
+        scope,
+      });
       return outcome.failure ? { failures: [{ ...outcome.failure, where: where() }] } : outcome;
     };
     const read = (result: Json | undefined): unknown => Object(reveal(result)).value;
@@ -174,8 +186,9 @@ export class Calls {
   private actionOf(work: (context: ActionContext) => unknown, type: "step" | "check", what: string): Action {
     return call(null, async (_, context) => {
       const value = await work(context);
-      if (type === "check" && value === false) return false;
-      const data = await toData({ value }, { what: `The result of ${what}`, resources: "id" });
+      refuseNo(value, type);
+      const data = await toData({ value }, { what: `The result of ${what}`, resources: "id", finite: true });
+      refuseNo(Object(reveal(data)).value, type);
       if (hasUnknown(data)) throw misuse("Its result is not in the stack yet.", "Call wf.apply first.");
       this.session.steps.mask(secretsIn(data));
       return data;

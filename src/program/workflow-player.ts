@@ -1,10 +1,11 @@
 // Plays a workflow in the program's process, once the program has loaded, until it needs the command or a person.
 import { setImmediate as turn } from "node:timers/promises";
-import { reveal, secretsIn } from "../core/data";
+import { reveal } from "../core/data";
 import { checkArgs } from "../core/workflow/args";
 import type { Began, Note } from "../core/workflow/notes";
 import { type Host, Replay, type Stop } from "../core/workflow/replay";
 import type { Playing } from "../protocol/messages";
+import { keepSecret } from "./session-base";
 import { Calls, type WorkflowSession } from "./workflow-context";
 import { failuresOf } from "./workflow-failures";
 import type { WorkflowDefinition } from "./workflow-types";
@@ -18,7 +19,7 @@ export async function playWorkflow(session: WorkflowSession, { start, notes, ans
     args: checkArgs(start.name, definition.args ?? {}, start.args),
     params: directive.params,
   };
-  session.steps.mask(secretsIn([began.args, began.params]));
+  keepSecret(session, [began.args, began.params]);
   if (notes.length === 0) await channel.call("note", began);
 
   const host: Host = {

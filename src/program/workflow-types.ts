@@ -2,6 +2,7 @@
 import type { Plan } from "../core/plan";
 import type { WorkflowArg } from "../core/workflow/args";
 import type { Action, ActionContext } from "../steps/action";
+import type { AsStored, StoredOrNull } from "../steps/as-stored";
 import type { CheckOptions, StepOptions } from "../steps/options";
 
 /** A new value for a param. It does nothing until a workflow applies it. */
@@ -26,9 +27,11 @@ export interface ApplyOptions {
 /** What a workflow can do. Each call is stored in the journal, and a replay gets the stored result. */
 export interface WorkflowContext {
   /** Runs until one try passes, and resolves to its result as plain data. Throws a StepError if none does. */
-  step<Result>(name: string, work: Work<Result>, options?: WorkflowStepOptions): Promise<Result>;
-  /** Polls until it passes. A function fails by throwing or by returning `false`. */
-  check<Result>(name: string, work: Work<Result>, options?: CheckOptions): Promise<Result>;
+  step<Result>(name: string, work: Action<Result>, options?: WorkflowStepOptions): Promise<StoredOrNull<Result>>;
+  step<Result>(name: string, work: Work<Result>, options?: WorkflowStepOptions): Promise<AsStored<Result>>;
+  /** Polls until it passes. It fails by throwing or by returning `false`. */
+  check<Result>(name: string, work: Action<Result>, options?: CheckOptions): Promise<StoredOrNull<Result>>;
+  check<Result>(name: string, work: Work<Result>, options?: CheckOptions): Promise<AsStored<Result>>;
   /** The stack's outputs now. Secret ones are plain values here, and masked in all output. */
   outputs<Outputs = Record<string, unknown>>(): Promise<Outputs>;
   /** What `up` would do with these params. It changes nothing. */

@@ -1,5 +1,6 @@
+import { anything, flag, text } from "../core/rules";
 import { type ArgTypes, isOfType } from "../core/workflow/args";
-import { checkKeys, misuse } from "../steps/misuse";
+import { checkKeys, checkOptions, misuse } from "../steps/misuse";
 import { sessionFor } from "./session";
 import type { WorkflowArgs, WorkflowContext, WorkflowOptions } from "./workflow-types";
 
@@ -26,7 +27,7 @@ export class Workflow<const Args extends WorkflowArgs = Record<never, never>> {
     if (workflows.has(name)) throw misuse(`Two workflows are named "${name}".`, "Rename one of them.");
     for (const [key, arg] of Object.entries(options.args ?? {})) {
       const label = `Argument "${key}" of workflow "${name}"`;
-      checkKeys(label, arg, ["type", "default", "secret", "description"]);
+      checkOptions(label, arg, { type: anything, default: anything, secret: flag, description: text });
       if (!["string", "number", "boolean"].includes(arg.type))
         throw misuse(`${label} has the type ${JSON.stringify(arg.type)}.`, 'Use "string", "number" or "boolean".');
       if (arg.default !== undefined && !isOfType(arg.type, arg.default))

@@ -83,6 +83,8 @@ export interface CommandApi {
   pinHostKey(name: string, host: string, keys: string): void;
   step(report: StepReport): void;
   mask(secrets: string[]): void;
+  /** The parts of a secret param. An input or an output that holds one is stored as a secret. */
+  secretParam(parts: string[]): void;
   warn(text: string): void;
   activity(text: string): void;
   /** Answers once a workflow's note is stored. */
@@ -90,6 +92,8 @@ export interface CommandApi {
   plan(params: Values): Promise<Settlement>;
   outputs(): Settlement;
   watched(name: string, value: Json): void;
+  hostKey(name: string, host: string): string | undefined;
+  pinHostKey(name: string, host: string, keys: string): void;
 }
 
 /** The runner puts this on `globalThis`, where any installed copy of the library finds it. */

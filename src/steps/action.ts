@@ -1,5 +1,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { ChangeoverError } from "../core/errors";
+import type { Phase } from "../core/pass";
+import type { AsStored } from "./as-stored";
 
 /** `T`, where any part may also be an Output or a promise. */
 export type Inputs<T> =
@@ -40,6 +42,20 @@ export interface ActionContext {
   run<Result>(action: Action<Result>): Promise<Result>;
 }
 
+/** The host keys that the stack has pinned, by name. `host` is the address that they belong to. */
+export interface HostKeyStore {
+  get(name: string, host: string): Promise<string | undefined>;
+  set(name: string, host: string, keys: string): Promise<void>;
+}
+
+/** What the runner tells the built-in actions besides. */
+export interface BuiltInContext extends ActionContext {
+  readonly phase?: Phase | undefined;
+  readonly hostKeys?: HostKeyStore | undefined;
+  /** Shows a warning with the run's own. */
+  readonly warn?: ((text: string) => void) | undefined;
+}
+
 export interface ActionOptions<Args> {
   /**
    * The part of the arguments whose change builds a new generation, when the action provisions.
@@ -48,9 +64,13 @@ export interface ActionOptions<Args> {
   fingerprint?: (args: Args) => unknown;
 }
 
-export interface Definition {
-  run(args: unknown, context: ActionContext): unknown;
-  fingerprint(args: unknown): unknown;
+export interface Definition<Args = unknown, Result = unknown> {
+  run(args: Args, context: ActionContext): Result | Promise<Result>;
+  fingerprint(args: Args): unknown;
+  /** By name: the secrets that a built-in action writes to the server, and that `fingerprint` leaves out. */
+  writes?: ((args: Args) => Record<string, string> | undefined) | undefined;
+  /** The user's function. Changeover's own actions have none, so that an upgrade rebuilds nothing. */
+  source?: unknown;
 }
 
 // On globalThis, so that a package with its own copy of changeover defines into the same table.
@@ -61,7 +81,8 @@ shared[key] = definitions;
 
 /**
  * Defines a kind of work, and returns a function from arguments to an action of that kind.
- * Arguments and results are JSON data. Define actions at the top level of a module: a stored step finds its code by `kind`.
+ * Arguments and results are JSON data. It fails by throwing or by returning `false`.
+ * Define actions at the top level of a module: a stored step finds its code by `kind`.
  */
 export function defineAction<Args, Result>(
   kind: string,
@@ -77,7 +98,15 @@ export function defineAction<Args, Result>(
   if (earlier && !kind.startsWith("changeover:") && String(earlier.run) !== String(run)) {
     throw new ChangeoverError(`Two different actions are both named "${kind}".`, { fix: "Rename one of them." });
   }
-  definitions.set(kind, { run, fingerprint: options.fingerprint ?? ((args) => args) });
+  const source = kind.startsWith("changeover:") ? undefined : run;
+  return define(kind, { run, fingerprint: options.fingerprint ?? ((args) => args), source });
+}
+
+export function define<Args, Result>(
+  kind: string,
+  definition: Definition<Args, Result>,
+): (args: Inputs<Args>) => Action<Result> {
+  definitions.set(kind, definition as Definition);
   return (args) => ({ kind, args });
 }
 
@@ -94,13 +123,19 @@ let functions = 0;
  */
 export function call<Args, Result>(
   args: Args,
-  run: (args: pulumi.Unwrap<Args>, context: ActionContext) => Result | Promise<Result>,
+  run: (args: AsStored<pulumi.Unwrap<Args>>, context: ActionContext) => Result | Promise<Result>,
 ): Action<Result> {
-  return defineAction<pulumi.Unwrap<Args>, Result>(`${functionPrefix}${++functions}`, async (resolved, context) => {
-    const result = await run(resolved, context);
-    if (result === false) throw new Error("The function returned false.");
-    return result;
-  })(args as Inputs<pulumi.Unwrap<Args>>);
+  if (typeof run !== "function")
+    throw new ChangeoverError("call needs arguments and a function.", { fix: "Write call({}, async () => { … })." });
+  return define<unknown, Result>(`${functionPrefix}${++functions}`, {
+    async run(resolved, context) {
+      const result = await run(resolved as AsStored<pulumi.Unwrap<Args>>, context);
+      if (result === false) throw new Error("The function returned false.");
+      return result;
+    },
+    fingerprint: (resolved) => resolved,
+    source: run,
+  })(args);
 }
 
 export function isFunctionCall(action: Pick<Action, "kind">): boolean {

@@ -2,23 +2,21 @@ import { closeSync, mkdirSync, openSync, writeSync } from "node:fs";
 import * as path from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { stripVTControlCharacters } from "node:util";
-import type { Redactor } from "./redact";
+import type { MaskingStream } from "./redact";
 
 const tailLength = 4000;
 
 /** A step's output, masked: all of it in a file, and only its end in memory. */
 export class StepLog {
   private readonly decoder = new StringDecoder("utf8");
-  private readonly streams: ReturnType<Redactor["stream"]>[];
   private descriptor: number | "failed" | undefined;
   private end = "";
+  private isClosed = false;
 
   constructor(
     private readonly file: string,
-    redactors: Redactor[],
-  ) {
-    this.streams = redactors.map((redactor) => redactor.stream());
-  }
+    private readonly streams: MaskingStream[],
+  ) {}
 
   /** Absent until there is output. */
   get path(): string | undefined {
@@ -34,17 +32,19 @@ export class StepLog {
   }
 
   write(output: string | Uint8Array): void {
+    if (this.isClosed) return;
     const text = typeof output === "string" ? output : this.decoder.write(Buffer.from(output));
     this.append(this.streams.reduce((piece, stream) => stream.write(piece), text));
   }
 
   close(): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
     this.append(this.streams.reduce((piece, stream) => stream.write(piece) + stream.end(), this.decoder.end()));
     if (typeof this.descriptor === "number") closeSync(this.descriptor);
-    this.append = () => {};
   }
 
-  private append = (text: string): void => {
+  private append(text: string): void {
     if (text === "") return;
     this.end = (this.end + text.slice(-tailLength)).slice(-tailLength);
     try {
@@ -57,5 +57,5 @@ export class StepLog {
       // A full local disk must not fail a deployment. The tail still works.
       this.descriptor = "failed";
     }
-  };
+  }
 }

@@ -1,9 +1,8 @@
-import { type Duration, parseDuration } from "../core/duration";
-import { ChangeoverError } from "../core/errors";
+import { type Duration, parseDuration, parseWait } from "../core/duration";
 import type { Timing } from "../core/records";
-import { here } from "../system/location";
+import { anything, flag, type Rule, whole } from "../core/rules";
 import { type Action, definitionOf } from "./action";
-import { checkKeys, misuse } from "./misuse";
+import { atCall, checkOptions, misuse } from "./misuse";
 
 export interface StepOptions {
   /** How long one try may take. Defaults to "30m". */
@@ -12,6 +11,8 @@ export interface StepOptions {
   retries?: number;
   /** The pause between tries. Defaults to "1s". */
   interval?: Duration;
+  /** Keeps all that the step prints or throws out of logs, errors and the history, and makes its result secret. */
+  secret?: boolean;
 }
 
 export interface CheckOptions {
@@ -23,6 +24,8 @@ export interface CheckOptions {
   interval?: Duration;
   /** The check must keep passing for this long. */
   stableFor?: Duration;
+  /** Keeps all that the step prints or throws out of logs, errors and the history, and makes its result secret. */
+  secret?: boolean;
 }
 
 export interface RetireOptions extends StepOptions {
@@ -30,40 +33,36 @@ export interface RetireOptions extends StepOptions {
   optional?: boolean;
 }
 
-const allowed = {
-  step: ["timeout", "retries", "interval"],
-  check: ["timeout", "retries", "interval", "stableFor"],
-  retire: ["timeout", "retries", "interval", "optional"],
-};
+/** The retries of a check, which only its timeout ends. */
+const endless = 2 ** 31 - 1;
 
-/** Timers overflow beyond this, about 24 days. */
-const longest = 2 ** 31 - 1;
+const common = { timeout: anything, retries: whole(0), interval: anything, secret: flag };
+
+/** Durations are checked as they are read. */
+export const optionRules: Record<"step" | "check" | "retire", Record<string, Rule>> = {
+  step: common,
+  check: { ...common, stableFor: anything },
+  retire: { ...common, optional: flag },
+};
 
 /** Like `parseDuration`, with the place in the program. */
 export function durationOf(text: Duration, what: string): number {
-  try {
-    return parseDuration(text, what);
-  } catch (error) {
-    throw ChangeoverError.is(error) ? new ChangeoverError(error.message, { fix: error.fix, where: here()() }) : error;
-  }
+  return atCall(() => parseDuration(text, what));
 }
 
-export function timingOf(what: string, kind: keyof typeof allowed, options: CheckOptions = {}): Timing {
-  checkKeys(what, options, allowed[kind]);
-  const read = (key: "timeout" | "interval" | "stableFor", fallback: Duration): number =>
-    Math.min(longest, durationOf(options[key] ?? fallback, `The ${key} of ${what}`));
+/** Like `parseWait`, with the place in the program. */
+export function waitOf(text: Duration, what: string): number {
+  return atCall(() => parseWait(text, what));
+}
+
+export function timingOf(what: string, kind: keyof typeof optionRules, options: CheckOptions = {}): Timing {
+  checkOptions(what, options, optionRules[kind]);
   const timing = {
-    timeout: read("timeout", kind === "check" ? "5m" : "30m"),
-    interval: read("interval", "1s"),
-    stableFor: read("stableFor", "0s"),
-    retries: options.retries ?? (kind === "check" ? longest : 0),
+    timeout: durationOf(options.timeout ?? (kind === "check" ? "5m" : "30m"), `The timeout of ${what}`),
+    interval: waitOf(options.interval ?? "1s", `The interval of ${what}`),
+    stableFor: durationOf(options.stableFor ?? "0s", `The stableFor of ${what}`),
+    retries: options.retries ?? (kind === "check" ? endless : 0),
   };
-  if (!Number.isSafeInteger(timing.retries) || timing.retries < 0) {
-    throw misuse(
-      `The retries of ${what} are ${JSON.stringify(options.retries)}.`,
-      "Give a whole number. 0 means one try.",
-    );
-  }
   if (timing.timeout <= timing.stableFor)
     throw misuse(`The timeout of ${what} leaves no time for it to pass.`, "Make it longer than 0 and than stableFor.");
   return timing;

@@ -2,19 +2,28 @@
 import { setMaxListeners } from "node:events";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Json, reveal, secretKey, secretsIn } from "../core/data";
-import { formatDuration } from "../core/duration";
+import { type Json, partsOf, reveal, secretsIn } from "../core/data";
+import { formatDuration, longestTimer } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
 import type { Timing } from "../core/records";
 import type { StepReport } from "../core/step-report";
 import { digest } from "../format/fingerprint";
-import { type Action, type ActionContext, type Definition, definitionOf } from "./action";
+import {
+  type Action,
+  type BuiltInContext,
+  type Definition,
+  definitionOf,
+  type HostKeyStore,
+  isFunctionCall,
+} from "./action";
 import { asAction, awaitAction } from "./leftovers";
 import { StepLog } from "./log";
 import { Redactor } from "./redact";
 import { unlessMocked } from "./stand-in";
+import { type KnownSecrets, StepMask } from "./step-mask";
 import { toData } from "./values";
+import { isCheck, refuseNo, storedResult } from "./verdict";
 
 export interface StepRun {
   /** The generation, unit or workflow that the step belongs to. */
@@ -33,6 +42,8 @@ export interface StepRun {
   scope: string;
   /** Failing is an answer, not news. */
   quiet?: boolean | undefined;
+  /** Nothing that it prints or throws is shown or kept. */
+  secret?: boolean | undefined;
 }
 
 /** Where a runner's news goes. */
@@ -41,6 +52,8 @@ export interface StepOutput {
   report(report: StepReport): void;
   /** Hears of secrets that were not known before. */
   mask(secrets: string[]): void;
+  warn?(text: string): void;
+  hostKeys?: HostKeyStore;
 }
 
 export type StepResult = { result: Json; failure?: undefined } | { failure: Failure };
@@ -60,8 +73,9 @@ const grace = 5000;
 /** How long what the steps share gets to close. */
 const closingTime = 4000;
 
-export class StepRunner {
+export class StepRunner implements KnownSecrets {
   readonly redactor = new Redactor();
+  readonly unexplained = new Set<string>();
   private readonly stopping = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
   private readonly shared = new Map<string, Promise<Shared>>();
@@ -76,7 +90,8 @@ export class StepRunner {
   }
 
   mask(secrets: string[]): void {
-    const fresh = secrets.filter((secret) => typeof secret === "string" && this.redactor.add(secret));
+    // A JavaScript program may hand a number or an object to `context.mask`.
+    const fresh = secrets.flatMap(partsOf).filter((secret) => this.redactor.add(secret));
     if (fresh.length > 0) this.output.mask(fresh);
   }
 
@@ -102,22 +117,23 @@ export class StepRunner {
   }
 
   private async report(step: StepRun): Promise<StepResult> {
-    const { subject, phase, name } = step;
+    const { subject, phase, secret = false } = step;
+    const mask = new StepMask(this, [step.args, step.fallback ?? null]);
+    const name = this.redactor.redact(step.name);
     const tell = (report: Omit<StepReport, "subject" | "phase" | "step">): void => {
       if (!step.quiet) this.output.report({ subject, phase, step: name, ...report });
     };
-    const redactors = [this.redactor, this.wordsOfSecrets([step.args, step.fallback ?? null])];
-    const redact = (text: string): string => redactors.reduce((masked, redactor) => redactor.redact(masked), text);
     const fileName = `${subject}-${phase}-${name}`.replace(/[^\w.-]+/g, "-").slice(0, 100);
     const log = new StepLog(
-      path.join(this.output.logFolder, `${fileName}-${digest([subject, name]).slice(0, 4)}.log`),
-      redactors,
+      path.join(this.output.logFolder, `${fileName}-${digest([subject, step.name]).slice(0, 4)}.log`),
+      mask.streams(),
     );
+    if (secret) log.close();
     let status: string | undefined;
     let shown: string | undefined;
     const ticker = setInterval(() => {
-      const text = status === undefined ? log.tail.split("\n").at(-1) : redact(status);
-      if (text && text !== shown) tell({ status: "progress", text: text.slice(0, 300) });
+      const text = status === undefined ? log.tail.split("\n").at(-1) : mask.redact(status);
+      if (text && text !== shown && !secret) tell({ status: "progress", text: text.slice(0, 300) });
       shown = text;
     }, 250);
     const started = Date.now();
@@ -134,32 +150,15 @@ export class StepRunner {
     const end = { milliseconds: Date.now() - started, output: log.tail || undefined, logFile: log.path };
     if ("result" in outcome) {
       tell({ status: "passed", ...end });
-      // What a step prints may repeat what it was given.
-      const text = JSON.stringify(outcome.result);
-      const secret = JSON.stringify(step.args).includes(secretKey) || redact(text) !== text;
-      return { result: secret ? { [secretKey]: outcome.result } : outcome.result };
+      return { result: mask.guard(outcome.result, secret) };
     }
-    const message = redact(messageOf(outcome.error)).slice(0, 4000);
+    const error = secret ? withoutOutput(outcome.error, step, seen) : outcome.error;
+    const message = mask.redact(messageOf(error)).slice(0, 4000);
     const slow =
       seen.timedOut && !polled.includes(phase) ? "If it is only slow, give the step a longer timeout." : undefined;
-    const fix = ChangeoverError.is(outcome.error) && outcome.error.fix ? redact(outcome.error.fix) : slow;
+    const fix = ChangeoverError.is(error) && error.fix ? mask.redact(error.fix) : slow;
     tell({ status: "failed", text: message, ...end });
     return { failure: { phase, subject, step: name, message, fix, output: end.output, logFile: end.logFile, ...seen } };
-  }
-
-  /**
-   * Text with a secret interpolated into it is secret as a whole. If no known secret explains that,
-   * any of its longer words could be the one, so all are masked, in this step alone.
-   */
-  private wordsOfSecrets(args: Json): Redactor {
-    const words = new Redactor();
-    const secrets = secretsIn(args);
-    for (const secret of secrets.filter((text) => this.redactor.redact(text) === text)) {
-      for (const word of [...secret.split(/[\s'"]+/), ...secret.split(/[\s'"=:@;&?,<>()]+/)])
-        if (word.length >= 6) words.add(word);
-    }
-    this.mask(secrets);
-    return words;
   }
 
   private async tries(
@@ -236,7 +235,12 @@ export class StepRunner {
       asAction(() => controller.abort(reason));
     };
     // This timer keeps the program from being idle. Nothing that the action opens does.
-    let timer = setTimeout(() => abort(late), limit);
+    let timer: NodeJS.Timeout | undefined;
+    const wait = (left: number): void => {
+      const next = (): void => (left > longestTimer ? wait(left - longestTimer) : abort(late));
+      timer = setTimeout(next, Math.min(left, longestTimer));
+    };
+    wait(limit);
     const stop = (): void => abort(this.stopping.signal.reason);
     this.stopping.signal.addEventListener("abort", stop);
     const perform = (kind: string, data: Json): Promise<unknown> => {
@@ -244,7 +248,11 @@ export class StepRunner {
       const call = { kind, args: reveal(data) as Json, subject: step.subject, phase: step.phase, step: step.name };
       return unlessMocked(call, () => definition.run(call.args, context));
     };
-    const context: ActionContext = {
+    const context: BuiltInContext = {
+      phase: step.phase,
+      hostKeys: this.output.hostKeys,
+      warn: (text) =>
+        step.secret || this.output.warn?.(this.redactor.redact(`${step.subject}, step "${step.name}": ${text}`)),
       signal,
       attempt,
       idempotencyKey: digest([step.scope, step.subject, step.phase, step.name]),
@@ -256,14 +264,17 @@ export class StepRunner {
       run: async <Result>(action: Action<Result>) => {
         const args = await toData(action.args, { what: `The arguments of ${action.kind}`, resources: "properties" });
         this.mask(secretsIn(args));
-        return (await perform(action.kind, args)) as Result;
+        const result = await perform(action.kind, args);
+        // A check that is made of checks fails with any of them. Elsewhere the caller may branch on the result.
+        if (isCheck(step.phase)) refuseNo(result, step.phase);
+        return result as Result;
       },
     };
     try {
       return await awaitAction(async () => {
         const result = await perform(step.kind, step.args);
         signal.throwIfAborted();
-        return toData(result, { what: `The result of step "${step.name}"`, resources: "id" });
+        return storedResult(result, step.phase, `The result of step "${step.name}"`);
       }, givenUp);
     } catch (error) {
       if (!signal.aborted) throw error;
@@ -293,6 +304,19 @@ export class StepRunner {
     entry.catch(forget);
     return (await entry.finally(() => signal.removeEventListener("abort", forget))).value;
   }
+}
+
+/** An error repeats what the action printed or was answered. Only changeover's own refusals are known not to. */
+function withoutOutput(error: unknown, { kind, refusal }: StepRun, { timedOut }: Seen): unknown {
+  const isBuiltIn = kind.startsWith("changeover:") && !isFunctionCall({ kind });
+  if (ChangeoverError.is(error) && (isBuiltIn || error === refusal || !definitionOf(kind))) return error;
+  const exit = / exited with code \d{1,3}\b/.exec(messageOf(error))?.[0];
+  return new ChangeoverError(
+    `It${exit ?? (timedOut ? " timed out" : " failed")}. The step is secret, so no more is shown.`,
+    {
+      fix: "To see its output, take secret: true off the step for one run, where nobody else reads the logs.",
+    },
+  );
 }
 
 function defined(kind: string): Definition {

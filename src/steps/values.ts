@@ -2,6 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { hasUnknown, type Json, mapSecrets, secretKey, unknownValue } from "../core/data";
 import { ChangeoverError } from "../core/errors";
+import { withSecretParams } from "./secret-params";
 
 export interface Deferred<T> {
   promise: Promise<T>;
@@ -22,13 +23,15 @@ export interface Reading {
   where?: (() => string | undefined) | undefined;
   /** What stands for a resource: its ID alone, or all of its properties. */
   resources: "id" | "properties";
+  /** Refuses NaN and Infinity, which are otherwise stored as text. */
+  finite?: boolean | undefined;
   /** Collects the Outputs met on the way, which know the resources that the value depends on. */
   sources?: pulumi.Output<unknown>[] | undefined;
 }
 
 /** Waits for every Output in a value. Secrets come back marked, and what a preview cannot know as `unknownValue`. */
 export async function toData(value: unknown, reading: Reading): Promise<Json> {
-  return (await read(value, reading, [])) ?? null;
+  return withSecretParams((await read(value, reading, [])) ?? null);
 }
 
 async function read(value: unknown, reading: Reading, parents: unknown[]): Promise<Json | undefined> {
@@ -39,7 +42,10 @@ async function read(value: unknown, reading: Reading, parents: unknown[]): Promi
     });
   };
   if (value === undefined || value === null || typeof value === "string" || typeof value === "boolean") return value;
-  if (typeof value === "number") return Number.isFinite(value) ? value : String(value);
+  if (typeof value === "number") {
+    if (Number.isFinite(value)) return value;
+    return reading.finite ? refuse(String(value), "Return null or text in its place.") : String(value);
+  }
   if (typeof value === "bigint") return String(value);
   if (typeof value !== "object")
     return refuse(`a ${typeof value}`, "Use text, numbers, booleans, arrays, objects and Outputs.");

@@ -75,7 +75,7 @@ test.each([
 });
 
 test.each([
-  [() => ssh.run({ ...host, username: "a" }, "x"), /connection has "username", which is unknown/],
+  [() => ssh.run({ ...host, username: "a" }, "x"), /connection has no option "username"/],
   [() => ssh.run({ ...host, host: undefined }, "x"), /connection.host is missing/],
   [() => ssh.run({ ...host, host: "root@a" }, "x"), /host must be a host name/],
   [() => ssh.run({ ...host, host: "-oProxyCommand=x" }, "x"), /host must be a host name/],
@@ -100,6 +100,9 @@ test.each([
   [() => ssh.upload(host, site, "/var/www/../../", { delete: true }), /home or a system folder/],
   [() => ssh.upload(host, site, "~/", { delete: true }), /home or a system folder/],
   [() => ssh.write(host, "/a", "x", { mode: 644 }), /octal digits as text/],
+  [() => ssh.run(host, "x", { env: { A: Number.NaN } }), /env.A must be/],
+  [() => ssh.run({ ...host, port: 2 ** 53 }, "x"), /port must be a whole number/],
+  [() => http.get(url, { requestTimeout: "25d" }), /requestTimeout must be a length of time/],
   [() => local.run([]), /command\[0\] is missing/],
   [() => http.get("localhost/health"), /http:\/\/ or https:\/\/ URL/],
   [() => http.get(url, { headers: { A: "b\r\nC: d" } }), /headers.A must be one line/],
@@ -119,6 +122,15 @@ test.each([
   expect(ChangeoverError.is(error)).toBe(true);
   expect(`${error.message} ${error.fix}`).toMatch(message);
   expect(inspect(error)).not.toContain(privateKey.split("\n")[1]);
+});
+
+test("Outputs are passed over at any depth, and what is beside them is still checked", () => {
+  const later = pulumi.output("x");
+  expect(ssh.run({ ...host, jump: later }, later, { env: { A: later } }).kind).toBeDefined();
+  expect(http.get(later, { status: [200, later], headers: later }).kind).toBeDefined();
+  expect(local.run([later, later], { env: { PATH: later } }).kind).toBeDefined();
+  expect(() => http.get(later, { status: [later, 7] })).toThrow(/options.status\[1\] must be a whole number/);
+  expect(() => prometheus.query({ url: later, query: later })).toThrow(/no threshold/);
 });
 
 test("what an Output hid is checked before the action runs", async () => {

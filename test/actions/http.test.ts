@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { join } from "node:path";
+import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { http, tcp } from "../../src/actions";
 import { ChangeoverError } from "../../src/core/errors";
@@ -67,13 +68,61 @@ test("connectTo tests a server under its public name, with a private CA", async 
 test("a server that is down, stalls, hangs up or never ends does not hold the check", async () => {
   const url = await serve((request, response) => {
     if (request.url === "/endless") return response.write(Buffer.alloc(9e6, "x"));
+    if (request.url === "/silent") return response.flushHeaders();
+    if (request.url !== "/cut") response.setHeader("content-length", 100);
     response.write("half", () => request.url === "/cut" && response.destroy());
   });
   expect(await message(http.get(`http://127.0.0.1:${await freePort()}`))).toMatch(/Nothing is listening/);
   expect(await message(http.get(url, { requestTimeout: "100ms" }))).toMatch(/no complete answer in 100ms/);
+  expect(await message(http.get(`${url}/silent`, { requestTimeout: "100ms" }))).toMatch(/no complete answer/);
   expect(await message(http.get(`${url}/cut`))).toMatch(/closed the connection/);
   expect((await gen.run(http.get(`${url}/endless`))).body).toHaveLength(4096);
   expect((await gen.error(http.get(url), AbortSignal.timeout(50))).name).toBe("TimeoutError");
+});
+
+test.each([
+  ["gzip", { "content-encoding": "gzip" }, gzipSync("Café")],
+  ["deflate", { "content-encoding": "deflate" }, deflateSync("Café")],
+  ["Brotli within gzip", { "content-encoding": "br, GZIP" }, gzipSync(brotliCompressSync("Café"))],
+  ["Latin-1", { "content-type": "text/html; charset=ISO-8859-1" }, Buffer.from("Café", "latin1")],
+  ["an unknown character set", { "content-type": "text/html; charset=none" }, "Café"],
+  ["100 kB of headers", { link: "x".repeat(100_000) }, "Café"],
+])("an answer in %s is read as a browser reads it", async (_, headers, body) => {
+  const url = await serve((_request, response) => {
+    response.writeEarlyHints({ link: "</a.css>; rel=preload" });
+    response.writeHead(200, headers).end(body);
+  });
+  expect(await gen.run(http.get(url, { body: "Café", responseHeaders: headers }))).toEqual({
+    status: 200,
+    body: "Café",
+  });
+});
+
+test("a packed body may be empty or huge, but not garbage", async () => {
+  const bodies = { "/empty": "", "/huge": gzipSync(Buffer.alloc(20e6, "x")), "/garbage": "Welcome" };
+  const url = await serve(({ url }, response) =>
+    response.writeHead(200, { "content-encoding": "gzip" }).end(bodies[url]),
+  );
+  expect((await gen.run(http.get(`${url}/empty`))).body).toBe("");
+  expect((await gen.run(http.get(`${url}/huge`))).body).toHaveLength(4096);
+  expect(await message(http.get(`${url}/garbage`))).toMatch(/not compressed as it says/);
+});
+
+test.each([
+  ["text/event-stream", "1h"],
+  ["text/plain", "2s"],
+])("a stream of %s passes once it has shown what is expected", async (type, requestTimeout) => {
+  const url = await serve(({ url }, response) => {
+    response.writeHead(url === "/down" ? 503 : 200, { "content-type": type }).write("data: starting\n\n");
+    setTimeout(() => response.write("data: ready\n\n"), 50);
+  });
+  const [, , down] = await Promise.all([
+    gen.run(http.get(url, { requestTimeout })),
+    gen.run(http.get(url, { requestTimeout, body: "ready" })),
+    message(http.get(`${url}/down`, { requestTimeout, body: "never" })),
+  ]);
+  expect(down).toMatch(/503, not 2xx/);
+  expect(await message(http.get(url, { body: "never", requestTimeout: "200ms" }))).toMatch(/no complete answer/);
 });
 
 test("tcp.connect passes only when the port accepts", async () => {

@@ -1,13 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { http, prometheus } from "../../src/actions";
 import { ChangeoverError } from "../../src/core/errors";
 import { generation } from "../support/action-context";
-import { freePort } from "../support/action-fixtures";
+import { freePort, listen } from "../support/action-fixtures";
 import { until } from "../support/lab";
 
 const gen = generation();
@@ -72,4 +73,34 @@ test("errors are never a pass", async () => {
 
 test.each(["rate(up", "up[5m]"])("the query %s can never pass, and ends the polling", async (text) => {
   expect(ChangeoverError.is(await gen.error(query(text)))).toBe(true);
+});
+
+test("a series that ends in mid-window does not pass on the samples that it left", async () => {
+  const ending = () => `vector(0) and on() vector(time()) < ${Date.now() / 1000 + 1.7}`;
+  const window = { window: "2s", interval: "200ms", minPassing: 1 };
+  const messages = await Promise.all(["skip", "pass"].map((noData) => message(ending(), { ...window, noData })));
+  for (const each of messages) expect(each).toMatch(/stopped before the window's end.*no series/);
+});
+
+/** A store that gives these answers in turn, each on top of a good one. */
+async function answering(...answers) {
+  const good = { status: "success", data: { resultType: "vector", result: [{ metric: {}, value: [1, "0"] }] } };
+  const server = createServer((_, response) => response.end(JSON.stringify({ ...good, ...answers.shift() })));
+  return { url: `http://127.0.0.1:${await listen(server)}` };
+}
+
+const none = { data: { resultType: "vector", result: [] } };
+
+test.each([
+  [[{}, { warnings: ["remote_read: region b is down"] }], /only a partial answer.*region b/],
+  [[{ isPartial: true }], /only a partial answer/],
+  [[{}, {}, {}, {}, { status: "error", error: "gone" }], /stopped before the window's end.*gone/],
+  [Array(5).fill({ data: { resultType: "vector", result: [{ histogram: [1, {}] }] } }), /no plain number/],
+])("the answers %j never pass", async (answers, why) => {
+  expect(await message("errors", { ...(await answering(...answers)), noData: "pass" })).toMatch(why);
+});
+
+test("a hint on style, a late start and a gap do not fail a window", async () => {
+  const store = await answering(none, { warnings: ["PromQL info: metric might not be a counter"] }, none);
+  expect(await gen.run(query("errors", store))).toMatchObject({ passed: 3, noData: 2 });
 });

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { ansible } from "../../src/actions/index.js";
 import { secretKey, unknownValue } from "../../src/core/data.js";
 import { compareFingerprints, phraseOf } from "../../src/core/planning/differences.js";
 import { digest, fingerprintOf, isUnchanged } from "../../src/format/fingerprint.js";
@@ -23,7 +24,8 @@ test("fingerprints are stored, so they never change", () => {
     token: { [secretKey]: "t" },
     site: site({ a: "1" }),
   };
-  expect(fingerprintOf(inputs, [step("install it", "apt-get install")])).toMatchInlineSnapshot(`
+  const { digests, files } = fingerprintOf(inputs, [step("install it", "apt-get install")]);
+  expect({ digests, files }).toMatchInlineSnapshot(`
     {
       "digests": {
         "inputs.deep.a": "eb8ed3ccb5023093b56f490a46501e88",
@@ -52,12 +54,57 @@ test("key order, secrecy and what the action leaves out make no difference", () 
   expect(why(before, [{ b: { d: { [secretKey]: "x" }, c: 2 }, a: 1 }, [step("s", "make\n", "new")]])).toEqual([]);
 });
 
-test("a function's text and its place among other functions make no difference", () => {
-  const [one, other] = [() => 1, () => 2].map((run) => [
-    null,
-    [provisionOf({ name: "s", kind: call(1, run).kind, args: 1 })],
-  ]);
-  expect(why(one, other)).toEqual([]);
+const calling = (code) => provisionOf({ name: "s", kind: call(1, new Function(`return ${code}`)()).kind, args: 1 });
+const playbook = (secretVars) =>
+  provisionOf({
+    name: "s",
+    kind: ansible.playbook({ host: "a" }, site({})).kind,
+    args: { connection: {}, options: { secretVars } },
+  });
+const sealedByFormat1 = (...args) => ({ ...fingerprintOf(...args), extraDigests: undefined, secretPaths: undefined });
+
+test("an edit to a function is a change, and its comments, layout and line ends are not", () => {
+  const before = [null, [calling("() => install(`a\n b`)")]];
+  expect(why(before, [null, [calling("()=>\r\n  // now\r\n  install( `a\r\n b` /* too */)")]])).toEqual([]);
+  expect(why(before, [null, [calling("() => install(`a\n  b`)")]])).toEqual(["provision.s function changed"]);
+  // printf '["(",")","=>","1"]' | sha256sum
+  expect(fingerprintOf(null, [calling("() => 1")]).extraDigests).toEqual({
+    "provision.s function": "99160c4df485096a7ff218c82298ef0d",
+  });
+});
+
+test("so is an edit to a defined action, but never one to changeover's own", () => {
+  defineAction("changeover:own", () => {});
+  const extras = (kind) =>
+    Object.keys(fingerprintOf(null, [provisionOf({ name: "s", kind, args: { script: "" } })]).extraDigests);
+  expect([extras("run"), extras("changeover:own")]).toEqual([["provision.s function"], []]);
+});
+
+test("a secret variable of a playbook is a change", () => {
+  const before = [null, [playbook({ password: "old" })]];
+  expect(why(before, [null, [playbook({ password: { [secretKey]: "old" } })]])).toEqual([]);
+  expect(why(before, [null, [playbook({ password: "new" })]])).toEqual(["provision.s secrets changed"]);
+  expect(why(before, [null, [playbook({ password: unknownValue })]])).toEqual(["provision.s secrets will change"]);
+  expect(why([null, [playbook({})]], before)).toEqual(["provision.s secrets added"]);
+  expect(isUnchanged(playbook({ password: "new" }), fingerprintOf(...before))).toBe(false);
+});
+
+test.each([calling("() => 1"), playbook({ password: "old" })])("a seal of format 1 takes today's digests", (step) => {
+  const old = sealedByFormat1(null, [step]);
+  expect([explain(old, fingerprintOf(null, [step])), isUnchanged(step, old)]).toEqual([[], true]);
+});
+
+test.each([fingerprintOf, sealedByFormat1])("a difference never names a key of a secret object", (seal) => {
+  const tokens = (...keys) => ({ [secretKey]: Object.fromEntries(keys.map((key) => [key, "ana"])) });
+  const using = (args) => [null, [provisionOf({ name: "s", kind: call(1, () => 1).kind, args })]];
+  const told = (before, after) => explain(seal(...before), fingerprintOf(...after));
+  const inputs = [{ tokens: tokens("key-1") }, []];
+  expect(told(inputs, [{ tokens: tokens("key 2") }, []])).toEqual(["inputs.tokens changed"]);
+  expect(told(inputs, [{}, []])).toEqual(["inputs.tokens removed"]);
+  expect(told([{}, []], inputs)).toEqual(["inputs.tokens added"]);
+  expect(told(inputs, [{ tokens: unknownValue }, []])).toEqual(["inputs.tokens will change"]);
+  expect(told([tokens("key-1"), []], [tokens("key-2"), []])).toEqual(["inputs changed"]);
+  expect(told(using({ env: tokens("key-1") }), using({ env: tokens("key-2") }))).toEqual(["provision.s.env changed"]);
 });
 
 test.each([

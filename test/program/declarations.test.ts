@@ -24,7 +24,7 @@ test("gen.host is stored, and is no part of the fingerprint", async () => {
 
 test.each([
   ['gen.host({ host: "a" }), gen.host({ host: "b" })', "web calls gen.host twice."],
-  ['gen.host({ host: "a", username: "root" })', 'gen.host\'s connection has "username", which is unknown.'],
+  ['gen.host({ host: "a", username: "root" })', 'gen.host\'s connection has no option "username".'],
 ])("%s is refused", async (code, message) => {
   const program = await driven(`new Unit("web", { build: (gen) => void (${code}) });`);
   expect((await program.call("idle")).error.message).toBe(message);

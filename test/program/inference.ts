@@ -1,7 +1,7 @@
 // Never run: types.test.ts compiles it. `is<T>()(value)` compiles only if the value's type is exactly T.
 import * as digitalocean from "@pulumi/digitalocean";
 import * as pulumi from "@pulumi/pulumi";
-import { call, canary, defineAction, type Files, Fleet, files, http, ssh, tcp, Unit, up } from "changeover";
+import { call, canary, defineAction, type Files, Fleet, files, http, ssh, tcp, Unit, up, Workflow } from "changeover";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 declare function is<Expected>(): <Actual>(
@@ -87,6 +87,30 @@ new Fleet("mismatch", {
   build: () => ({ address: 1 }),
   // @ts-expect-error That type is checked against the members.
   update: canary({ check: reach }),
+});
+
+const found = { at: new Date(), tags: new Set(["a"]), sizes: new Map([["a", 1n]]), list: [1, undefined], flag: true };
+type Found = { at: string; tags: string[]; sizes: [string, string][]; list: (number | null)[]; flag: boolean };
+is<pulumi.Output<Found>>()(
+  web.confirm(
+    "find",
+    call(new Date(), (since) => {
+      is<string>()(since);
+      return found;
+    }),
+  ),
+);
+new Workflow("typed", async (wf) => {
+  is<Found>()(await wf.step("function", () => found));
+  is<string | undefined>()(await wf.step("maybe", async () => [new URL("http://a")].at(0)));
+  is<string | null>()(
+    await wf.step(
+      "action",
+      call(null, () => ["a"].at(0)),
+    ),
+  );
+  is<string>()((await wf.step("built in", ssh.run({ host: "a" }, "true"))).stdout);
+  is<string>()(await wf.check("output", () => ip.ipAddress));
 });
 
 void up({ onEvent: (event) => event.type === "plan" && is<boolean>()(event.plan.hasChanges) });

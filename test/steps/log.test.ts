@@ -11,7 +11,7 @@ function open(...secrets) {
   const redactor = new Redactor();
   for (const secret of secrets) redactor.add(secret);
   const file = join(folder, "run/step.log");
-  return { folder, file, log: new StepLog(file, [redactor]) };
+  return { folder, file, log: new StepLog(file, [redactor.stream()]) };
 }
 
 test("hundreds of megabytes go to the file as they come, and only a tail stays in memory", () => {

@@ -1,6 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { generateKeyPairSync } from "node:crypto";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import * as pulumi from "@pulumi/pulumi";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { secretKey } from "../../src/core/data.js";
 import { ChangeoverError } from "../../src/core/errors.js";
@@ -178,4 +180,124 @@ test("a result that cannot be stored fails the step", async () => {
   expect((await run("provision", () => ({ close() {} }))).failure.message).toMatch(
     /result of step "it" holds a function/,
   );
+});
+
+let kinds = 0;
+const defined = (work) => ({ kind: defineAction(`own ${++kinds}`, (_, context) => work(context))(null).kind });
+const outcomeOf = (phase, work) => start(phase, null, { retries: 0 }, defined(work));
+
+test.each(["provision", "verify", "activate", "retire", "confirm", "health", "trial", "check", "join"])(
+  "in a %s step, an action that returns false or an error fails",
+  async (phase) => {
+    for (const no of [() => false, () => pulumi.secret(false)])
+      expect((await outcomeOf(phase, no)).failure.message).toBe("The function returned false.");
+    expect((await outcomeOf(phase, () => new Error("down"))).failure.message).toBe("down");
+  },
+);
+
+test("a check also fails on an answer that is not ok, a list that holds one, and a check that it runs", async () => {
+  const isReady = defineAction("is ready", () => false);
+  const noes = [
+    [() => new Response("", { status: 503 }), /status 503/],
+    [() => ({ ok: false }), /ok is false/],
+    [() => [true, false], /list that holds false/],
+    [async (context) => void (await context.run(isReady(null))), /returned false/],
+  ];
+  for (const [no, why] of noes) expect((await outcomeOf("verify", no)).failure.message).toMatch(why);
+  for (const yes of [undefined, 0, "", [], { ok: true, changed: false }])
+    expect((await outcomeOf("verify", () => yes)).failure).toBeUndefined();
+  expect(await outcomeOf("provision", async (context) => [await context.run(isReady(null))])).toEqual({
+    result: [false],
+  });
+  expect(await outcomeOf("step", () => false)).toEqual({ result: false });
+});
+
+test("a result that does not fit is refused, and the step is not run again", async () => {
+  const big = await run("provision", ({ attempt }) => (attempt > 1 ? 1 : "é".repeat(600_000)), { retries: 1 });
+  expect(big.failure.message).toBe('The result of step "it" is 1.2 MiB, and at most 1 MiB is stored.');
+  expect((await run("provision", () => "x".repeat(1_000_000))).failure).toBeUndefined();
+  expect((await run("provision", () => ({ rate: 0 / 0 }))).failure.message).toMatch(/holds NaN/);
+});
+
+test("a timeout is as long as it says, also beyond what one timer holds", async () => {
+  const ticker = vi.spyOn(globalThis, "setInterval").mockReturnValue(undefined);
+  const { at } = await run("provision", untilAborted, { timeout: "60d" });
+  ticker.mockRestore();
+  expect(at).toBe(60 * 86_400_000);
+});
+
+test.each([
+  [{ retries: 1.5 }, /retries of the step must be a whole number/],
+  [{ secret: "false" }, /secret of the step must be true or false/],
+  [{ secret: pulumi.output(true) }, /secret of the step must be true or false/],
+  [{ interval: "30d" }, /too long to wait/],
+])("the options %# are refused", (options, why) => {
+  expect(() => timingOf("the step", "step", options)).toThrow(why);
+});
+
+const everything = (...more) =>
+  JSON.stringify([
+    reports,
+    more,
+    readdirSync(logFolder).map((name) => [name, readFileSync(join(logFolder, name), "utf8")]),
+  ]);
+
+test("a secret step leaves nothing of what it prints or throws, and its result stays secret", async () => {
+  const talk = async ({ log, progress }) => {
+    log("token-1111\n");
+    progress("token-1111");
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  };
+  const [passing, failing] = [() => "token-2222", () => fail("The script exited with code 3.\ntoken-1111")];
+  const passed = await run("provision", (context) => talk(context).then(passing), {}, { secret: true });
+  const failed = await run("verify", (context) => talk(context).then(failing), { retries: 1 }, { secret: true });
+  await run("provision", ({ log }) => log("got token-2222"));
+
+  expect(passed.result).toEqual({ [secretKey]: "token-2222" });
+  expect(failed.failure.message).toBe("It exited with code 3. The step is secret, so no more is shown.");
+  expect(everything(failed)).not.toContain("token-");
+});
+
+test("a secret in a step's name is in no report and no file's name", async () => {
+  const outcome = await run("provision", ({ log }) => fail(log("hello")), {}, { name: "revoke known secret" });
+  expect(outcome.failure.step).toBe("revoke [secret]");
+  expect(everything(outcome)).not.toContain("known");
+});
+
+test("a word of a secret script is masked in each step that is given the script", async () => {
+  for (const subject of ["web 1", "web 2"])
+    await run("provision", ({ log }) => log("hunter2"), {}, { subject, args: { [secretKey]: "login --key=hunter2" } });
+  expect(everything()).not.toContain("hunter2");
+});
+
+const newKey = () =>
+  generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ type: "sec1", format: "pem" });
+
+test.each([
+  ["as it is", (key) => key],
+  ["with a prefix on each line", (key) => key.replace(/^/gm, "web | ")],
+  ["in JSON", (key) => JSON.stringify({ key })],
+  ["on one line", (key) => key.replaceAll("\n", " ")],
+  ["without its end", (key) => key.slice(0, key.indexOf("-----END"))],
+  ["in a kubeconfig", (key) => `client-key-data: ${btoa(key)}\n`],
+])("a private key that a step prints %s is masked, in chunks of any size", async (_, print) => {
+  for (const size of [1, 7, 1000]) {
+    const key = newKey();
+    const lines = key.split("\n").slice(1, -2);
+    const work = ({ log }) => {
+      for (const chunk of `made\n${print(key)}\nall good`.match(new RegExp(`.{1,${size}}`, "gs"))) log(chunk);
+      fail(print(key).slice(-90));
+    };
+    const outcome = await run("provision", work, {}, { name: `size ${size}` });
+    expect(outcome.failure.output).toMatch(/^made\n.*\[secret\].*all good$/s);
+    for (const piece of [...lines, btoa(key).slice(60, 100)]) expect(everything(outcome)).not.toContain(piece);
+  }
+});
+
+test("a result that holds a private key is secret, and a certificate is left alone", async () => {
+  const key = newKey();
+  expect((await run("provision", () => ({ key }))).result).toEqual({ [secretKey]: { key } });
+  const certificate = newKey().replaceAll("EC PRIVATE KEY", "CERTIFICATE");
+  await run("provision", ({ log }) => log(newKey() + certificate));
+  expect(reports.at(-1).output).toContain(certificate.trim());
 });

@@ -1,13 +1,16 @@
 import { execFile } from "node:child_process";
 import { createHash, sign, X509Certificate } from "node:crypto";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { commitOf } from "../../src/actions/lookups/git.js";
 import { imageDigest } from "../../src/actions/lookups/image.js";
 import { parseImageName } from "../../src/actions/lookups/image-name.js";
 import { contentDigest } from "../../src/actions/lookups/url.js";
+import { listen } from "../support/action-fixtures.js";
 import { startCloud } from "../support/lab.js";
 import { startRegistry } from "../support/registry.js";
 import { serve } from "../support/watcher.js";
@@ -38,6 +41,23 @@ test.each([
 ])("the image name %j", (text, parts) => {
   const image = parseImageName(text);
   expect(image && `${image.registry} ${image.repository} ${image.tag}`).toBe(parts);
+});
+
+test("a look-up goes through the proxy that the environment names, unless NO_PROXY has its host", async () => {
+  const direct = await listen(createServer((_, response) => response.end("direct")));
+  const asked = [];
+  const proxy = createServer((request, response) => response.end(`proxied ${request.url}`));
+  proxy.on("connect", (request, socket) => socket.end(`HTTP/1.1 ${asked.push(request.url) && 403} No\r\n\r\n`));
+  const address = `http://127.0.0.1:${await listen(proxy)}`;
+  onTestFinished(() => vi.unstubAllEnvs());
+  for (const name of ["http_proxy", "https_proxy"]) vi.stubEnv(name, address);
+  vi.stubEnv("no_proxy", "nothing.test");
+  const url = `http://127.0.0.1:${direct}/a`;
+  expect(await contentDigest(url, {}, context)).toBe(sha256(`proxied ${url}`));
+  await expect(contentDigest(url.replace("http", "https"), {}, context)).rejects.toThrow(/403/);
+  expect(asked).toEqual([`127.0.0.1:${direct}`]);
+  vi.stubEnv("no_proxy", "127.0.0.1");
+  expect(await contentDigest(url, {}, context)).toBe(sha256("direct"));
 });
 
 /** A token server in Docker's format, and the settings of a registry that trusts it. Anyone may pull "open". */
@@ -91,10 +111,12 @@ test("an image's digest, from a real registry", async () => {
   expect(await digest("app:all", { platform: "linux/arm64" })).toBe(arm);
   await registry.pushIndex("app:all", { "linux/arm64/v8": newArm, "linux/amd64": amd });
   expect(await digest("app:all", { platform: "linux/arm64" })).toBe(newArm);
-  const fetches = vi.spyOn(globalThis, "fetch");
+  const methods = [];
+  const note = ({ request }) => methods.push(request.method);
+  subscribe("undici:request:create", note);
   expect(await digest("app:all", { platform: "linux/amd64" })).toBe(amd);
-  expect(fetches.mock.calls.map(([, { method }]) => method)).toEqual(["HEAD"]);
-  fetches.mockRestore();
+  expect(methods).toEqual(["HEAD"]);
+  unsubscribe("undici:request:create", note);
   expect(await digest("app:amd", { platform: "linux/amd64" })).toBe(amd);
   await expect(digest("app:all", { platform: "linux/s390x" })).rejects.toThrow("only linux/arm64/v8, linux/amd64");
   await expect(digest("app:none")).rejects.toThrow("no such image or tag");

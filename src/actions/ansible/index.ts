@@ -5,7 +5,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { ChangeoverError } from "../../core/errors";
 import type { Action, ActionContext, Inputs } from "../../steps/action";
 import { type Entry, entriesOf, type Files } from "../../steps/files";
-import { bare, fields, filled, listOf, mapOf, matching, optional, source, text } from "../arguments";
+import { anything, bare, fields, filled, listOf, mapOf, matching, optional, source, text } from "../arguments";
 import { builtIn, withSignal } from "../built-in";
 import { run } from "../process";
 import { failure, variableName } from "../script";
@@ -24,7 +24,7 @@ export interface PlaybookOptions extends SudoOption {
   playbook?: string;
   /** Extra variables: JSON data, in which text is never taken for a template. They go in a private file. */
   vars?: Record<string, unknown>;
-  /** The same, for credentials: masked in logs, and a change to one rebuilds nothing. */
+  /** The same, for credentials: they are masked in logs. */
   secretVars?: Record<string, string>;
   /** The inventory groups that the server is in, besides `all`. */
   groups?: readonly string[];
@@ -47,7 +47,7 @@ const play = builtIn<Args, PlaybookResult>("ansible.playbook", {
         {},
         {
           playbook: filled,
-          vars: mapOf(variableName, () => {}),
+          vars: mapOf(variableName, anything),
           secretVars: mapOf(variableName, text),
           groups: listOf(matching("a group's name", /^\w[\w.-]*$/)),
           tags: listOf(matching("one tag", /^[^,\0]+$/)),
@@ -65,6 +65,7 @@ const play = builtIn<Args, PlaybookResult>("ansible.playbook", {
     tags: options?.tags,
     sudo: options?.sudo,
   }),
+  writes: ({ options }) => options?.secretVars,
   async run(args, context) {
     for (const secret of Object.values(args.options?.secretVars ?? {}).filter(Boolean)) {
       // Ansible prints results as JSON.

@@ -1,48 +1,37 @@
-import { unescape as unescaped } from "node:querystring";
-import { networkProblem } from "../request";
+import type { RequestInit, Response } from "undici";
+import { maxHeaderSize, networkProblem } from "../request";
 
-export interface Login {
-  username: string;
-  password: string;
-}
+export { basic, type Login, splitLogin } from "../login";
+export type { Response };
 
 export interface LookupContext {
   signal: AbortSignal;
   mask(secret: string): void;
 }
 
-export function basic({ username, password }: Login, { mask }: LookupContext): string {
-  const encoded = Buffer.from(`${username}:${password}`).toString("base64");
-  mask(password);
-  mask(encoded);
-  return `Basic ${encoded}`;
-}
-
-/** Splits a URL's user and password off, as a header. A token may stand in either place. */
-export function splitLogin(given: string, context: LookupContext): { url: URL; authorization: string | undefined } {
-  const url = new URL(given);
-  if (!url.username && !url.password) return { url, authorization: undefined };
-  const [username = "", password = ""] = [url.username, url.password].map((part) => unescaped(part));
-  context.mask(url.password || url.username);
-  context.mask(password || username);
-  url.username = url.password = "";
-  return { url, authorization: basic({ username, password }, context) };
-}
-
-/** `fetch`, with errors in plain words that hold no part of the URL but its host. */
+/** `fetch` through the proxy that the environment names, with errors that hold no part of the URL but its host. */
 export async function request(
   url: URL,
   init: RequestInit,
   { signal }: Pick<LookupContext, "signal">,
 ): Promise<Response> {
+  const { EnvHttpProxyAgent, fetch } = await import("undici");
+  // With no pipelining, each connection closes after its answer. Most proxies refuse a tunnel for plain HTTP.
+  const dispatcher = new EnvHttpProxyAgent({ pipelining: 0, proxyTunnel: false, maxHeaderSize });
   try {
-    return await fetch(url, { ...init, signal, headers: { "user-agent": "changeover", ...init.headers } });
+    return await fetch(url, { ...init, dispatcher, signal, headers: { "user-agent": "changeover", ...init.headers } });
   } catch (error) {
     signal.throwIfAborted();
     const port = Number(url.port || (url.protocol === "https:" ? 443 : 80));
-    const problem = networkProblem((error as Error).cause ?? error, url.hostname, port);
+    const problem = networkProblem(rootOf(error), url.hostname, port);
     throw new Error(problem.replace("give its certificate as ca", "name its certificate in NODE_EXTRA_CA_CERTS"));
   }
+}
+
+/** `fetch` wraps a socket's error once, and a proxy's refusal twice. */
+function rootOf(error: unknown): unknown {
+  const { cause } = error as Error;
+  return cause ? rootOf(cause) : error;
 }
 
 export async function bytesOf(response: Response, most: number): Promise<Buffer> {

@@ -1,6 +1,6 @@
 // The OCI distribution protocol, as far as it takes to resolve a tag.
 import { createHash } from "node:crypto";
-import { basic, bytesOf, type Login, type LookupContext, request } from "./fetch";
+import { basic, bytesOf, type Login, type LookupContext, type Response, request } from "./fetch";
 import { type ImageName, isLoopback } from "./image-name";
 
 export interface ImageOptions {

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { isCredential, withHeaders } from "../request";
-import { type LookupContext, request, splitLogin } from "./fetch";
+import { type LookupContext, type Response, request, splitLogin } from "./fetch";
 
 /** The SHA-256 of what a URL serves, in hexadecimal. */
 export async function contentDigest(

@@ -1,16 +1,20 @@
+import * as z from "zod/mini";
 import type { Duration } from "../../core/duration";
 import {
   address,
+  all,
+  anything,
   duration,
+  either,
   fields,
   filled,
   flag,
   host,
   isRecord,
-  known,
   matching,
   port,
   type Rule,
+  readBy,
   text,
 } from "../arguments";
 import { hostKeyLines, readPrivateKey } from "./keys";
@@ -55,30 +59,33 @@ export interface SudoOption {
 
 const user = matching("a user's name", /^\w[\w.@-]*\$?$/);
 
-export const sudo: Rule = (value, name) => (typeof value === "string" ? user : flag)(value, name);
+export const sudo: Rule = either((value) => typeof value === "string", user, flag);
 
 const connectionFields: Rule = fields(
   { host },
   {
     user,
-    privateKey: known((value, name) => void readPrivateKey(value, name)),
+    privateKey: readBy(readPrivateKey),
     port,
     passphrase: text,
     certificate: matching("the text of a -cert.pub file", /^\s*\S+-cert-v01@openssh\.com\s+\S+/),
     agent: filled,
-    hostKey: known((value, name) => void hostKeyLines(value, name)),
-    jump: (value, name) => connection(value, name),
+    hostKey: readBy(hostKeyLines),
+    jump: z.lazy(() => connection),
     configFile: filled,
     connectTimeout: duration,
-    cloudInit: (value, name) => (value === false ? undefined : duration(value, name)),
+    cloudInit: either((value) => value === false, anything, duration),
   },
 );
 
-export const connection: Rule = (value, name) => {
-  if (!isRecord(value)) return connectionFields(value, name);
-  const { [todayKey]: _, ...given } = value;
-  connectionFields(given, name);
-};
+export const connection: Rule = all(
+  z.transform((value) => {
+    if (!isRecord(value)) return value;
+    const { [todayKey]: _, ...given } = value;
+    return given;
+  }),
+  connectionFields,
+);
 
 export function nameOf({ host, port }: Connection): string {
   return address(host, port ?? undefined);

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Action, Inputs } from "../../steps/action";
 import type { Files } from "../../steps/files";
+import { secretParams } from "../../steps/secret-params";
 import { isPending } from "../arguments";
 import type { CommandResult } from "../tail";
 import type { Connection } from "./connection";
@@ -37,7 +38,11 @@ export const ssh = {
     content: Inputs<string>,
     options?: Inputs<WriteOptions>,
   ): Action<{ bytes: number }> {
-    const secret = isPending(content) && pulumi.output(pulumi.isSecret(pulumi.output(content)));
+    const secret = isPending(content)
+      ? pulumi
+          .output(content)
+          .apply(async (text) => secretParams.areIn(text) || pulumi.isSecret(pulumi.output(content)))
+      : secretParams.areIn(content);
     return write({ connection, path, content, secret, options });
   },
 

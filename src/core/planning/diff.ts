@@ -10,7 +10,14 @@ import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "..
 import { isPartlyUnknown } from "../stack/values";
 import { type Generation, liveIn, marksOf, type State } from "../state";
 import { type Cause, causeOf, pathsOf } from "./cause";
-import { compareFingerprints, type Difference, distinct, phraseOf, unknownDigest } from "./differences";
+import {
+  comparableDigests,
+  compareFingerprints,
+  type Difference,
+  distinct,
+  phraseOf,
+  unknownDigest,
+} from "./differences";
 import type { PlanRequest } from "./request";
 
 export interface SlotDiff {
@@ -65,11 +72,13 @@ export function diffSlot(comparison: Comparison): SlotDiff {
     if (step.op === "create") return [{ kind: "added", path: nameOf(step.urn) }];
     return pathsOf(step).map((path) => ({ kind: unknown.includes(path) ? "unknown" : "changed", path }));
   });
+  const { fingerprint } = draft.seal;
+  const [, digests] = comparableDigests(compared?.seal?.fingerprint ?? fingerprint, fingerprint);
   const diff = {
     draft,
     compared,
     adopts: isAdoption(comparison, steps, changes),
-    uncertain: unknown.length > 0 || Object.values(draft.seal.fingerprint.digests).includes(unknownDigest),
+    uncertain: unknown.length > 0 || Object.values(digests).includes(unknownDigest),
     replaced: steps.find(({ op }) => op === "replace")?.urn,
     spurious: among("spurious"),
   };

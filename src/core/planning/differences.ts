@@ -5,6 +5,8 @@ import type { Fingerprint } from "../records";
 export const unknownDigest = "unknown";
 export const orderPath = "provision order";
 
+type Digests = Fingerprint["digests"];
+
 export interface Difference {
   /** `unknown`: it reads something that a preview cannot know. `unfinished`: an in-place update was cut short. */
   kind: "added" | "removed" | "changed" | "unknown" | "lost" | "unfinished";
@@ -22,18 +24,49 @@ export function distinct(differences: Difference[]): Difference[] {
   return [...new Map(differences.map((each) => [`${each.kind} ${each.path}`, each])).values()];
 }
 
+/** Whether a path of a fingerprint is `outer`, or one of its parts. */
+export function isWithin(path: string, outer: string): boolean {
+  return path.startsWith(outer) && /^($|[ .[])/.test(path.slice(outer.length));
+}
+
+/** The digests of both. A generation that was sealed before there were extra digests is not compared by those. */
+export function comparableDigests(before: Fingerprint, after: Fingerprint): [Digests, Digests] {
+  if (!before.extraDigests) return [before.digests, after.digests];
+  return [
+    { ...before.digests, ...before.extraDigests },
+    { ...after.digests, ...after.extraDigests },
+  ];
+}
+
 /** None means that they are the same. */
 export function compareFingerprints(before: Fingerprint, after: Fingerprint): Difference[] {
-  const all = between(before.digests, after.digests).flatMap(({ path, kind }): Difference[] => {
+  const [was, is] = comparableDigests(before, after);
+  const all = between(was, is).flatMap(({ path, kind }): Difference[] => {
     const [old, current] = [own(before.files, path), own(after.files, path)];
-    if (own(after.digests, path) === unknownDigest) return [{ kind: "unknown", path }];
+    const shown = shownAs({ path, kind: own(is, path) === unknownDigest ? "unknown" : kind }, before, after);
     const files = old && current ? between(old.entries, current.entries) : [];
     const prefix = current?.path.replace(/^\.(\/|$)/, "") ?? "";
     const inFolder = (name: string): string => (prefix === "" || name === "" ? prefix + name : `${prefix}/${name}`);
-    return files.length > 0 ? files.map((file) => ({ ...file, path: inFolder(file.path) })) : [{ kind, path }];
+    return files.length > 0 ? files.map((file) => ({ ...file, path: inFolder(file.path) })) : [shown];
   });
   const specific = distinct(all).filter(({ path }) => path !== orderPath);
   return specific.length > 0 ? specific : all;
+}
+
+/** A difference within a secret object is told as one of the whole object, since its keys may be the secrets. */
+function shownAs({ path, kind }: Difference, before: Fingerprint, after: Fingerprint): Difference {
+  const has = ({ digests }: Fingerprint, outer: string): boolean =>
+    Object.keys(digests).some((each) => isWithin(each, outer));
+  // A seal of format 1 does not say what was secret, so an object that has lost all its keys counts as one that was.
+  const parent = path.replace(/(\.[\w-]+|\["(?:[^"\\]|\\.)*"\])$/, "");
+  const keepsKeys = Object.keys(after.digests).some((each) => each !== parent && isWithin(each, parent));
+  const emptied = !before.extraDigests && parent !== "inputs" && parent !== path && !keepsKeys ? [parent] : [];
+  const [outer] = [...(before.secretPaths ?? []), ...(after.secretPaths ?? []), ...emptied]
+    .filter((each) => isWithin(path, each) && path[each.length] !== " ")
+    .sort((a, b) => a.length - b.length);
+  if (outer === undefined) return { path, kind };
+  if (kind === "unknown" || own(after.digests, outer) === unknownDigest) return { path: outer, kind: "unknown" };
+  return { path: outer, kind: !has(before, outer) ? "added" : has(after, outer) ? "changed" : "removed" };
 }
 
 function between(before: Record<string, string>, after: Record<string, string>): Difference[] {

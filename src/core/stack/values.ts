@@ -1,5 +1,5 @@
 // How Pulumi marks secrets and unknown values, in an export and on the wire.
-import { canonical, isRecord, type Json, mapValues, stringsIn } from "../data";
+import { canonical, isRecord, type Json, mapValues, partsOf } from "../data";
 
 const signatureKey = "4dabf18193072939515e22adb298388d";
 const secretSignature = "1b47061264138c4ac30d75fd1eb44270";
@@ -61,7 +61,7 @@ export function blinded(value: Json): Json {
 export function secretStrings(value: Json): string[] {
   const found: string[] = [];
   mapMarked(value, (content) => {
-    found.push(...stringsIn(content));
+    found.push(...partsOf(content));
     return content;
   });
   return found;

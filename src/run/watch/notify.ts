@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { request, splitLogin } from "../../actions/lookups/fetch";
 import { webAddress } from "../../actions/request";
 import { messageOf } from "../../core/errors";
+import { check } from "../../core/rules";
 
 /** Posts messages in order, without holding the watcher up. One that cannot be delivered is dropped with a warning. */
 export class Notifier {
@@ -12,7 +13,7 @@ export class Notifier {
     private readonly url: string,
     private readonly warn: (text: string) => void,
   ) {
-    webAddress(url, "The URL to notify");
+    check(webAddress, url, "The URL to notify");
   }
 
   post(message: object): void {
