@@ -79,8 +79,6 @@ export interface ProgramApi {
 }
 
 export interface CommandApi {
-  hostKey(name: string, host: string): string | undefined;
-  pinHostKey(name: string, host: string, keys: string): void;
   step(report: StepReport): void;
   mask(secrets: string[]): void;
   /** The parts of a secret param. An input or an output that holds one is stored as a secret. */
