@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import * as digitalocean from "@pulumi/digitalocean";
 import * as pulumi from "@pulumi/pulumi";
 import { ChangeoverError, Param, ssh, Workflow } from "changeover";
+import { inspectMove } from "changeover/postgres";
 
 type Host = { public: string; private: string };
 type Outputs = { hosts: Record<number, Host> };
@@ -12,6 +13,7 @@ const config = new pulumi.Config();
 const region = config.get("region") ?? "fra1";
 const database = config.get("database") ?? "app";
 const clients = config.require("clients");
+const accept = config.getObject<string[]>("accept");
 const read = (file: string) => readFileSync(file, "utf8");
 const key = new digitalocean.SshKey("deploy", { publicKey: read("deploy-key.pub") });
 
@@ -59,13 +61,24 @@ new Workflow("move", { args: { to: { type: "number" } } }, async (wf, { to }) =>
       fix: "Give a newer one.",
     });
   const old = (await wf.outputs<Outputs>()).hosts[from];
-  const LIMIT = (await wf.step("inspect the old database", on(old, "inspect"))).stdout.trim();
+  const inspect = (name: string, fresh?: Host) =>
+    wf.step(name, (context) =>
+      inspectMove(context, {
+        from: { connection: login(old) },
+        to: fresh && { connection: login(fresh) },
+        database,
+        accept,
+      }),
+    );
+  await inspect("inspect the old server");
+  const LIMIT = (await wf.step("read the connection limit", on(old, "get_limit"))).stdout.trim();
 
   await wf.apply([versions.to([...before, to])]);
   wf.onAbort("delete the new server", () => wf.apply([versions.to(before)]));
   const fresh = (await wf.outputs<Outputs>()).hosts[to];
   const onNew = (functions: string, env = {}) => on(fresh, functions, { OLD: old.private, ...env });
   await wf.step("install", install(fresh, to));
+  await inspect("inspect both servers", fresh);
 
   // A change to a table waits a second for its lock, so that clients never queue behind it for long.
   const patient = { retries: 30 };
@@ -77,16 +90,22 @@ new Workflow("move", { args: { to: { type: "number" } } }, async (wf, { to }) =>
   await wf.step("test the new database", onNew("run_test", { TEST: read("test.sql") }));
   // Planned now, so that clients do not wait for a preview.
   const move = await wf.plan([serving.to(to)]);
+  await inspect("inspect again", fresh);
   await wf.step("catch up", onNew("catch_up"));
 
-  wf.onAbort("allow writes", () => wf.step("open the old database", on(old, "set_limit", { LIMIT })));
+  const reopen = () => wf.step("open the old database", on(old, "set_limit", { LIMIT }));
+  wf.onAbort("allow writes", reopen);
   await wf.step("stop writes", on(old, "stop_writes"), { timeout: "1m" });
   await wf.step("apply the last changes", onNew("catch_up"), { timeout: "2m" });
-  await wf.step("compare", onNew("compare"));
+  await wf.step("compare", onNew("compare; refresh_views"));
   // Neither database is open, so the address can move, and move back.
-  await wf.apply(move, { recheck: false });
+  await wf.apply(move, { recheck: false }).catch(async (error) => {
+    // Handlers wait until the cloud has undone a failed apply. If the cloud is down, clients must not wait with them.
+    await reopen();
+    throw error;
+  });
   wf.onAbort("move the address back", () => wf.apply([serving.to(from)]));
-  await wf.step("see that the old database is closed", on(old, "still_closed"), { timeout: "1m" });
+  await wf.step("see that both databases are closed", onNew("still_closed"), { timeout: "1m" });
   await wf.commit();
 
   await wf.step("open the new database", onNew("set_limit", { LIMIT }), patient);

@@ -26,25 +26,6 @@ select format('create database %I owner app', :'db') where not exists (select fr
 SQL
 }
 
-# On the old server. Refuses what the move would leave behind or could not stop, and prints the connection limit.
-inspect() {
-  obstacles=$(sql <<'SQL'
-select 'Set wal_level = logical, and restart.' where current_setting('wal_level') <> 'logical';
-select 'Large objects are not replicated. Store them as bytea.' from pg_largeobject_metadata limit 1;
-select format('%s is unlogged, so it is not replicated. Make it logged.', oid::regclass)
-  from pg_class where relpersistence = 'u' and relkind = 'r';
-select format('The database %I would be left behind. Move or drop it.', datname)
-  from pg_database where not datistemplate and datname not in ('postgres', :'db');
-select format('The superuser %I could not be kept from writing. Take its LOGIN or SUPERUSER away.', rolname)
-  from pg_roles where rolsuper and rolcanlogin and rolname <> 'postgres';
-select format('The publication or subscription %I would be left behind. Drop it.', name)
-  from (select pubname from pg_publication union select subname from pg_subscription) as others (name);
-SQL
-  )
-  [ -z "$obstacles" ] || fail "$obstacles"
-  sql -c 'select datconnlimit from pg_database where datname = current_database()'
-}
-
 # On the new server. Makes a password that never leaves it, and prints the verifier that the old server needs.
 make_password() {
   PASSWORD=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
@@ -59,7 +40,7 @@ SQL
 }
 
 # On the old server. A published table with no key refuses updates, so those identify their rows by all columns.
-# The statements that undo this are kept as the publication's comment, which reaches the new server with the schema.
+# The statements that undo this are kept as the publication's comment.
 publish() {
   sql -v verifier="$VERIFIER" <<'SQL'
 select not exists (select from pg_publication where pubname = 'changeover_move') as missing \gset
@@ -84,7 +65,7 @@ select pg_create_logical_replication_slot('changeover_move', 'pgoutput')
 SQL
 }
 
-# On either server. Leaves nothing of publish.
+# On either server. Leaves nothing of publish, which reaches the new one with the schema.
 unpublish() {
   sql >/dev/null <<'SQL'
 select 'alter role changeover_move nologin' from pg_roles where rolname = 'changeover_move' \gexec
@@ -102,6 +83,7 @@ SQL
 
 # On the new server. Its database stays closed to clients until set_limit opens it.
 copy_schema() {
+  from_old definitions >move-definitions.txt
   from_old pg_dumpall --roles-only >move-roles.sql
   from_old pg_dump --schema-only --create >move-schema.sql
   # Some of the roles exist. If another could not be made, the next command fails.
@@ -110,13 +92,31 @@ copy_schema() {
   sql -d postgres <<<'drop database if exists :"db" with (force)'
   sql -d postgres -f move-schema.sql >/dev/null
   LIMIT=0 set_limit
+  unpublish
+  # An extension may have filled tables of its own. The old server's rows take the place of those.
+  sql <<'SQL'
+set session_replication_role = replica;
+select format('delete from only %s', oid::regclass) from pg_class join pg_depend on objid = oid
+  where classid = 'pg_class'::regclass and deptype = 'e' and relkind = 'r' and relpersistence = 'p' \gexec
+SQL
+}
+
+# All that copy_schema copies, but for the connection limit, which the move itself changes.
+definitions() {
+  { pg_dumpall --roles-only && pg_dump --schema-only; } | grep -av '^\\\(un\)\?restrict '
+  sql <<'SQL'
+select datdba::regrole, datacl, shobj_description(oid, 'pg_database') from pg_database where datname = :'db';
+select setrole::regrole, setconfig from pg_db_role_setting join pg_database on setdatabase = oid
+  where datname = :'db' order by 1;
+SQL
 }
 
 # On the new server. PostgreSQL copies a snapshot of each table, and then streams what changed since.
+# It writes as postgres, as a restore does: a table's owner may be held back by row security, or have given up a right.
 subscribe() {
   sql -v old="$OLD" <<'SQL'
 select format('create subscription changeover_move connection %L publication changeover_move
-    with (create_slot = false, disable_on_error = true)',
+    with (create_slot = false, disable_on_error = true, run_as_owner = true)',
   format('host=%s user=changeover_move dbname=''%s''', :'old', regexp_replace(:'db', '[''\\]', '\\\&', 'g')))
   where not exists (select from pg_subscription) \gexec
 SQL
@@ -155,11 +155,9 @@ run_test() {
   sql -c 'alter subscription changeover_move disable'
   until [ -z "$(sql -c 'select pid from pg_stat_subscription')" ]; do sleep 0.1; done
   from_old sequences | sql >/dev/null
-  views=$(from_old sql -c "select format('refresh materialized view %s;', oid::regclass) from pg_class
-    where relkind = 'm' and relispopulated order by oid")
+  refresh_views
+  sql -c analyze
   PGOPTIONS='' sql >/dev/null <<SQL
-$views
-analyze;
 select datdba::regrole as owner from pg_database where datname = :'db' \gset
 begin;
 set local role :owner;
@@ -168,6 +166,39 @@ $TEST
 rollback;
 SQL
   sql -c 'alter subscription changeover_move enable'
+}
+
+# On the new server. Fills the materialized views that are filled on the old one.
+# All are emptied first, so a view that reads another fails until that one is done, and is tried again.
+refresh_views() {
+  views=$(from_old sql -c "select array_agg(oid::regclass) from pg_class where relkind = 'm' and relispopulated")
+  [ -n "$views" ] || return 0
+  PGOPTIONS='-c statement_timeout=0' sql -v views="$views" <<'SQL'
+set move.views = :'views';
+do $$
+declare
+  pending regclass[] := current_setting('move.views');
+  tried regclass[];
+  view regclass;
+begin
+  foreach view in array pending loop execute format('refresh materialized view %s with no data', view); end loop;
+  while pending <> '{}' loop
+    tried := pending;
+    foreach view in array tried loop
+      begin
+        execute format('refresh materialized view %s', view);
+        pending := array_remove(pending, view);
+      exception when object_not_in_prerequisite_state then null;
+      end;
+    end loop;
+    if pending = tried then raise 'The materialized views % read one that is not populated.', pending; end if;
+  end loop;
+end $$;
+SQL
+}
+
+get_limit() {
+  sql -c 'select datconnlimit from pg_database where datname = current_database()'
 }
 
 # On either server. The limit survives a restart, and does not hold for superusers.
@@ -197,9 +228,9 @@ compare() {
   old=$!
   contents >move-new.txt &
   new=$!
-  { from_old pg_dumpall --roles-only && from_old pg_dump --schema-only --create; } >move-now.sql
-  diff -I '^\\\(un\)\?restrict ' -I '^ALTER DATABASE .* CONNECTION LIMIT' <(cat move-roles.sql move-schema.sql) move-now.sql \
-    >/dev/null || fail "The schema or the roles changed during the move. Hold migrations back, and run it again."
+  from_old definitions >move-now.txt
+  cmp -s move-definitions.txt move-now.txt ||
+    fail "The schema or the roles changed during the move. Hold migrations back, and run it again."
   wait $old
   wait $new
   differences=$(diff move-old.txt move-new.txt) || fail "$differences" "The data differs: < is the old, > the new."
@@ -209,7 +240,7 @@ compare() {
 contents() {
   sql <<'SQL'
 select format($$select %L, count(*), sum(('x' || left(md5(row(t.*)::text), 16))::bit(64)::bigint) from only %s t$$, name, name)
-  from (select oid::regclass::text collate "C" from pg_class where relkind = 'r' and relpersistence <> 't'
+  from (select oid::regclass::text collate "C" from pg_class where relkind = 'r' and relpersistence = 'p'
     and relnamespace not in ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)) as tables (name)
   order by name \gexec
 select 'large objects', count(*) from pg_largeobject_metadata;
@@ -217,10 +248,11 @@ SQL
   sequences
 }
 
-# On the old server. Someone may have opened it while the move was interrupted.
+# On the new server, so that it too is seen to answer. Either may have changed while the move was interrupted.
 still_closed() {
-  [ "$(sql -c 'select datconnlimit from pg_database where datname = current_database()')" = 0 ] ||
-    fail "The old database was opened again, so the comparison no longer holds."
+  old=$(from_old get_limit)
+  new=$(get_limit)
+  [ "$old $new" = "0 0" ] || fail "A database was opened meanwhile, so the comparison no longer holds."
 }
 
 # On the new server.
@@ -229,6 +261,5 @@ unsubscribe() {
 select 'alter subscription changeover_move disable', 'alter subscription changeover_move set (slot_name = none)',
   'drop subscription changeover_move' from pg_subscription where subname = 'changeover_move' \gexec
 SQL
-  unpublish
   rm -f .pgpass move-*.sql move-*.txt
 }

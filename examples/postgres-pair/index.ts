@@ -61,6 +61,7 @@ new Workflow(
       },
       route: (name) => [serving.to(name)],
       confirm: tcp.connect(address, 5432),
+      accept: config.getObject("accept"),
       force: args.force,
       switchTimeout: config.get("switchTimeout") ?? "1m",
     });

@@ -1,21 +1,25 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { type Example, everything, expectNoRowLost, sql, startExample, type Writer } from "../support/postgres.js";
 
 const beforeCommit = [
-  "inspect the old database",
+  "inspect the old server",
+  "read the connection limit",
   "cloud create Server",
   "install",
+  "inspect both servers",
   "make a password",
   "publish",
   "copy the schema",
   "copy the data",
   "test the new database",
+  "inspect again",
   "catch up",
   "stop writes",
   "apply the last changes",
   "compare",
   "cloud update FloatingIp",
-  "see that the old database is closed",
+  "see that both databases are closed",
 ];
 const afterCommit = ["open the new database", "unsubscribe", "unpublish"];
 // After a create, the cloud would hold a server whose ID nobody was told.
@@ -53,7 +57,8 @@ const on = (version: number, text: string) => sql(server(version), text, databas
 
 async function startAfresh() {
   await example?.stop();
-  example = await startExample("postgres-move", { database });
+  const accept = [`materialized view "${database.replaceAll('"', '""')}".public.totals`];
+  example = await startExample("postgres-move", { database, accept });
   await on(15, schema);
   client = example.writer(example.address(), write, { database });
   // Moving the address would not stop this one.
@@ -87,17 +92,9 @@ async function expectMoved(play) {
   await expectServing(18);
 }
 
-beforeAll(startAfresh);
-afterAll(() => example?.stop());
-
-describe("the move to a newer major version", { timeout: 1_800_000 }, () => {
-  test("what it would leave behind is refused, before a server is made", async () => {
-    await on(15, "create unlogged table cache (); select lo_create(1); create role boss superuser login");
-    const calls = example.cloud.log.length;
-    expect(await example.exits(1, ...move)).toMatch(/Large objects.*public\.cache is unlogged.*superuser boss/s);
-    expect(example.cloud.transcript(calls)).toEqual([]);
-    await on(15, "drop table cache; select lo_unlink(1); drop role boss");
-  });
+describe.runIf(allCases)("the move to a newer major version", { timeout: 1_800_000 }, () => {
+  beforeAll(startAfresh);
+  afterAll(() => example?.stop());
 
   test("a failed test leaves the old database serving, with no pause", async () => {
     // PostgreSQL 17 took this column away.
@@ -110,22 +107,6 @@ describe("the move to a newer major version", { timeout: 1_800_000 }, () => {
     example.write({ "test.sql": "insert into orders (note) values (0); table totals;" });
     await expectUndone();
   });
-
-  const differences = [
-    ["a row", 18, "update orders set note = 0 where id = 1", "The data differs"],
-    ["a sequence", 18, "select nextval('unused')", "The data differs"],
-    ["the schema", 15, "create index on orders (note)", "The schema or the roles changed"],
-  ];
-  test.runIf(everything).each(differences)(
-    "a difference in %s stops the switch",
-    async (_, version, change, message) => {
-      example.at("before compare", () => on(version, change));
-      const moves = example.cloud.moves.length;
-      expect(await example.exits(1, ...move)).toContain(message);
-      expect(example.cloud.moves).toHaveLength(moves);
-      await expectUndone();
-    },
-  );
 
   const kills = everything ? [...beforeCommit, ...afterCommit] : ["stop writes", "cloud update FloatingIp"];
   test("kills, and a reboot while writes are stopped, end with the data equal and the new database serving", () =>

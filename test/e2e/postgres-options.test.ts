@@ -12,6 +12,7 @@ test.each([
   [{ servers: { a: server, b: { ...server, service: "--all" } } }, "no valid service for b"],
   [{ servers: { a: { ...server, port: "5432" }, b: server } }, 'the port "5432" for a'],
   [{ route: undefined }, "no route function"],
+  [{ accept: "slot feed" }, 'to accept "slot feed"'],
   [{ maxLag: "16MB" }, 'the maxLag "16MB"'],
 ])("upgradePair refuses %j before its first step", async (change, message) => {
   const step = vi.fn();

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import {
   type Example,
   everything,
@@ -83,7 +84,7 @@ async function expectFinished() {
   await expectSettled();
 }
 
-beforeAll(async () => {
+async function startPair() {
   example = await startExample("postgres-pair", { replicationPassword: password });
   await sql(server("a"), "set role app; create table orders (id serial primary key, note int)");
   const insert = "insert into orders (note) values ($1)";
@@ -94,10 +95,12 @@ beforeAll(async () => {
   );
   writers = [client, ...direct];
   await client.writes();
-});
-afterAll(() => example?.stop());
+}
 
-describe("upgradePair", { timeout: 1_800_000 }, () => {
+describe.runIf(allCases)("upgradePair", { timeout: 1_800_000 }, () => {
+  beforeAll(startPair);
+  afterAll(() => example?.stop());
+
   test("a lagging replica is refused; when forced, it is promoted only once it has the shutdown checkpoint", async () => {
     const replay = (verb: string) => sql(server(R), `select pg_wal_replay_${verb}()`);
     await replay("pause");
@@ -136,6 +139,19 @@ describe("upgradePair", { timeout: 1_800_000 }, () => {
     // The address moves, though the cloud says that it did not.
     await failAt("after cloud update FloatingIp", 1, "resume");
     expect([...example.steps]).toContain(named("promote P"));
+    await expectSettled();
+  });
+
+  test("if the former primary does not start, the new one serves until a person approves the way back", async () => {
+    const file = "/etc/postgresql/15/main/conf.d/broken.conf";
+    example.at(named("before promote R"), () => server(P).run(`echo 'work_mem = plenty' >${file}`));
+    example.at(named("before clients reach R"), () => "fail");
+    expect(await example.exits(4, ...upgrade())).toContain(named("R is the primary, and clients are sent to it."));
+    expect(example.cloud.serving().name).toBe(server(R).name);
+    await client.writes();
+
+    await server(P).run(`rm ${file}`);
+    await example.exits(1, "approve");
     await expectSettled();
   });
 

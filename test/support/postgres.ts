@@ -8,7 +8,7 @@ import { expect, vi } from "vitest";
 import { Cloud } from "./lab.js";
 import { during, recipe } from "./recipe.js";
 
-/** Set by scripts/postgres-matrix. Without it, the tests try a spread of the faults. */
+/** Set by scripts/postgres-matrix. Without it, ALL_CASES=1 tries a spread of the faults. */
 export const everything = Boolean(process.env.POSTGRES_MATRIX);
 export const password = `pa:ss'w"o\\rd $(x)`;
 

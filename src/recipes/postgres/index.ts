@@ -1,2 +1,3 @@
+export { inspectMove, type MoveInspection } from "./logical";
 export type { PostgresServer } from "./server";
 export { type PairUpgrade, upgradePair } from "./upgrade-pair";

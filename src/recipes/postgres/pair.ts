@@ -1,13 +1,17 @@
 // What the recipe asks of both servers together.
+import { setTimeout as sleep } from "node:timers/promises";
 import { type ActionContext, ChangeoverError } from "../../index";
-import { discover, look, type Node, promote, type Running, type State, upstreamStandby } from "./server";
+import { refuse } from "./obstacles";
+import { type Inspected, inspectMember, limitsTooLow, obstaclesToSwitchover } from "./physical";
+import { demote, discover, look, type Node, promote, type Running, type State, upstreamStandby } from "./server";
 
 export type Member = Node & Pick<Running, "slot">;
 
-/** Finds the primary, and refuses two servers that could not swap roles. */
+/** Finds the primary, and refuses two servers that could not swap roles, or would lose something by it. */
 export async function findRoles(
   context: ActionContext,
   nodes: Node[],
+  { accept, updated }: { accept: readonly string[]; updated: boolean },
 ): Promise<{ primary: string; found: Record<string, Running> }> {
   const seen = await Promise.all(nodes.map(async (node) => ({ node, state: await discover(context, node) })));
   const primary = seen.find(({ state }) => state.role === "primary");
@@ -29,6 +33,10 @@ export async function findRoles(
       fix: `On ${from}, leave hot_standby on and set a primary_conninfo that logs in to ${to}. A primary ignores both.`,
     });
   }
+  const inspected = ({ node, state }: typeof primary): Promise<Inspected> =>
+    inspectMember(context, { ...node, ...state });
+  const [ahead, behind] = await Promise.all([inspected(primary), inspected(replica)]);
+  refuse(context, "The upgrade", obstaclesToSwitchover(ahead, behind, updated), accept);
   return { primary: from, found: Object.fromEntries(seen.map(({ node, state }) => [node.name, state])) };
 }
 
@@ -42,12 +50,13 @@ export async function lagOf(
   const ahead = await look(context, primary);
   const behind = await look(context, replica);
   if (ahead.role !== "primary") return `${primary.name} is ${describe(ahead)}.`;
+  if (behind.role === "stopped" || behind.paused)
+    refuse(context, "The switchover", await limitsTooLow(context, primary, replica));
   if (behind.role !== "standby") return `${replica.name} is ${describe(behind)}.`;
   if (behind.timeline !== ahead.timeline) return `${replica.name} is not streaming from ${primary.name}.`;
   const lag = ahead.position - behind.position;
-  return lag > maxLag
-    ? `${replica.name} is ${lag} bytes behind ${primary.name}, and ${maxLag} are allowed.`
-    : undefined;
+  if (lag > maxLag) return `${replica.name} is ${lag} bytes behind ${primary.name}, and ${maxLag} are allowed.`;
+  return behind.paused ? `${replica.name} has paused its replay.` : undefined;
 }
 
 /** Throws unless the server is a standby that has replayed as far as `position`. */
@@ -71,6 +80,43 @@ export async function takeOver(context: ActionContext, node: Node, other: Node):
     });
   }
   await promote(context, node);
+}
+
+/** What a switchover knows of the server that it demoted. */
+export interface Demotion {
+  /** Where its log ends, once that is known. */
+  end?: number;
+  /** The other server was seen to have all of that log. */
+  replayed?: boolean;
+  /** It has since been told to become a primary again. */
+  recalled?: boolean;
+}
+
+/** Whether `node` can be the primary with no row lost, and with no chance that `demoted` is one too. */
+export async function canStandIn(
+  context: ActionContext,
+  node: Node,
+  demoted: Node,
+  { end, replayed, recalled }: Demotion,
+): Promise<boolean> {
+  const [own, other] = await Promise.all([glance(context, node), glance(context, demoted)]);
+  if (!own) return false;
+  if (other) {
+    // A standby that was recalled may still finish its promotion. A server that has stopped forgets the request.
+    if (!other.fenced || other.role === "primary" || (recalled && other.role === "standby")) return false;
+  } else {
+    // It cannot be seen. Its fence is on its disk, so it holds unless it was lifted, and a standby would then be streaming.
+    if (end === undefined || recalled || (own.role === "standby" && own.timeline !== null)) return false;
+  }
+  if (replayed) return true;
+  const needed = end ?? (other?.role === "stopped" ? await demote(context, demoted) : undefined);
+  return own.role === "standby" && needed !== undefined && own.position >= needed;
+}
+
+/** A look that gives nothing if the server does not answer within ten seconds. */
+function glance(context: ActionContext, node: Node): Promise<State | undefined> {
+  const late = sleep(10_000, undefined, { signal: context.signal, ref: false });
+  return Promise.race([look(context, node, { afterOthers: true }), late]).catch(() => undefined);
 }
 
 function describe({ role }: State): string {

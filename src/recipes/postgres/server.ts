@@ -1,5 +1,5 @@
 // What the recipe can see and do on one server. Every operation may run twice, and may follow one that was cut short.
-import { type ActionContext, type Connection, sh, ssh } from "../../index";
+import { type ActionContext, ChangeoverError, type Connection, sh, ssh } from "../../index";
 
 export interface PostgresServer {
   /** How to reach it. The user is root, or can `sudo` with no password. */
@@ -14,10 +14,13 @@ export interface PostgresServer {
 export interface Folders {
   bin: string;
   data: string;
+  config: string;
 }
 
-export interface Node extends PostgresServer {
+/** Only what starts or stops a server needs its service. */
+export interface Node extends Omit<PostgresServer, "service"> {
   name: string;
+  service?: string;
   folders?: Folders;
 }
 
@@ -29,6 +32,8 @@ export interface Running {
   position: number;
   /** The timeline that a primary writes, or a standby is receiving. Null for a standby that is not streaming. */
   timeline: number | null;
+  /** Whether it is a standby that has stopped replaying. */
+  paused: boolean;
   /** The slot that it asks for as a standby, or "". */
   slot: string;
   folders: Folders;
@@ -41,8 +46,12 @@ export type State = (Running | { role: "stopped" }) & {
 
 const helpers = `
 cd /
+export PGCLIENTENCODING=UTF8 PGOPTIONS='-c search_path=pg_catalog -c statement_timeout=0'
+# psql looks for the socket in the folder that it was built with, which need not be the server's.
+[ ! -S "/run/postgresql/.s.PGSQL.$port" ] || export PGHOST=/run/postgresql
 as_postgres() { runuser -u postgres -- "$@"; }
-sql() { as_postgres "\${bin:+$bin/}psql" -XAtq -v ON_ERROR_STOP=1 -p "$port" -d postgres "$@"; }
+# psql would take a name with "=" in it for a connection string, if it were an argument.
+sql() { PGDATABASE=\${database:-postgres} as_postgres "\${bin:+$bin/}psql" -XAtq -v ON_ERROR_STOP=1 -p "$port" "$@"; }
 stopped() { local status=0; as_postgres "$bin/pg_ctl" -D "$data" status >/dev/null || status=$?; [ $status = 3 ]; }
 # A server that is starting or shutting down has no role yet, so this waits.
 role() {
@@ -70,18 +79,26 @@ select json_build_object(
   'position', case when standby then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end - '0/0',
   'timeline', case when standby then (select received_tli from pg_stat_wal_receiver where status = 'streaming')
     else ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::int end,
+  'paused', case when standby then pg_is_wal_replay_paused() else false end,
   'slot', current_setting('primary_slot_name'),
   'folders', json_build_object(
-    'bin', (select setting from pg_config where name = 'BINDIR'), 'data', current_setting('data_directory')))
+    'bin', (select setting from pg_config where name = 'BINDIR'),
+    'data', current_setting('data_directory'), 'config', current_setting('config_file')))
 from pg_is_in_recovery() as standby
 SQL`;
 
-async function run(context: ActionContext, node: Node, script: string): Promise<string> {
-  const { connection, service, port = 5432, folders } = node;
+/** Runs a script as root, with the helpers above, and gives all that it printed. */
+export async function run(context: ActionContext, node: Node, script: string): Promise<string> {
+  const { connection, service = "", port = 5432, folders } = node;
   const settings = sh`service=${service} port=${port} bin=${folders?.bin ?? ""} data=${folders?.data ?? ""}`;
-  const { stdout } = await context.run(
+  const { stdout, truncated } = await context.run(
     ssh.run(connection, `#!/bin/bash\n${settings}${helpers}${script}`, { sudo: true }),
   );
+  if (truncated) {
+    throw new ChangeoverError(`The inspection of ${node.name} found more objects than it can read.`, {
+      fix: "The step's log names them all. Drop those that you do not need, or make unlogged tables logged.",
+    });
+  }
   return stdout.trim();
 }
 
@@ -97,9 +114,10 @@ export async function discover(context: ActionContext, node: Node): Promise<Runn
   return JSON.parse(await run(context, node, script));
 }
 
-/** Waits until the server has a role or has stopped. */
-export async function look(context: ActionContext, node: Node): Promise<State> {
+/** Waits until the server has a role or has stopped. With `afterOthers`, it also waits for scripts that change either. */
+export async function look(context: ActionContext, node: Node, { afterOthers = false } = {}): Promise<State> {
   const script = `
+    ${afterOthers ? "lock" : ""}
     if [ "$(role)" = stopped ]; then
       [ -e "$data/standby.signal" ] && fenced=true || fenced=false
       echo '{ "role": "stopped", "fenced": '$fenced' }'
@@ -124,6 +142,23 @@ select :'target' <> '' and :'readable' as ready, :'target' || case
 \\endif
 SQL`;
   return /^on\n(\d+)\|/.exec(await run(context, node, script))?.[1];
+}
+
+/** The values that the server's files give these settings, but for those that its command line overrides. */
+export async function settingsAtStart(
+  context: ActionContext,
+  node: Node,
+  names: readonly string[],
+): Promise<Record<string, string>> {
+  const script = sh`
+    for name in ${names}; do
+      ! grep -qF "$name=" "$data/postmaster.opts" || continue
+      value=$(as_postgres "$bin/postgres" -D "$data" --config-file=${node.folders?.config ?? ""} -C "$name") ||
+        { echo "PostgreSQL would not start again. Mend its configuration." >&2; exit 1; }
+      echo "$name=$value"
+    done`;
+  const lines = (await run(context, node, script)).matchAll(/^(\w+)=(.*)$/gm);
+  return Object.fromEntries([...lines].map(([, name, value]) => [name, value]));
 }
 
 export async function start(context: ActionContext, node: Node): Promise<void> {

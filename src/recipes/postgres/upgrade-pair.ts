@@ -1,4 +1,5 @@
 import { type Action, ChangeoverError, type Duration, type ParamChange, type WorkflowContext } from "../../index";
+import { checkAccept } from "./obstacles";
 import { findRoles, lagOf, type Member } from "./pair";
 import type { PostgresServer, Running } from "./server";
 import { Switchover } from "./switchover";
@@ -12,6 +13,8 @@ export interface PairUpgrade<Name extends string> {
   route(name: Name): readonly ParamChange[];
   /** Polls once clients are sent to the new primary, while the old one is down. If it fails, all is undone. */
   confirm?: Action;
+  /** What may be lost or put at risk, each as a refusal names it: "unlogged table app.public.cache". */
+  accept?: readonly string[] | undefined;
   /** How many bytes of log the replica may be behind. Defaults to 16 MiB. */
   maxLag?: number;
   /** Starts though the replica lags. It must still catch up before it is promoted. */
@@ -22,7 +25,17 @@ export interface PairUpgrade<Name extends string> {
   switchTimeout?: Duration;
 }
 
-const options = ["servers", "update", "route", "confirm", "maxLag", "force", "catchUpTimeout", "switchTimeout"];
+const options = [
+  "servers",
+  "update",
+  "route",
+  "confirm",
+  "accept",
+  "maxLag",
+  "force",
+  "catchUpTimeout",
+  "switchTimeout",
+];
 
 /** Updates the replica, makes it the primary, and updates the former primary. Resolves to the new primary's name. */
 export async function upgradePair<Name extends string>(wf: WorkflowContext, upgrade: PairUpgrade<Name>): Promise<Name> {
@@ -30,14 +43,18 @@ export async function upgradePair<Name extends string>(wf: WorkflowContext, upgr
   const { update, route, confirm, maxLag = 16 * 2 ** 20, catchUpTimeout = "15m", switchTimeout = "1m" } = upgrade;
   const nodes = Object.entries<PostgresServer>(upgrade.servers).map(([name, server]) => ({ ...server, name }));
 
-  const roles = await wf.step("find the primary", (context) => findRoles(context, nodes), { timeout: switchTimeout });
+  const { accept = [] } = upgrade;
+  const roles = await wf.step("find the primary", (context) => findRoles(context, nodes, { accept, updated: false }), {
+    timeout: catchUpTimeout,
+  });
   const members = nodes.map((node) => {
     const { folders, slot } = roles.found[node.name] as Running;
     return { ...node, folders, slot };
   });
   const primary = members.find(({ name }) => name === roles.primary) as Member & { name: Name };
   const replica = members.find(({ name }) => name !== roles.primary) as Member & { name: Name };
-  const switchover = new Switchover(wf, { maxLag, catchUpTimeout, switchTimeout }, primary, replica);
+  const sendClientsTo = ({ name }: Member): Promise<void> => wf.apply(route(name as Name));
+  const switchover = new Switchover(wf, { maxLag, catchUpTimeout, switchTimeout }, primary, replica, sendClientsTo);
 
   await wf.step(
     `check the lag of ${replica.name}`,
@@ -54,9 +71,13 @@ export async function upgradePair<Name extends string>(wf: WorkflowContext, upgr
   const move = await wf.plan(route(replica.name));
   await switchover.awaitReplica(`${replica.name} has caught up`, primary, replica);
 
-  await switchover.swap();
-  await wf.apply(move, { recheck: false });
-  wf.onAbort("send clients back", () => wf.apply(route(primary.name)));
+  await switchover.swap((context) => findRoles(context, nodes, { accept, updated: true }));
+  await wf.apply(move, { recheck: false }).catch(async (error) => {
+    // Handlers wait until the cloud has undone a failed apply. If the cloud is down, clients must not wait with them.
+    await switchover.regainPrimary().catch(() => {});
+    throw error;
+  });
+  wf.onAbort("send clients back", () => sendClientsTo(primary));
   if (confirm) await wf.check(`clients reach ${replica.name}`, confirm, { timeout: switchTimeout });
   await wf.commit();
 
@@ -84,6 +105,7 @@ function check(upgrade: PairUpgrade<string>): void {
   }
   for (const key of ["update", "route"] as const)
     if (typeof upgrade[key] !== "function") refuse(`has no ${key} function`, "Give one that takes a server's name.");
+  checkAccept("upgradePair", upgrade.accept);
   const { maxLag = 0 } = upgrade;
   if (typeof maxLag !== "number" || !(maxLag >= 0))
     refuse(`has the maxLag ${JSON.stringify(maxLag)}`, "Give a number of bytes, 0 or more.");
