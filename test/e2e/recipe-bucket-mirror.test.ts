@@ -4,8 +4,9 @@ import { request as forward } from "node:http";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { run } from "../../lab/system.js";
+import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
-import { during, recipe, serveOnGateway } from "../support/recipe.js";
+import { during, recipe, recipePage, serveOnGateway } from "../support/recipe.js";
 
 /** A private bucket on a real S3 server, behind a proxy at which a test can hold or refuse the download of an object. */
 async function startBucket(cloud) {
@@ -41,7 +42,19 @@ async function startBucket(cloud) {
   };
 }
 
-test("the bucket mirror", { timeout: 600_000 }, async () => {
+test("the bucket mirror, as its page says", async () => {
+  const cloud = await startCloud();
+  const bucket = await startBucket(cloud);
+  bucket.put("index.html", "home");
+  bucket.put("photos/cat.txt", "cat");
+  const { endpoint, accessKey, secretKey } = bucket.config;
+  const app = recipePage(cloud, "bucket-mirror", { endpoint, accessKey, secretKey });
+  expect(await app.follow()).not.toContain(secretKey);
+  expect((await request(`http://${app.address()}/`)).body).toBe("home");
+  expect((await request(`http://${app.address()}/photos/cat.txt`)).body).toBe("cat");
+});
+
+test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout: 600_000 }, async () => {
   const cloud = await startCloud();
   const bucket = await startBucket(cloud);
   const objects = { "read me.txt": "hello", "slow.txt": "slow", "news.txt": "old news", "doomed.txt": "doomed" };

@@ -4,15 +4,15 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
 import { request, startCloud, until } from "../support/lab.js";
-import { during, recipe } from "../support/recipe.js";
+import { during, recipePage } from "../support/recipe.js";
 import { startRegistry } from "../support/registry.js";
 
 test.runIf(allCases)("the container host", { timeout: 600_000 }, async () => {
   const cloud = await startCloud();
   const registry = await startRegistry(cloud);
   const release = async (tag) => (await registry.push(`app:${tag}`, { "www/index.html": tag })).image;
-  const app = recipe(cloud, "container-host", { image: await release("one"), ports: { 80: 8080 }, healthPath: "/" });
-  await app.up();
+  const app = recipePage(cloud, "container-host", { image: await release("one"), ports: '{ "80": 8080 }' });
+  await app.follow();
   const load = cloud.load(`http://${app.address()}/`, { intervalMs: 100 });
   const replace = async (config) => {
     const old = cloud.serving().name;

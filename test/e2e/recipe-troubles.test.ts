@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { generateKey } from "../../lab/cloud/machine.js";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 
@@ -32,7 +33,7 @@ function processesOf({ env }) {
   });
 }
 
-test("troubles with servers", { timeout: 600_000 }, async () => {
+test.runIf(allCases)("troubles with servers", { timeout: 600_000 }, async () => {
   const cloud = await startCloud();
   const { publicKey } = await generateKey(`${cloud.folder}/other-key`);
   const stranger = await cloud.createServer("stranger", { sshKeys: [publicKey] });

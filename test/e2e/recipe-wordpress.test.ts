@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { run } from "../../lab/system.js";
 import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
-import { recipe, serveOnGateway } from "../support/recipe.js";
+import { recipePage, serveOnGateway } from "../support/recipe.js";
 
 /** Debian's WordPress, packed as wordpress.org packs a release, and labelled with this version. */
 async function pack(folder, version) {
@@ -47,15 +47,14 @@ test.runIf(allCases)("WordPress by Ansible", { timeout: 900_000 }, async () => {
     return { releaseUrl: origin + path, releaseSha1: createHash("sha1").update(downloads[path]).digest("hex") };
   };
   const secrets = { dbPassword: `db's "{{ 1 }}" \\ $HOME`, adminPassword: `admin's \\ $word`, secretKey: s3.secretKey };
-  const app = recipe(cloud, "wordpress", {
-    domain: "blog.example.com",
+  const app = recipePage(cloud, "wordpress", {
     endpoint: s3.endpoint,
     bucket: "uploads",
     accessKey: s3.accessKey,
     ...secrets,
     ...(await release("6.1.100")),
   });
-  const { text } = await app.up();
+  const text = await app.follow();
   for (const secret of Object.values(secrets)) expect(text).not.toContain(secret);
   const site = `http://${app.address()}`;
   const page = async (path) => (await request(site + path)).body;

@@ -1,24 +1,62 @@
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
-import { deployment } from "./changeover.js";
+import { cli, deployment, launch } from "./changeover.js";
 import { unchecked } from "./unchecked.js";
 
-/** A deployment of a folder of examples/, unchanged. `configure` adds to its stack's config. */
-export function recipe(cloud, name: string, config) {
-  const keys = { "deploy-key": cloud.key.privateKey, "deploy-key.pub": cloud.key.publicKey };
-  const app = deployment(cloud, keys, unchecked(cloud.env));
-  cpSync(join(import.meta.dirname, "../../examples", name), app.folder, { recursive: true });
+const repository = join(import.meta.dirname, "../..");
+
+/** A copy of a folder of examples/, unchanged. `configure` adds to its stack's config. examples.test.ts checks its types. */
+function copyOf(cloud, name: string) {
+  const app = deployment(cloud, {}, unchecked(cloud.env));
+  cpSync(join(repository, "examples", name), app.folder, { recursive: true });
   const configure = (values) => {
     const file = join(app.folder, "Pulumi.dev.yaml");
     const stack = existsSync(file) ? parse(readFileSync(file, "utf8")) : {};
     const added = Object.fromEntries(Object.entries(values).map(([key, value]) => [`${name}:${key}`, value]));
     app.write({ "Pulumi.dev.yaml": stringify({ ...stack, config: { ...stack.config, ...added } }) });
   };
-  configure(config);
   return { ...app, configure, address: () => cloud.resources("FloatingIp")[0].outputs.address };
+}
+
+/** An example with its key and its config in place. */
+export function recipe(cloud, name: string, config) {
+  const app = copyOf(cloud, name);
+  app.write({ "deploy-key": cloud.key.privateKey, "deploy-key.pub": cloud.key.publicKey });
+  app.configure(config);
+  return app;
+}
+
+/**
+ * An example with nothing set up. `follow` types the commands of its page in docs/recipes, in order: through the one that has
+ * `last` in it, or to the end. It gives what they printed. Where the page sets a key of `own`, that value is the reader's.
+ * The copy has its packages already, so `npm install` is left out, and `--yes` answers the plans' questions.
+ */
+export function recipePage(cloud, name: string, own: Record<string, string>) {
+  const app = copyOf(cloud, name);
+  const page = readFileSync(join(repository, "docs/recipes", `${name}.md`), "utf8");
+  const lines = /^```sh\nnpm install\n(.*?)\n```/ms.exec(page)[1].split("\n");
+  const settingIn = (line) => /^(pulumi config set (?:--secret )?)(\w+)/.exec(line) ?? [];
+  expect(lines.map((line) => settingIn(line)[2])).toEqual(expect.arrayContaining(Object.keys(own)));
+
+  async function follow(last?: string) {
+    const count = last ? lines.findIndex((line) => line.includes(last)) + 1 : lines.length;
+    expect(count, `The page has no more commands${last ? ` with "${last}"` : ""}.`).toBeGreaterThan(0);
+    let printed = "";
+    for (const line of lines.splice(0, count)) {
+      const [, start, key] = settingIn(line);
+      const typed = key in own ? `${start}${key} -- "$OWN"` : line;
+      const script = `npx() { "$NODE" "$CLI" "\${@:2}" --yes; }\n${typed}`;
+      const env = { ...app.env, NODE: process.execPath, CLI: cli, OWN: own[key] };
+      const { code, text } = await launch("bash", ["-ec", script], app.folder, env).done;
+      expect(code, `${line}\n${text}`).toBe(0);
+      printed += text;
+    }
+    return printed;
+  }
+  return { ...app, follow };
 }
 
 /** Serves HTTP where lab servers reach it, until the test ends. Gives its URL. */
