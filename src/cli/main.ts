@@ -122,7 +122,7 @@ onStack(
     "read the cloud and run the live generations' checks; exit 1 on drift or failure",
     async (terminal) => {
       const result = await library.check(terminal.options);
-      terminal.show("check", result, () => drawCheck(result, terminal.colors));
+      terminal.show("check", result, (shown) => drawCheck(shown, terminal.colors));
       return result.exitCode;
     },
   ),
@@ -177,7 +177,7 @@ withWatchFlags(
 onStack(
   command("status", "show what is recorded as live, and what else is running", async (terminal) => {
     const status = await library.status(terminal.options);
-    terminal.show("status", status, () => drawStatus(status, terminal.colors));
+    terminal.show("status", status, (shown) => drawStatus(shown, terminal.colors));
     return 0;
   }),
 );
@@ -191,8 +191,8 @@ onStack(
       const run = id === "last" ? runs[0] : runs.find((each) => id !== undefined && each.id.endsWith(id));
       if (id !== undefined && !run)
         throw new ChangeoverError(`The history has no run "${id}".`, { fix: "`changeover history` lists them." });
-      terminal.show("history", run ? [run] : runs, () =>
-        run ? drawRun(run, terminal.colors) : drawHistory(runs, terminal.colors),
+      terminal.show("history", run ? [run] : runs, (shown) =>
+        run ? shown.flatMap((each) => drawRun(each, terminal.colors)) : drawHistory(shown, terminal.colors),
       );
       return 0;
     },

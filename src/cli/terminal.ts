@@ -3,7 +3,7 @@ import { createInterface } from "node:readline/promises";
 import { createColors, isColorSupported } from "picocolors";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { DestroyOptions, Event, InitOptions, RunOptions } from "../run";
-import { type Colors, indent, printable } from "./draw";
+import { type Colors, drawable, escaped, indent, printable } from "./draw";
 import { drawPlan } from "./draw-plan";
 import { drawResult } from "./draw-result";
 import { Progress } from "./progress";
@@ -84,7 +84,7 @@ export class Terminal {
       const reader = createInterface({ input: process.stdin, output: process.stderr });
       const closed = new Promise<undefined>((resolve) => reader.once("close", () => resolve(undefined)));
       const answer = await Promise.race([
-        reader.question(`${text} [y/N] `, { signal: this.stopping.signal }).catch(() => undefined),
+        reader.question(`${escaped(text)} [y/N] `, { signal: this.stopping.signal }).catch(() => undefined),
         closed,
       ]);
       reader.close();
@@ -96,10 +96,9 @@ export class Terminal {
   }
 
   /** Prints a command's answer: as one JSON object under `type`, or as `draw` has it. */
-  show(type: string, value: unknown, draw: () => string[]): void {
-    this.print(
-      this.flags.json ? [JSON.stringify({ version: 1, time: new Date().toISOString(), type, [type]: value })] : draw(),
-    );
+  show<T>(type: string, value: T, draw: (value: T) => string[]): void {
+    if (this.flags.json) this.printJson({ version: 1, time: new Date().toISOString(), type, [type]: value });
+    else this.print(draw(drawable(value)));
   }
 
   /** Returns the exit code. */
@@ -111,8 +110,11 @@ export class Terminal {
     this.live?.clear();
     if (this.flags.json) this.show("error", { message: messageOf(error), where, fix, exitCode }, () => []);
     const details = known
-      ? [where && dim(`at ${where}`), fix]
-      : [(error as Error).stack, "This is a bug in changeover. `changeover status` shows where things stand."];
+      ? [where && dim(`at ${escaped(where)}`), fix && printable(fix)]
+      : [
+          printable((error as Error).stack ?? ""),
+          "This is a bug in changeover. `changeover status` shows where things stand.",
+        ];
     const lines = [
       `${bold(red("error:"))} ${printable(messageOf(error))}`,
       ...details.flatMap((text) => (text ? indent(text) : [])),
@@ -143,12 +145,17 @@ export class Terminal {
     this.stopping.abort();
   }
 
-  private hear(event: Event): void {
+  private hear(given: Event): void {
+    const event = drawable(given);
     const lines = this.progress.hear(event);
-    if (this.flags.json) this.print([JSON.stringify(event)]);
+    if (this.flags.json) this.printJson(given);
     else if (event.type === "plan") this.print(drawPlan(event.plan, this.colors));
     else if (event.type === "result") this.print(drawResult(event.result, this.colors));
     else this.print(lines);
+  }
+
+  private printJson(value: object): void {
+    this.print([escaped(JSON.stringify(value))]);
   }
 
   private print(lines: string[]): void {

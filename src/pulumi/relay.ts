@@ -18,6 +18,7 @@ import { fromStruct, ResourceMonitorService, resource, toStruct, withReadId } fr
 import type { Update } from "./update";
 
 type Values = Record<string, Json>;
+type Struct = Parameters<typeof fromStruct>[0];
 
 /** What the relay lets through. */
 export interface RelayPolicy {
@@ -33,6 +34,8 @@ export interface RelayPolicy {
 
 export interface RelayHooks {
   onSecrets(secrets: string[]): void;
+  /** The values with more of them marked as secret, or nothing if there is nothing to mark. */
+  withSecrets(values: () => Values): Promise<Values | undefined>;
   /** The update cannot go on. The program gets no answer. */
   onError(error: unknown): void;
   inPreview: Previewer;
@@ -123,6 +126,12 @@ export class Relay {
     return urnOf(run.getStack(), run.getProject(), request.getParent(), request.getType(), request.getName());
   }
 
+  private async withSecrets(urn: string, given: Struct): Promise<Struct> {
+    if (typeOf(urn).startsWith("changeover:")) return given;
+    const marked = await this.hooks.withSecrets(() => fromStruct(given));
+    return marked ? toStruct(marked) : given;
+  }
+
   private treat(registration: Registration): Treatment {
     const { urn } = registration;
     if (this.phase === "ended") return { kind: "answer", stored: this.stored.checkpoint.get(urn) };
@@ -151,9 +160,11 @@ export class Relay {
   }
 
   private async register(request: resource.RegisterResourceRequest): Promise<Uint8Array> {
-    if (this.phase === "stopped") return never;
     const { held, policy } = this;
     const urn = this.urnOf(request);
+    const inputs = await this.withSecrets(urn, request.getObject());
+    if (this.phase === "stopped") return never;
+    request.setObject(inputs);
     const registration = registrationOf(urn, request, this.project);
     request.setDependenciesList([...request.getDependenciesList(), ...this.wave.attribute(registration)]);
     if (request.getPackageref()) held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
@@ -194,6 +205,7 @@ export class Relay {
     forward: Parameters<Route>[1],
   ): Promise<Uint8Array> {
     const urn = request.getUrn();
+    request.setOutputs(await this.withSecrets(urn, request.getOutputs()));
     // changeover's own components have no outputs, and saying so would cost a write of the whole checkpoint.
     if (this.phase === "ended" || this.answered.has(urn) || typeOf(urn).startsWith("changeover:"))
       return Buffer.alloc(0);
@@ -207,6 +219,7 @@ export class Relay {
 
   private async read(request: resource.ReadResourceRequest, forward: Parameters<Route>[1]): Promise<Uint8Array> {
     const urn = this.urnOf(request);
+    request.setProperties(await this.withSecrets(urn, request.getProperties()));
     const registration = readOf(urn, request);
     const treatment = this.treat(registration);
     if (treatment.kind !== "send") {

@@ -9,7 +9,10 @@ import { ChangeoverError } from "../core/errors";
 import type { Directive } from "../protocol/messages";
 import { tempIsFull } from "../pulumi/errors";
 import { pulumiHome, Stack } from "../pulumi/stack";
+import { maskedData } from "../steps/masked-data";
+import { KeyFinder } from "../steps/private-keys";
 import { Redactor } from "../steps/redact";
+import { SecretTexts } from "../steps/secret-texts";
 import { isOutOfRoom } from "../system/room";
 import { watchBackend } from "./engine/backend-watch";
 import type { Event, EventBody } from "./events";
@@ -30,6 +33,8 @@ function outOfRoom({ path: file = tmpdir() }: NodeJS.ErrnoException): Changeover
 export class Context {
   readonly redactor = new Redactor();
   readonly secrets = new Set<string>();
+  /** The values of secret params, which the program has as plain text. */
+  readonly secretParams = new SecretTexts();
   readonly startedAt: number = Date.now();
   /** Sorts by time. */
   readonly runId: string =
@@ -49,6 +54,7 @@ export class Context {
     return (await whenAccepted(new PulumiClaimBackend(this), wait, start)).value;
   };
   private readonly said = new Set<string>();
+  private readonly keys = new KeyFinder((pieces) => this.mask(pieces));
 
   private constructor(
     readonly stack: Stack,
@@ -104,6 +110,7 @@ export class Context {
     return fresh;
   }
 
+  /** Masks only what was said, for data that code goes on to use. Events have their names masked too. */
   redact<T>(value: T): T {
     return JSON.parse(
       JSON.stringify(value, (key, item) =>
@@ -113,12 +120,13 @@ export class Context {
   }
 
   emit(body: EventBody): void {
-    const event: Event = { version: 1, time: new Date().toISOString(), ...this.redact(body) };
+    const event: Event = { version: 1, time: new Date().toISOString(), ...maskedData(body, this.redactor) };
     for (const listener of this.listeners) listener(event);
   }
 
   /** A program runs once in each pass, and would repeat itself. `seen` counts what this pass has said. */
   say(type: "output" | "warning", text: string, seen?: Map<string, number>): void {
+    this.keys.read(text);
     const count = (seen?.get(text) ?? 0) + 1;
     seen?.set(text, count);
     const key = `${count} ${text}`;

@@ -1,5 +1,5 @@
 // What the program and the engine say during one update or preview.
-import type { Json } from "../data";
+import { type Json, own, stringsIn } from "../data";
 
 /** A resource as the program declared it. */
 export interface Registration {
@@ -70,9 +70,14 @@ export function deletesFirst(steps: EngineStep[]): boolean {
   return steps[0]?.op === "delete-replaced" && steps.some(({ op }) => op === "create-replacement");
 }
 
-export function propertiesOf({ diffs, keys, detailedDiff }: EngineStep): string[] {
+export function propertiesOf(step: EngineStep): string[] {
+  const { diffs, keys, detailedDiff } = step;
   const paths = [...(keys ?? []), ...(diffs?.length ? diffs : Object.keys(detailedDiff ?? {}))];
-  return [...new Set(paths)].filter((key) => !key.startsWith("__"));
+  // A path into a secret object would show its keys.
+  const holdsSecret = (property: string): boolean =>
+    [step.old, step.new].some((state) => stringsIn(own(state?.inputs ?? {}, property)).includes("[secret]"));
+  const shown = paths.map((path) => (holdsSecret(topProperty(path)) ? topProperty(path) : path));
+  return [...new Set(shown)].filter((key) => !key.startsWith("__"));
 }
 
 /** The property that a path such as `tags.Name` or `["a.b"][0]` is within. */

@@ -81,6 +81,15 @@ export function isAsset(value: Json): boolean {
   return isRecord(value) && assetSignatures.includes(String(value[signatureKey]));
 }
 
+/** What the user put into one of Pulumi's own values, unless that is a secret already. Nothing for any other value. */
+export function contentOnWire(value: Json): Json[] | undefined {
+  if (value === unknownOnWire) return [];
+  if (!isRecord(value) || !(signatureKey in value)) return undefined;
+  const { [signatureKey]: signature, ...content } = value;
+  if (isAsset(value)) return [content];
+  return signature === outputSignature && !content.secret ? [content.value ?? null] : [];
+}
+
 export function holdsAsset(value: Json): boolean {
   return isAsset(value) || (typeof value === "object" && value !== null && Object.values(value).some(holdsAsset));
 }

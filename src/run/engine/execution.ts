@@ -8,7 +8,7 @@ import type { EngineFault } from "../../core/scope/faults";
 import type { Stored } from "../../core/stack/stored";
 import type { EngineStep, Exchange, Registration } from "../../core/stack/update";
 import { types } from "../../core/stack/urn";
-import { secretOnWire } from "../../core/stack/values";
+import { contentOnWire, secretOnWire } from "../../core/stack/values";
 import type { State } from "../../core/state";
 import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../protocol/messages";
 import type { Exit } from "../../pulumi/cli";
@@ -243,6 +243,13 @@ export class Execution implements Exchange {
         const fresh = context.mask(secrets);
         if (fresh.length > 0) program?.channel.tell("mask", fresh);
       },
+      withSecrets: async (values) => {
+        // The program tells of a secret param on its channel, which a registration may overtake.
+        await program?.channel.catchUp().catch(() => {});
+        const { secretParams } = context;
+        const marking = { mark: secretOnWire, contentOf: contentOnWire };
+        return secretParams.isEmpty ? undefined : mapValues(values(), (value) => secretParams.marked(value, marking));
+      },
       onError: (error) =>
         this.break(ChangeoverError.is(error) || error instanceof Missed ? error : new EngineEnded(error)),
       inPreview: (act) => inEmptyPreview(context, act),
@@ -261,6 +268,7 @@ export class Execution implements Exchange {
       context.emit({ type: "step", ...report });
     };
     handlers.mask = (secrets) => void context.mask(secrets);
+    handlers.secretParam = (parts) => context.secretParams.add(parts);
     handlers.watched = (name, value) => {
       context.watched[name] ??= value;
     };

@@ -4,6 +4,7 @@ import * as path from "node:path";
 import type { Ending } from "../../core/converge";
 import { messageOf } from "../../core/errors";
 import { checkVersion, refuseSkippedCheckpoints } from "../../pulumi/cli";
+import { maskedData } from "../../steps/masked-data";
 import type { Context } from "../context";
 import type { Result } from "../events";
 import { resultOf } from "../result";
@@ -38,8 +39,10 @@ export async function locked(
     throw error;
   });
   const { entries } = claim;
-  const record = async (entry: Entry): Promise<void> =>
-    isOnlyHistory(entry) ? claim.note(entry) : claim.record(entry);
+  const record = async (given: Entry): Promise<void> => {
+    const entry = given.kind === "planned" ? { ...given, units: maskedData(given.units, context.redactor) } : given;
+    return isOnlyHistory(entry) ? claim.note(entry) : claim.record(entry);
+  };
   context.hostKeys = { entries, add: (entry) => claim.note(entry) };
   context.listeners.push((event) => {
     const entry = entryFor(run, event);

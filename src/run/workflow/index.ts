@@ -1,5 +1,6 @@
 // The commands of workflows. Each is one locked run: play the function, make the apply that it stops at, and play it again.
 import type { Ending } from "../../core/converge";
+import { partsOf } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
 import type { Failure } from "../../core/pass";
 import { plain } from "../../core/stack/values";
@@ -17,7 +18,7 @@ import { failureFrom } from "../pass/execute";
 import { quoted, resultOf } from "../result";
 import type { PulumiStackDriver } from "../stack-driver";
 import { outputsIn } from "../status";
-import { notesIn, refuseOverWorkflow, workflowStatus } from "./journal";
+import { notesIn, refuseOverWorkflow, secretsOfWorkflow, workflowStatus } from "./journal";
 import { storeMark } from "./mark";
 import { nextFor } from "./next";
 import { Plans } from "./plans";
@@ -55,7 +56,6 @@ class WorkflowRun {
     const { driver, plans } = this;
     const { context } = driver;
     this.notes = notesIn(driver.entries);
-    context.mask(openWorkflowIn(driver.entries).flatMap(({ secrets = [] }) => secrets));
     const services: Services = {
       note: (note) => this.write(note),
       plan: (params) => plans.plan(params),
@@ -103,8 +103,7 @@ class WorkflowRun {
     if (note.note === "ended") await storeMark(driver, undefined);
     if (note.note === "called" && (note.type === "step" || note.type === "check")) this.plans.age();
     // A secret that a step found out must still be masked when another process replays its result.
-    const text = JSON.stringify(note);
-    const secrets = [...driver.context.secrets].filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+    const secrets = [...new Set(driver.context.redactor.foundIn(partsOf(note).join("\0")))];
     notes.push(note);
     await driver.record({ kind: "workflow", note, secrets });
     if (note.note === "began") await this.mark();
@@ -141,6 +140,7 @@ function lockedWorkflow(
     };
   };
   const start = (driver: PulumiStackDriver): Promise<Ending> => {
+    context.mask(secretsOfWorkflow(driver.entries));
     current = new WorkflowRun(driver);
     return act(driver, current);
   };
@@ -192,7 +192,8 @@ export function resume(context: Context, assume?: ResumeOptions["assume"]): Prom
 export function approve(context: Context, name: string | undefined): Promise<Result> {
   return carryOn(context, name === undefined ? "approve" : `approve ${quoted(name)}`, ({ began, asking }) => {
     const waiting = asking?.type === "approve" ? asking : undefined;
-    if (waiting && (name ?? waiting.name) === waiting.name) return { kind: "passed", call: waiting.call };
+    const names = [undefined, waiting?.name, context.redactor.redact(waiting?.name ?? "")];
+    if (waiting && names.includes(name)) return { kind: "passed", call: waiting.call };
     throw new ChangeoverError(
       `Workflow "${began.name}" waits for ${waiting ? `the approval "${waiting.name}", not "${name}"` : "no approval"}.`,
       { fix: "`changeover status` shows where it stands." },

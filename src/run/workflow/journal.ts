@@ -5,6 +5,8 @@ import { ChangeoverError } from "../../core/errors";
 import { describeCall, type Note, type Standing, standingOf } from "../../core/workflow/notes";
 import { checkNotes } from "../../core/workflow/schema";
 import { fateOf } from "../../pulumi/owner";
+import { maskedData } from "../../steps/masked-data";
+import { Redactor } from "../../steps/redact";
 import type { WorkflowStatus } from "../events";
 import { type Entry, openWorkflowIn, type Started } from "../journal/history";
 import { nextFor } from "./next";
@@ -13,13 +15,20 @@ export function notesIn(entries: Entry[]): Note[] {
   return checkNotes(openWorkflowIn(entries).map(({ note }) => note));
 }
 
+/** The secrets that the notes hold, in results, names and questions. */
+export function secretsOfWorkflow(entries: Entry[]): string[] {
+  return openWorkflowIn(entries).flatMap(({ secrets = [] }) => secrets);
+}
+
 /** `run` is the run that has not recorded its end, if there is one. */
 export function workflowStatus(entries: Entry[], run?: Started): WorkflowStatus | undefined {
   const standing = standingOf(notesIn(entries));
   if (!standing) return undefined;
   const { began, committed, closed, halted, finished, open, asking } = standing;
   const running = run && fateOf(run.owner) !== "dead";
-  return {
+  const redactor = new Redactor();
+  for (const secret of secretsOfWorkflow(entries)) redactor.add(secret);
+  const status: WorkflowStatus = {
     name: began.name,
     args: mapSecrets(began.args, () => "[secret]") as WorkflowStatus["args"],
     by: began.by,
@@ -32,6 +41,7 @@ export function workflowStatus(entries: Entry[], run?: Started): WorkflowStatus 
     question: running || !asking ? undefined : questionOf(asking),
     failures: [...(closed?.failures ?? []), ...(halted ?? [])],
   };
+  return maskedData(status, redactor);
 }
 
 function questionOf({ name, question }: NonNullable<Standing["asking"]>): WorkflowStatus["question"] {

@@ -18,8 +18,10 @@ function planIdentity({ stored }: PulumiStackDriver, { plan, preview, goal }: Pr
     .filter(({ urn }) => !isBookkeeping(urn))
     .map(({ urn, id, inputs, outputs }) => canonical([urn, id, inputs, outputs]));
   const program = [...preview.registrations.values()].flatMap(({ urn, inputs }) => {
-    if (typeOf(urn) === types.seal)
-      return canonical([urn, decode(sealSchema, plain(inputs.record ?? null), urn).fingerprint.digests]);
+    if (typeOf(urn) === types.seal) {
+      const { digests, extraDigests } = decode(sealSchema, plain(inputs.record ?? null), urn).fingerprint;
+      return canonical([urn, { ...digests, ...extraDigests }]);
+    }
     const changes = preview.steps.get(urn)?.some(({ op }) => op !== "same" && op !== "read");
     return changes && !isBookkeeping(urn) ? canonical([urn, inputs]) : [];
   });
