@@ -5,6 +5,7 @@ import { createEnvironment, type Environment, Project } from "../client/workstat
 import { installPlugins } from "../provider/plugins.js";
 import type { Resource } from "../resources/kind.js";
 import { targetsOf } from "../resources/load-balancer.js";
+import { Service } from "../service/index.js";
 import { folders } from "../system.js";
 import { Api, byHand } from "./api.js";
 import type { Faults } from "./faults.js";
@@ -81,6 +82,13 @@ export class Cloud {
     const s3 = await startS3(this.folder, this.gateway, options);
     this.cleanUps.push(s3.stop);
     return s3;
+  }
+
+  /** A stand-in for Pulumi Cloud. */
+  async startService(): Promise<Service> {
+    const service = await Service.start();
+    this.cleanUps.push(() => service.stop());
+    return service;
   }
 
   async startAws(): Promise<Aws> {

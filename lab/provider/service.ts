@@ -33,6 +33,7 @@ function stateOf(kind: Kind, { inputs, outputs }: Resource): Properties {
 function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
   // One server stands for every instance of the provider, so the token is that of the last to be configured.
   let presented: unknown;
+  let region: unknown;
   const authorize = (): void => {
     if (api.faults.token !== undefined && api.faults.token !== presented) throw new Error("401: the token has expired");
   };
@@ -50,7 +51,13 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
     }),
     configure: unary((message: proto.ConfigureRequest) => {
       presented = plain(decode(message.getArgs())).token;
+      region = plain(decode(message.getArgs())).region;
       return new proto.ConfigureResponse().setAcceptsecrets(true).setSupportspreview(true);
+    }),
+    // The one function, lab:index:getServers.
+    invoke: unary(() => {
+      const names = api.all("Server").map(({ name }) => name);
+      return new proto.InvokeResponse().setReturn(encode({ names, region: region ?? "" }));
     }),
 
     check: unary((message: proto.CheckRequest, gone) => {

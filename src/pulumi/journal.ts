@@ -61,12 +61,17 @@ export class JournalUpdate {
     private last: number,
   ) {}
 
-  /** Takes Pulumi's lock, and then reads. It creates the companion stack if there is none. */
-  static async open(stack: Stack): Promise<JournalUpdate> {
+  /** Takes Pulumi's lock, and then reads. It creates the companion stack if there is none, which `limit` does not count. */
+  static async open(stack: Stack, limit: number | undefined): Promise<JournalUpdate> {
+    const { children } = stack.workspace;
     const args = ["up", "--stack", stack.companionName, "--yes", "--skip-preview"];
-    const start = (): Promise<Update> => Update.start(withLazyCollector(stack.companion), { args });
+    const start = (): Promise<Update> => {
+      if (limit) children.killAfter(limit);
+      return Update.start(withLazyCollector(stack.companion), { args });
+    };
     const update = await start().catch(async (error) => {
       if (!isMissing(error)) throw await explained(stack, error);
+      if (limit) children.killAfter(undefined);
       await stack.ensure();
       await stack.createCompanion();
       return start();

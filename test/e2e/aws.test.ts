@@ -1,4 +1,4 @@
-// examples/aws, unchanged, on the real AWS provider. The tests are one story, under one load.
+// examples/aws, unchanged, on the real AWS provider and the stand-in for a free Pulumi Cloud account. The tests are one story, under one load.
 import { readFileSync } from "node:fs";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
@@ -30,7 +30,7 @@ beforeAll(async () => {
     "deploy-key": cloud.key.privateKey,
     "deploy-key.pub": cloud.key.publicKey,
   };
-  app = deployment(cloud, files, unchecked({ ...cloud.env, ...aws.env }));
+  app = deployment(cloud, files, unchecked({ ...cloud.env, ...aws.env, ...(await cloud.startService()).env }));
   await app.up();
   url = `http://${cloud.resources("FloatingIp")[0].outputs.address}/`;
   load = cloud.load(url, { intervalMs: 100, timeoutMs: 30_000, durationMs: 3_600_000 });

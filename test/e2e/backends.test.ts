@@ -42,7 +42,7 @@ async function breakMidway(app, breakIt: () => void) {
   return run.done;
 }
 
-test.concurrent("an S3 backend that cannot be reached ends the run with nothing deleted", async ({ cloud }) => {
+test.runIf(allCases).concurrent("an S3 backend that cannot be reached ends the run with nothing deleted", async ({ cloud }) => {
   const s3 = await cloud.startS3();
   const gate = await gatekeeper(s3.endpoint);
   const env = { ...cloud.env, ...s3.env, PULUMI_BACKEND_URL: s3.backendUrl().replace(s3.endpoint, gate.url) };
@@ -119,9 +119,9 @@ test("stored data that is damaged, or newer than this version, is refused with n
     return JSON.stringify(stored);
   };
 
-  await refuses("dev", (text) => text.slice(0, text.length / 2), 4, /stored state is damaged[\s\S]*Restore an earlier/);
+  await refuses("dev", (text) => text.slice(0, text.length / 2), 4, /state of stack dev is damaged[\s\S]*Restore an earlier/);
   await refuses("dev", record("Ledger", { format: 1, data: { slots: 7 } }), 4, /Ledger::\d+ is damaged: "slots"/);
-  await refuses("dev", record("Verified", { format: 2, data: {} }), 2, /written by a newer changeover \(format 2/);
+  await refuses("dev", record("Verified", { format: 3, data: {} }), 2, /written by a newer changeover \(format 3/);
   const entries = [{ kind: "started" }];
   const remedy = /journal is damaged[\s\S]*pulumi stack rm --force/;
   await refuses("dev.changeover", record("Journal", { format: 1, data: { whole: true, entries } }), 4, remedy);

@@ -60,8 +60,8 @@ export interface ClaimBackend<Entry> {
   readonly isHosted: boolean;
   /** Reads the journal without a lock. */
   read(): Promise<Entry[]>;
-  /** Throws if Pulumi refuses. */
-  open(): Promise<OpenJournal<Entry>>;
+  /** Throws if Pulumi refuses. `limit` is passed to `killAfter` as the update starts. */
+  open(limit?: number): Promise<OpenJournal<Entry>>;
   /** Starts an update of the stack and ends it with no change. Throws if Pulumi refuses. */
   probeStack(): Promise<void>;
   refusalIn(error: unknown): Refusal | undefined;

@@ -53,7 +53,7 @@ export class Claim<Entry> {
     this.terms = termsOf(bid.claimTime);
     this.journal = journal;
     this.entries = [...journal.entries];
-    this.abandoned = backend.abandonedIn(journal.entries);
+    this.abandoned = backend.abandonedIn(journal.entries).filter((each) => each.run !== run);
     this.renewedAt = this.secureAt = openedAt;
   }
 
@@ -64,15 +64,22 @@ export class Claim<Entry> {
     started: () => Entry,
     bid: Bid,
   ): Promise<Claim<Entry>> {
-    const { journal, openedAt } = await new Contest(backend, bid).win();
-    const claim = new Claim(backend, run, bid, journal, openedAt);
-    await claim.record(started()).catch(async (error) => {
-      await claim.end();
-      throw error;
-    });
-    void claim.keepRenewing();
-    void claim.keepWatch();
-    return claim;
+    const contest = new Contest(backend, run, bid);
+    // A rival that removes a dead run's lock a moment too late ends this run's update instead.
+    for (let tries = 3; ; ) {
+      const { journal, openedAt } = await contest.win();
+      const claim = new Claim(backend, run, bid, journal, openedAt);
+      try {
+        if (backend.claimIn(journal.entries)?.run !== run) claim.note(started());
+        await claim.inTurn(() => claim.write());
+        void claim.keepRenewing();
+        void claim.keepWatch();
+        return claim;
+      } catch (error) {
+        await claim.end();
+        if (claim.lost || --tries === 0) throw error;
+      }
+    }
   }
 
   /** Resolves once the entry is stored, with all before it. On a hosted backend that waits for an open update to end. */
@@ -222,7 +229,8 @@ export class Claim<Entry> {
     let isBlocked = false;
     const clear = ({ by, locks }: Refusal, watched: number): Promise<boolean> => {
       if (by === "account" && !isBlocked) [isBlocked, this.blockers] = [true, this.blockers + 1];
-      const isStale = locks.length > 0 ? areDead(locks, watched, backend.clock) : by === "stack" && watched >= brief;
+      // Only a rival that has come to look has the journal open, and one that has died there must not cost the claim.
+      const isStale = by === "stack" && (watched >= this.terms.overdueAfter || areDead(locks, watched, backend.clock));
       return this.clearIf(isStale, "journal");
     };
     const journal = await whenAccepted(backend, { patience: midRunPatience, signal: bid.signal, clear }, () => {

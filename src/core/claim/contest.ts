@@ -43,6 +43,7 @@ export class Contest<Entry> {
 
   constructor(
     private readonly backend: ClaimBackend<Entry>,
+    private readonly run: string,
     private readonly bid: Bid,
   ) {
     this.began = backend.clock.now();
@@ -53,21 +54,23 @@ export class Contest<Entry> {
   /** Resolves with the journal open and nobody's claim standing in it. */
   async win(): Promise<Won<Entry>> {
     const { backend, bid } = this;
+    this.refusals.for("");
     for (let claim: StoredClaim | undefined; !bid.signal?.aborted; ) {
       const verdict = claim ? await this.judge(claim) : "free";
       if (claim && verdict !== "free") {
+        this.refusals.for("");
         await this.waitFor(claim, verdict);
-        claim = backend.claimIn(await backend.read());
+        claim = this.rivalIn(await backend.read());
         continue;
       }
       if (claim) await backend.endLeftovers(claim);
       const opened = await this.open();
       if ("by" in opened) {
         await this.meet(opened, claim);
-        claim = backend.claimIn(await backend.read());
+        claim = this.rivalIn(await backend.read());
         continue;
       }
-      const found = backend.claimIn(opened.journal.entries);
+      const found = this.rivalIn(opened.journal.entries);
       if (found?.fate === "dead") await backend.endLeftovers(found);
       if (!found || found.fate === "dead" || stampOf(found) === stampOf(claim)) {
         if (found)
@@ -75,10 +78,17 @@ export class Contest<Entry> {
         return opened;
       }
       await opened.journal.close();
+      this.refusals.for("");
       backend.killAfter(undefined);
       claim = found;
     }
     throw new Interrupted();
+  }
+
+  /** A write that seemed to fail may have stored this run's own claim. */
+  private rivalIn(entries: Entry[]): StoredClaim | undefined {
+    const claim = this.backend.claimIn(entries);
+    return claim?.run === this.run ? undefined : claim;
   }
 
   private get isOutOfPatience(): boolean {
@@ -134,15 +144,17 @@ export class Contest<Entry> {
 
   private async open(): Promise<Won<Entry> | Refusal> {
     const { backend, bid } = this;
-    const openedAt = backend.clock.now();
-    backend.killAfter(termsOf(bid.claimTime).killAfter);
-    try {
-      return { journal: await backend.open(), openedAt };
-    } catch (error) {
-      backend.killAfter(undefined);
-      const refusal = backend.refusalIn(error);
-      if (!refusal) throw error;
-      return refusal;
+    const { lookTime } = termsOf(bid.claimTime);
+    for (let tries = 3; ; ) {
+      const openedAt = backend.clock.now();
+      try {
+        return { journal: await backend.open(lookTime), openedAt };
+      } catch (error) {
+        backend.killAfter(undefined);
+        const refusal = backend.refusalIn(error);
+        if (refusal) return refusal;
+        if (backend.clock.now() - openedAt < lookTime || --tries === 0) throw error;
+      }
     }
   }
 

@@ -9,6 +9,11 @@ export interface Terms {
   renewEvery: number;
   /** A claim that is this old has missed a renewal. No update starts under it. */
   overdueAfter: number;
+  /**
+   * A run without the claim is killed if it has the journal open for this long, so that the owner may remove its lock
+   * once that is overdue. An update that ended later would write back the journal as it found it.
+   */
+  lookTime: number;
   /** The owner stops this long after its last renewal. */
   stopAfter: number;
   /** The owner's processes are killed from outside after this long, in case it is frozen. */
@@ -17,7 +22,7 @@ export interface Terms {
 
 export function termsOf(claimTime: number): Terms {
   const part = claimTime / 18;
-  return { claimTime, renewEvery: 4 * part, overdueAfter: 8 * part, stopAfter: 15 * part, killAfter: 16 * part };
+  return { claimTime, renewEvery: 4 * part, overdueAfter: 8 * part, lookTime: 7 * part, stopAfter: 15 * part, killAfter: 16 * part };
 }
 
 /** How long a run that has just taken one of Pulumi's locks gets to record its claim, or to let go. */

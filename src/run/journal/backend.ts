@@ -35,8 +35,8 @@ export class PulumiClaimBackend implements ClaimBackend<Entry> {
     return entriesFrom((await readJournal(this.stack)).entries);
   }
 
-  async open(): Promise<OpenJournal<Entry>> {
-    const update = await JournalUpdate.open(this.stack);
+  async open(limit?: number): Promise<OpenJournal<Entry>> {
+    const update = await JournalUpdate.open(this.stack, limit);
     try {
       return { entries: entriesFrom(update.entries), write: update.write.bind(update), close: () => update.close() };
     } catch (error) {
