@@ -110,7 +110,8 @@ export class Service {
     if (area === "esc") return this.onEnvironments(path, call);
     if (pathname === "/api/user") return { githubLogin: user, organizations: [{ githubLogin: "acme" }] };
     if (pathname !== "/api/user/stacks") throw new Refusal(404, "Not Found");
-    const wanted = ({ projectName }: HostedStack): boolean => projectName === (searchParams.get("project") ?? projectName);
+    const wanted = ({ projectName }: HostedStack): boolean =>
+      projectName === (searchParams.get("project") ?? projectName);
     return { stacks: [...this.stacks.values()].filter(wanted).map(describe) };
   }
 
@@ -120,7 +121,10 @@ export class Service {
       const imported = [...this.environments].filter(([name]) => text.includes(name));
       return { id: String(this.opened.push(Object.assign({}, ...imported.map(([, values]) => values))) - 1) };
     }
-    const values = Object.entries(this.opened[Number(id)] ?? {}).map(([name, value]) => [name, { value, secret: true }]);
+    const values = Object.entries(this.opened[Number(id)] ?? {}).map(([name, value]) => [
+      name,
+      { value, secret: true },
+    ]);
     return { properties: { environmentVariables: { value: Object.fromEntries(values) } } };
   }
 

@@ -64,7 +64,11 @@ class Replay {
     else if (kind !== "outputs" && kind !== "secrets") this.pending.delete(operationID);
     this.hasRefreshed ||= kind === "refreshed" || (kind === "success" && entry.isRefresh === true);
 
-    const change = (where: Map<number, Resource>, key: number | null | undefined, to: Partial<Resource> | null): void => {
+    const change = (
+      where: Map<number, Resource>,
+      key: number | null | undefined,
+      to: Partial<Resource> | null,
+    ): void => {
       const resource = where.get(key ?? -1);
       if (resource && to) where.set(key ?? -1, to.urn ? (to as Resource) : { ...resource, ...to });
       else where.delete(key ?? -1);

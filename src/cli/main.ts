@@ -17,7 +17,8 @@ const collect = (value: string, earlier: string[] = []): string[] => [...earlier
 const onlyTriggered = "act on watched values and maxAge alone, and refuse if the program has other changes";
 
 function positive(value: string): number {
-  if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError("Give a whole number from 1 up.");
+  if (!/^[1-9]\d*$/.test(value) || !Number.isSafeInteger(Number(value)))
+    throw new InvalidArgumentError("Give a whole number from 1 up.");
   return Number(value);
 }
 

@@ -11,6 +11,7 @@ export class Children {
   readonly mark: string = randomBytes(8).toString("hex");
   private guardian: ChildProcess | undefined;
   private count = 0;
+  private running = 0;
 
   /** Starts a process that a terminal's Ctrl-C does not reach, and that stops if this one dies, even by SIGKILL. */
   spawn(command: string, args: string[], options: SpawnOptions): ChildProcess {
@@ -19,7 +20,11 @@ export class Children {
     const { pid } = child;
     if (pid === undefined) return child;
     this.tell({ started: pid });
-    return child.once("exit", () => this.guardian && this.tell({ ended: pid }));
+    this.running++;
+    return child.once("exit", () => {
+      this.running--;
+      if (this.guardian) this.tell({ ended: pid });
+    });
   }
 
   /** Like `spawn`. If it is killed, so are the plugins that it started. */
@@ -34,8 +39,9 @@ export class Children {
     if (process.platform !== "win32") this.tell({ killAfter: milliseconds ?? null });
   }
 
-  /** Ends whatever is still running. */
+  /** Ends whatever is still running. A daemon that a provider has started on purpose is left, as Pulumi leaves it. */
   close(): void {
+    if (this.running === 0) this.guardian?.kill("SIGKILL");
     this.guardian?.stdin?.end();
     this.guardian = undefined;
   }

@@ -4,10 +4,12 @@ import { rmSync } from "node:fs";
 import { createServer } from "node:net";
 import * as path from "node:path";
 import { json } from "node:stream/consumers";
+import { status } from "@grpc/grpc-js";
 import { scratchFolder } from "../system/scratch";
 import type { Workspace } from "./cli";
 import { Monitor } from "./monitor";
-import { LoaderService, loader } from "./sdk";
+import { serve } from "./proxy";
+import { LoaderService, loader, ResourceProviderService } from "./sdk";
 import type { Update } from "./update";
 
 type Variables = Record<string, string>;
@@ -23,7 +25,9 @@ export class EnvironmentReport {
   readonly workspace: Workspace;
   private readonly folder = scratchFolder();
   private reported: Promise<unknown> | undefined;
-  private readonly server = createServer((socket) => {
+  private port = "";
+  private readonly server = createServer({ allowHalfOpen: true }, (socket) => {
+    socket.on("error", () => {}).write(`${this.port}\n`);
     this.reported = json(socket).catch(() => undefined);
   });
 
@@ -36,12 +40,18 @@ export class EnvironmentReport {
   }
 
   /** The variables that the CLI has added or changed, or nothing if it cannot be asked. */
-  async read({ request }: Update): Promise<Variables | undefined> {
+  async read({ request, server, address }: Update): Promise<Variables | undefined> {
     if (!request.getLoaderTarget()) return undefined;
+    this.port = address.slice(address.lastIndexOf(":") + 1);
+    // Pulumi reports a plugin that does not answer these as one that has crashed.
+    serve(server, ResourceProviderService, async (name) => {
+      if (name === "getPluginInfo" || name === "cancel") return Buffer.alloc(0);
+      throw { code: status.UNIMPLEMENTED };
+    });
     const client = new Monitor(request.getLoaderTarget());
     // If the plugin is not found, Pulumi must not look for one of that name on the web.
     const wanted = new loader.GetSchemaRequest().setPackage("changeover").setDownloadUrl("file:///dev/null");
-    // The plugin ends without a schema, so the call always fails.
+    // The plugin has no schema, so the call always fails.
     await client.call(LoaderService.getSchema.path, wanted.serializeBinary()).catch(() => {});
     client.close();
     const inherited = (await this.reported) as Variables | undefined;

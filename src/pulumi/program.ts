@@ -64,8 +64,9 @@ export class Program {
     this.child = child;
     this.channel = new Channel((message) => child.connected && child.send(withoutAbsentParams(message), () => {}));
     child.on("message", (message) => void this.channel.receive(message as Message));
+    // What the program has said on its channel, such as a secret to mask, is read before a line that it printed afterwards.
     for (const input of [child.stdout, child.stderr])
-      if (input) createInterface({ input }).on("line", (line) => this.onOutput(line));
+      if (input) createInterface({ input }).on("line", (line) => setImmediate(() => this.onOutput(line)));
     this.exit = new Promise((resolve) => {
       child.once("error", (error) => resolve(error.message));
       child.once("exit", (code, signal) => resolve(code ?? signal ?? 1));

@@ -14,6 +14,7 @@ export { LoaderService } from "@pulumi/pulumi/proto/codegen/loader_grpc_pb";
 export { EngineService } from "@pulumi/pulumi/proto/engine_grpc_pb";
 export { LanguageRuntimeService } from "@pulumi/pulumi/proto/language_grpc_pb";
 export { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
+export { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
 export { ResourceMonitorService } from "@pulumi/pulumi/proto/resource_grpc_pb";
 export { engine, language, loader, provider, resource };
 

@@ -42,32 +42,34 @@ async function breakMidway(app, breakIt: () => void) {
   return run.done;
 }
 
-test.runIf(allCases).concurrent("an S3 backend that cannot be reached ends the run with nothing deleted", async ({ cloud }) => {
-  const s3 = await cloud.startS3();
-  const gate = await gatekeeper(s3.endpoint);
-  const env = { ...cloud.env, ...s3.env, PULUMI_BACKEND_URL: s3.backendUrl().replace(s3.endpoint, gate.url) };
-  const app = sketch(cloud, notedSite, env);
-  await app.up();
+test
+  .runIf(allCases)
+  .concurrent("an S3 backend that cannot be reached ends the run with nothing deleted", async ({ cloud }) => {
+    const s3 = await cloud.startS3();
+    const gate = await gatekeeper(s3.endpoint);
+    const env = { ...cloud.env, ...s3.env, PULUMI_BACKEND_URL: s3.backendUrl().replace(s3.endpoint, gate.url) };
+    const app = sketch(cloud, notedSite, env);
+    await app.up();
 
-  app.set({ release: 2 });
-  gate.mode = "refusing";
-  const refused = await app.up(1);
-  expect(refused.text).toContain("Check that the backend can be reached");
-  gate.mode = "silent";
-  env.CHANGEOVER_BACKEND_TIMEOUT = "4s";
-  const ignored = await app.up(1);
-  expect(ignored.text).toContain("error: The backend has not answered for 4s.");
-  expect([...refused.calls, ...ignored.calls]).toEqual([]);
+    app.set({ release: 2 });
+    gate.mode = "refusing";
+    const refused = await app.up(1);
+    expect(refused.text).toContain("Check that the backend can be reached");
+    gate.mode = "silent";
+    env.CHANGEOVER_BACKEND_TIMEOUT = "4s";
+    const ignored = await app.up(1);
+    expect(ignored.text).toContain("error: The backend has not answered for 4s.");
+    expect([...refused.calls, ...ignored.calls]).toEqual([]);
 
-  gate.mode = "open";
-  env.CHANGEOVER_BACKEND_TIMEOUT = "20s";
-  const midway = await breakMidway(app, () => Object.assign(gate, { mode: "silent" }));
-  expect(midway).toMatchObject({ code: 1, stderr: expect.stringContaining("The backend has not answered for 20s.") });
-  expect(deletes(cloud)).toEqual([]);
+    gate.mode = "open";
+    env.CHANGEOVER_BACKEND_TIMEOUT = "20s";
+    const midway = await breakMidway(app, () => Object.assign(gate, { mode: "silent" }));
+    expect(midway).toMatchObject({ code: 1, stderr: expect.stringContaining("The backend has not answered for 20s.") });
+    expect(deletes(cloud)).toEqual([]);
 
-  gate.mode = "open";
-  expect((await app.up()).calls).toEqual(["delete Server web-1"]);
-});
+    gate.mode = "open";
+    expect((await app.up()).calls).toEqual(["delete Server web-1"]);
+  });
 
 test
   .runIf(allCases)
@@ -119,7 +121,12 @@ test("stored data that is damaged, or newer than this version, is refused with n
     return JSON.stringify(stored);
   };
 
-  await refuses("dev", (text) => text.slice(0, text.length / 2), 4, /state of stack dev is damaged[\s\S]*Restore an earlier/);
+  await refuses(
+    "dev",
+    (text) => text.slice(0, text.length / 2),
+    4,
+    /state of stack dev is damaged[\s\S]*Restore an earlier/,
+  );
   await refuses("dev", record("Ledger", { format: 1, data: { slots: 7 } }), 4, /Ledger::\d+ is damaged: "slots"/);
   await refuses("dev", record("Verified", { format: 3, data: {} }), 2, /written by a newer changeover \(format 3/);
   const entries = [{ kind: "started" }];

@@ -108,7 +108,10 @@ test.runIf(allCases)("a workflow waits for an approval, calls providers, and nev
     });`);
   expect(await app.run("run", "next", "--yes")).toMatchObject({ code: 4, text: expect.stringContaining("Go on?") });
   expect(service.updates.open).toEqual([]);
-  expect(await app.run("approve", "--yes")).toMatchObject({ code: 0, text: expect.stringContaining("seen: web-2 far") });
+  expect(await app.run("approve", "--yes")).toMatchObject({
+    code: 0,
+    text: expect.stringContaining("seen: web-2 far"),
+  });
   expect(await load.stop()).toMatchObject({ errors: [], sequence: ["one", "two"] });
   expect(service.updates.conflicts).toBe(0);
 });
@@ -162,7 +165,8 @@ test.runIf(allCases)("an unfinished workflow blocks up after a rename, and after
 
   const hosted = on({ ...app.env, ...(await cloud.startService()).env, PULUMI_CONFIG_PASSPHRASE: "lab passphrase" });
   const settings = readFileSync(join(app.folder, "Pulumi.live.yaml"), "utf8");
-  const moved = "pulumi stack init live --secrets-provider passphrase; pulumi stack import --stack live --file state.json";
+  const moved =
+    "pulumi stack init live --secrets-provider passphrase; pulumi stack import --stack live --file state.json";
   expect(await hosted(moved)).toMatchObject({ code: 0 });
   app.write({ "Pulumi.live.yaml": settings });
   expect(await hosted("changeover up --yes --stack live")).toMatchObject({ code: 4 });

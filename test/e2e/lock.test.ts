@@ -92,7 +92,8 @@ test.runIf(allCases)("a run whose claim is taken from it stops in mid-pass", asy
   app.set({ release: 1, waiting: "provision 1" });
   const owner = app.start("up", "--yes");
   await app.reached("provision 1");
-  const remove = () => launch("pulumi", ["stack", "rm", "--force", "--yes", "dev.changeover"], app.folder, app.env).done;
+  const remove = () =>
+    launch("pulumi", ["stack", "rm", "--force", "--yes", "dev.changeover"], app.folder, app.env).done;
   await expect.poll(async () => (await remove()).code).toBe(0);
   expect(await owner.done).toMatchObject({ code: 3, stderr: expect.stringContaining("has lost its claim") });
   expect(cloud.transcript()).toEqual(["create Server web-1"]);
@@ -107,17 +108,20 @@ const backends = {
   "Pulumi Cloud": async (cloud) => (await cloud.startService()).env,
 };
 
-test.runIf(allCases).for(Object.keys(backends))("five runs that wait for the lock on %s succeed in turn", async (name) => {
-  const cloud = await startCloud({ bare: true });
-  const env = { ...cloud.env, ...(await backends[name](cloud)) };
-  const apps = [1, 2, 3, 4, 5].map(() => sketch(cloud, notedSite, env));
-  await apps[0].pulumi("stack", "init");
-  for (const [release, app] of apps.entries()) app.set({ release });
-  await Promise.all(apps.map((app) => app.up(0, "--wait-for-lock", "15m")));
-  expect(cloud.moves.map(({ to }) => to)).toEqual(["web-1", "web-2", "web-3", "web-4", "web-5"]);
-  expect(cloud.peakServers).toBe(2);
-  expect(cloud.servers()).toHaveLength(1);
-});
+test.runIf(allCases).for(Object.keys(backends))(
+  "five runs that wait for the lock on %s succeed in turn",
+  async (name) => {
+    const cloud = await startCloud({ bare: true });
+    const env = { ...cloud.env, ...(await backends[name](cloud)) };
+    const apps = [1, 2, 3, 4, 5].map(() => sketch(cloud, notedSite, env));
+    await apps[0].pulumi("stack", "init");
+    for (const [release, app] of apps.entries()) app.set({ release });
+    await Promise.all(apps.map((app) => app.up(0, "--wait-for-lock", "15m")));
+    expect(cloud.moves.map(({ to }) => to)).toEqual(["web-1", "web-2", "web-3", "web-4", "web-5"]);
+    expect(cloud.peakServers).toBe(2);
+    expect(cloud.servers()).toHaveLength(1);
+  },
+);
 
 test("one Ctrl-C that arrives twice, as under npx, stops the run in order", async () => {
   const app = sketch(await startCloud({ bare: true }), notedSite);
@@ -163,24 +167,27 @@ function locksOf(cloud) {
 }
 const dead = JSON.stringify({ pid: 2 ** 22 - 1, username: "root", hostname: hostname(), timestamp: new Date(0) });
 
-test.runIf(allCases)("the lock of a run that died after its last write is removed by an up that has nothing to do", async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = sketch(cloud, notedSite);
-  const { leave, left } = locksOf(cloud);
-  await app.up();
-  app.rewrite(
-    'fs.appendFileSync("notes", "loading\\n"); module.exports = () => new Promise((go) => setTimeout(go, 60_000));',
-  );
-  const killed = app.start("up", "--yes");
-  await app.reached("loading");
-  await killed.kill();
-  leave("dev", "a.json", dead);
+test.runIf(allCases)(
+  "the lock of a run that died after its last write is removed by an up that has nothing to do",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = sketch(cloud, notedSite);
+    const { leave, left } = locksOf(cloud);
+    await app.up();
+    app.rewrite(
+      'fs.appendFileSync("notes", "loading\\n"); module.exports = () => new Promise((go) => setTimeout(go, 60_000));',
+    );
+    const killed = app.start("up", "--yes");
+    await app.reached("loading");
+    await killed.kill();
+    leave("dev", "a.json", dead);
 
-  app.rewrite(notedSite);
-  expect(await app.up()).toMatchObject({ calls: [], text: expect.stringContaining("has no changes") });
-  expect(left()).toEqual([]);
-  expect(await app.states()).toEqual({ "web 1": "live" });
-});
+    app.rewrite(notedSite);
+    expect(await app.up()).toMatchObject({ calls: [], text: expect.stringContaining("has no changes") });
+    expect(left()).toEqual([]);
+    expect(await app.states()).toEqual({ "web 1": "live" });
+  },
+);
 
 test.runIf(allCases)("a lock that is half written, or whose stack was never made, is taken over", async () => {
   const cloud = await startCloud({ bare: true });

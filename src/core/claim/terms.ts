@@ -22,7 +22,14 @@ export interface Terms {
 
 export function termsOf(claimTime: number): Terms {
   const part = claimTime / 18;
-  return { claimTime, renewEvery: 4 * part, overdueAfter: 8 * part, lookTime: 7 * part, stopAfter: 15 * part, killAfter: 16 * part };
+  return {
+    claimTime,
+    renewEvery: 4 * part,
+    overdueAfter: 8 * part,
+    lookTime: 7 * part,
+    stopAfter: 15 * part,
+    killAfter: 16 * part,
+  };
 }
 
 /** How long a run that has just taken one of Pulumi's locks gets to record its claim, or to let go. */

@@ -1,6 +1,6 @@
 import { Cron } from "croner";
 import { canonical } from "../../core/data";
-import { type Duration, parseDuration } from "../../core/duration";
+import { type Duration, parseWait } from "../../core/duration";
 import { ChangeoverError, messageOf } from "../../core/errors";
 import { type Task, type Timetable, taskSchema } from "../../core/watch/memory";
 import type { Limits } from "../../core/watch/policy";
@@ -48,7 +48,7 @@ function count(value: number, what: string): number {
 }
 
 function time(value: Duration, what: string): number {
-  const milliseconds = parseDuration(value, `The watcher's ${what}`);
+  const milliseconds = parseWait(value, `The watcher's ${what}`);
   if (milliseconds > 0) return milliseconds;
   throw new ChangeoverError(`The watcher's ${what} is zero.`, { fix: 'Give a time such as "30s".' });
 }

@@ -22,7 +22,8 @@ export class Machine implements ClaimBackend<Entry>, Process {
     sleep: (milliseconds: number, signal?: AbortSignal) =>
       new Promise<void>((resolve) => {
         const wake = () => {
-          if (this.frozenUntil > this.world.time.now) this.world.time.after(this.frozenUntil - this.world.time.now, wake);
+          if (this.frozenUntil > this.world.time.now)
+            this.world.time.after(this.frozenUntil - this.world.time.now, wake);
           else if (!this.isDead) resolve();
         };
         this.world.time.after(signal?.aborted ? 0 : milliseconds, wake);
