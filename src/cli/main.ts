@@ -14,6 +14,7 @@ import { argsFrom } from "./workflow-args";
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+const deleteData = 'let this run delete a unit, member or generation ("db 3") that holds data';
 const onlyTriggered = "act on watched values and maxAge alone, and refuse if the program has other changes";
 
 function positive(value: string): number {
@@ -82,6 +83,7 @@ function changing<Args extends unknown[]>(
     .option("-y, --yes", "do not ask")
     .option("-m, --message <text>", "a note for the history")
     .option("-r, --refresh", "read every resource from the cloud first")
+    .option("--delete-data <name>", deleteData, collect)
     .option("--skip-retire <name>", 'delete this unit or generation ("web 3") without its retire steps', collect);
 }
 
@@ -112,6 +114,7 @@ planning(
     return terminal.flags.expectNoChanges && plan.hasChanges ? 1 : 0;
   }),
 )
+  .option("--delete-data <name>", deleteData, collect)
   .option("--replace <unit>", "plan a new generation for this unit or member", collect)
   .option("--only-triggered", onlyTriggered)
   .option("-r, --refresh", "read every resource from the cloud first, and store nothing")

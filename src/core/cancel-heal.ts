@@ -16,8 +16,11 @@ export async function cancelHealIfRecovered(
     const live = liveIn(run.state, slot);
     const ready = build?.mode === "create" && own(builds, slot)?.phase === "ready" && !run.isSealed(slot);
     if (!ready || !live || live.lost || !suspects.includes(live.id)) continue;
-    if (!(await run.driver.healthy(run.served({ slot }, live.number), false))) continue;
-    const message = `${live.id} passes its checks again, so it stays.`;
+    // One that has been taken out of its cluster cannot stay, whatever it answers.
+    if (run.marks(slot, live.number).rejected) continue;
+    const health = await run.health(run.served({ slot }, live.number), false);
+    if (health === "dead") continue;
+    const message = `${live.id} ${health === "healthy" ? "passes its checks again" : "can no longer be checked"}, so it stays.`;
     spared[slot] = { phase: "failed", failure: { phase: "health", subject: idOf(slot, build.number), message } };
   }
   return spared;

@@ -1,4 +1,4 @@
-// The parts of a pass that only fleets have: health checks, and joining a cluster.
+// A fleet's members during a pass, and how new ones join a cluster.
 import { own } from "./data";
 import { mark } from "./ledger";
 import type { Failure, UnitOrder } from "./pass";
@@ -7,10 +7,13 @@ import type { Served } from "./served";
 import { idOf, liveIn } from "./state";
 
 /** The members that were live when the pass began. */
-function liveMembers(run: PassState, unit: UnitOrder): Served[] {
+export function liveMembers(run: PassState, unit: UnitOrder): Served[] {
   return unit.slots.flatMap(({ slot }) => {
     const live = liveIn(run.state, slot);
-    return live?.seal ? [run.served({ slot }, live.number)] : [];
+    // A `destroy` that was cut short may have deleted the seal of a member that is still in its cluster.
+    return live && (live.seal || run.marks(slot, live.number).joined !== undefined)
+      ? [run.served({ slot }, live.number)]
+      : [];
   });
 }
 
@@ -20,47 +23,20 @@ export function servingMembers(run: PassState, unit: UnitOrder): Served[] {
 }
 
 /**
- * `before`: enough members are healthy without those that the pass takes out.
- * `switched` (before the old ones leave) and `after`: enough are healthy, and none has become unhealthy.
+ * A dead member that is being healed leaves just before its successor joins: one more member would raise the quorum.
+ * It is marked first, so that a later run replaces it even if it answers again.
  */
-export async function checkHealth(
-  run: PassState,
-  unit: UnitOrder,
-  moment: "before" | "switched" | "after",
-): Promise<Failure[]> {
-  if (!unit.health) return [];
-  const { minimum, leaving } = unit.health;
-  const members = moment === "before" ? liveMembers(run, unit) : servingMembers(run, unit);
-  const verdicts = await Promise.all(
-    members.map(
-      (member) => !run.isLost(member.id) && run.driver.healthy(member, moment !== "before" && !run.down.has(member.id)),
-    ),
-  );
-  const down = members.filter((_, index) => !verdicts[index]).map(({ id }) => id);
-  const up = members.filter(({ id }) => !down.includes(id)).map(({ id }) => id);
-  const fail = (message: string): Failure[] => [
-    {
-      phase: "health",
-      subject: unit.name,
-      message: down.length > 0 ? `${message} Not healthy: ${down.join(", ")}.` : message,
-      fix:
-        down.length > 0
-          ? `Repair what is down, or rebuild it: changeover replace ${down.map((id) => `'${id.replace(/ \d+$/, "")}'`).join(" ")}`
-          : "Use a smaller batch or a lower minHealthy.",
-    },
-  ];
-  if (moment !== "before") {
-    const worse = down.some((id) => !run.down.has(id));
-    return worse ? fail(`${unit.name} has ${up.length} healthy members after the change.`) : [];
-  }
-  for (const id of down) run.down.add(id);
-  const left = up.filter((id) => !leaving.some((slot) => liveIn(run.state, slot)?.id === id));
-  // Replacing only dead members loses nothing, but a cluster below its minimum cannot safely change its membership.
-  const harmless = left.length === up.length && !unit.cluster;
-  if (left.length >= minimum || harmless) return [];
-  return fail(
-    `Changing ${leaving.join(", ")} would leave ${left.length} healthy of the ${minimum} that ${unit.name} needs.`,
-  );
+async function evict(run: PassState, unit: UnitOrder, slot: string, peers: Served[]): Promise<Failure[]> {
+  const old = liveIn(run.state, slot);
+  const member = peers.find(({ id }) => id === old?.id);
+  const others = peers.filter((peer) => peer !== member);
+  if (!old || !member || others.length === 0 || !unit.slots.find((order) => order.slot === slot)?.heals) return [];
+  if (!run.marks(slot, old.number).rejected && (await run.health(member, false)) !== "dead") return [];
+  await run.store(mark(run.ledger, slot, old.number, { rejected: true }));
+  const failures = await run.driver.membership("leave", member, others);
+  if (failures.length === 0) run.evicted.add(old.id);
+  // The member is not being deleted yet, so it is the successor's join that has failed.
+  return failures.map((failure) => ({ ...failure, phase: "join" }));
 }
 
 /**
@@ -82,9 +58,11 @@ export async function joinNext(run: PassState, builds: Record<string, BuildStatu
         : [];
     });
     const known = [...liveMembers(run, unit), ...fresh];
-    const peers = known.filter(({ id }) => !run.isLost(id));
+    const peers = (): Served[] => known.filter(({ id }) => !run.isLost(id) && !run.evicted.has(id));
     if (known.length === 0 && waiting.length < building.length) continue;
     const batch = known.length === 0 ? waiting : waiting.slice(0, 1);
+    const refused = batch[0] ? await evict(run, unit, batch[0].slot, peers()) : [];
+    if (refused.length > 0) return refused;
     await run.store(
       batch.reduce(
         (ledger, { slot, number }) => mark(ledger, slot, number, { joined: own(builds, slot)?.outputs ?? null }),
@@ -95,7 +73,7 @@ export async function joinNext(run: PassState, builds: Record<string, BuildStatu
     const joining = members.map((member) =>
       known.length === 0
         ? run.driver.membership("bootstrap", member, members)
-        : run.driver.membership("join", member, peers),
+        : run.driver.membership("join", member, peers()),
     );
     return (await Promise.all(joining)).flat();
   }

@@ -2,7 +2,7 @@
 import { commit, mark } from "./ledger";
 import { type Moved, type SlotOrder, slotOrders } from "./pass";
 import type { Ledger } from "./records";
-import { type GenerationId, isIntact, liveIn, type State } from "./state";
+import { type GenerationId, isIntact, liveIn, marksOf, type State } from "./state";
 
 export function concluded(state: State, moved: Moved): Ledger {
   const ledger = { ...state.ledger, confirmed: { ...state.ledger.confirmed, ...moved.confirmed } };
@@ -12,17 +12,21 @@ export function concluded(state: State, moved: Moved): Ledger {
 }
 
 function conclude(before: Ledger, state: State, order: SlotOrder, down: GenerationId[]): Ledger {
-  const { slot, serve, keepUntil, build, heals } = order;
+  const { slot, serve, keepUntil, build, heals, hasWayBack } = order;
   const old = liveIn(state, slot);
-  // A generation that has lost a resource is no way back, so the one that was kept before it stays.
-  const isLost = old?.lost !== undefined;
-  const ledger = commit(
+  const dead = old !== undefined && old.number !== serve && (heals || down.includes(old.id));
+  // A generation that has lost a resource is no way back, nor is a dead one beside another. The one kept before it stays.
+  const isUnfit = old?.lost !== undefined || (dead && hasWayBack === true);
+  let ledger = commit(
     before,
     slot,
     serve,
-    isIntact(state, old) ? keepUntil : undefined,
-    isLost && keepUntil !== undefined,
+    isIntact(state, old) && !isUnfit ? keepUntil : undefined,
+    isUnfit && keepUntil !== undefined,
   );
+  // It had begun to retire, and has been put back to work.
+  if (old && old.number === serve && marksOf(state, old).retiring)
+    ledger = mark(ledger, slot, serve, { retiring: undefined, retired: undefined });
   if (build?.mode === "update")
     return mark(ledger, slot, build.number, {
       updating: undefined,
@@ -30,6 +34,5 @@ function conclude(before: Ledger, state: State, order: SlotOrder, down: Generati
       outdated: undefined,
       lost: undefined,
     });
-  const dead = old !== undefined && old.number !== serve && (heals || down.includes(old.id));
   return dead ? mark(ledger, slot, old.number, { dead }) : ledger;
 }

@@ -3,10 +3,11 @@ import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
 import { type Goal, withRenames } from "./goal";
+import { withDataMarks } from "./holders";
 import { asKnown, type Inspection, type Intent, leftByRollback, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
-import { advance, afterLook, freshProgress, type Progress, replanned } from "./progress";
+import { advance, afterLook, freshProgress, type Progress, replanned, stillSpared } from "./progress";
 import { sequencePass } from "./sequence";
 import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
@@ -82,7 +83,15 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
   let intent = initial.kind === "rollback" ? { ...initial, leaving: leftByRollback(state, initial.slots) } : initial;
   let progress: Progress = { ...freshProgress(), switchUnconfirmed: start.switchUnconfirmed };
   const named = (from: State): State =>
-    withRenames(from, intent.kind === "up" ? intent.goal.units.flatMap(({ slots }) => slots) : []);
+    intent.kind === "up"
+      ? withDataMarks(
+          withRenames(
+            from,
+            intent.goal.units.flatMap(({ slots }) => slots),
+          ),
+          intent.goal.units,
+        )
+      : from;
   const reread = async (): Promise<void> => {
     stored = await driver.read();
     state = stored.state;
@@ -132,7 +141,8 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     const { moves } = progress;
     switch (decision.kind) {
       case "end": {
-        const failures = [...progress.failures, ...progress.retireFailures];
+        const spared = stillSpared(known, progress).map(({ failure }) => failure);
+        const failures = [...progress.failures, ...progress.retireFailures, ...spared];
         return {
           state: named(state),
           failures,
@@ -140,10 +150,16 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
           seen: progress.seen,
         };
       }
-      case "replan":
-        intent = { kind: "up", goal: await driver.plan(known) };
+      case "replan": {
+        const goal = await driver.plan(known).catch(refused);
+        if ("phase" in goal) {
+          progress = { ...progress, replan: false, halted: "all", failures: [...progress.failures, goal] };
+          continue;
+        }
+        intent = { kind: "up", goal };
         progress = replanned(progress);
         continue;
+      }
       case "refresh":
         progress = await refresh(decision.optional, known);
         break;
@@ -192,6 +208,12 @@ const circling: Failure = {
   message: "The stack is still changing after many updates.",
   fix: "Look for resources whose names differ each time the program runs.",
 };
+
+/** The run may have changed things already, so a plan that is refused now is its failure. */
+function refused(error: unknown): Failure {
+  if (!ChangeoverError.is(error) || error.exitCode !== 2) throw error;
+  return { phase: "program", message: error.message, fix: error.fix, where: error.where };
+}
 
 function unreadable(error: unknown): Failure {
   if (!ChangeoverError.is(error) || error.exitCode !== 1) throw error;

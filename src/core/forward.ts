@@ -1,9 +1,10 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 import { own } from "./data";
 import { type Goal, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
+import { marksFor } from "./holders";
 import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
-import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
+import { cannotRetire, isHalted, mustStay, needsLook, type Progress } from "./progress";
 import type { Ledger } from "./records";
 import { healthOrder, markOutdated, stagesOf } from "./roll";
 import { lastShown } from "./settle";
@@ -14,6 +15,7 @@ import {
   liveIn,
   marksOf,
   mayBeServing,
+  previousIn,
   recordOf,
   type State,
   slotsOf,
@@ -29,11 +31,17 @@ export function followed(unit: UnitGoal): string[] {
   return [...new Set(unit.slots.flatMap(({ change }) => change?.follows ?? []))];
 }
 
+/** Nothing is known to differ in any generation that the unit has. It may also gain members. */
+export function onlyFollowsOthers({ slots }: UnitGoal): boolean {
+  const existing = slots.filter(({ change }) => change?.reason !== "first");
+  return existing.length > 0 && existing.every(({ change }) => change && onlyFollows(change));
+}
+
 /**
  * Whether a unit changes only because it reads units that are updated in place. Their outputs may well stay the same,
  * so it makes no move, and is planned again when they are done.
  */
-export function awaitsOutputs(goal: Goal, unit: UnitGoal): boolean {
+export function awaitsOutputs(goal: Pick<Goal, "units">, unit: UnitGoal): boolean {
   const isInPlace = ({ moves }: UnitGoal): boolean =>
     moves.length > 0 && moves.every(({ replace, withdraw, trial }) => replace.length + withdraw.length === 0 && !trial);
   const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
@@ -42,7 +50,7 @@ export function awaitsOutputs(goal: Goal, unit: UnitGoal): boolean {
   const isLost = unit.slots.some(({ change }) => change?.differences.some(({ kind }) => kind === "lost"));
   return (
     upstream.length > 0 &&
-    (unit.slots.every(({ change }) => change && onlyFollows(change)) || (isInRoll && !isLost)) &&
+    (onlyFollowsOthers(unit) || (isInRoll && !isLost)) &&
     upstream.every((other) => isInPlace(other) || awaitsOutputs(goal, other))
   );
 }
@@ -89,7 +97,7 @@ function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal):
 }
 
 /** What a pass does with a slot. */
-type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate">;
+type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate" | "recheck">;
 
 function buildOf({ change }: SlotGoal, mode: BuildOrder["mode"], number: number): BuildOrder {
   return { mode, number, reason: change?.reason ?? "changed", why: whyOf(change).join(", ") };
@@ -120,6 +128,8 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
       build: checked ? undefined : buildOf(goal, mode, number),
       serve: onTrial ? live : number,
       trial: onTrial ? number : undefined,
+      // A canary was verified before its trial, which may have taken hours.
+      recheck: checked && !onTrial && switching?.shown?.trial === number,
       switches: true,
       activate: mode !== "adopt" && !(checked && switching?.exposed.at(-1) === number),
     };
@@ -134,7 +144,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   const switches = isOpen && (sealed || described);
   const mode = sealed ? (switches ? "resume" : "same") : "adopt";
   // What this run has built has been compared with no plan, so the engine must not be asked about it again.
-  const isHeld = sealed && (described ? goal.spurious : paused && verified === live);
+  const isHeld = sealed && (described ? goal.spurious : (paused || goal.member !== undefined) && verified === live);
   const build = described || isHeld ? buildOf(goal, isHeld ? "replay" : mode, live) : undefined;
   return { build, serve: sealed || described ? live : undefined, switches, activate: switches };
 }
@@ -156,13 +166,16 @@ function unitOrder(
   const carriesTrial = upstream.some(({ trial }) => trial);
   const slots = [...unit.slots, ...extra].map((goal): SlotOrder => {
     const { slot, member } = goal;
-    const { build, serve, trial, switches, activate } = aside
+    const { build, serve, trial, switches, activate, recheck } = aside
       ? ({ ...lastShown(state, slot), switches: false, activate: false } as Work)
       : workOn(state, progress, goal, move, !moves);
     const commits = trial === undefined && !carriesTrial;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
     const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
-    return { slot, unit: unit.name, member, build, serve, trial, switches, activate, commits, keepUntil, heals };
+    const previous = keepUntil === undefined ? undefined : previousIn(state, slot);
+    const hasWayBack = previous && (marksOf(state, previous).keepUntil ?? 0) > now;
+    const work = { build, serve, trial, switches, activate, recheck };
+    return { slot, unit: unit.name, member, ...work, commits, keepUntil, hasWayBack, heals };
   });
   return {
     name: unit.name,
@@ -174,7 +187,7 @@ function unitOrder(
     percent: move
       ? move.trial?.percent
       : slots.flatMap(({ slot, trial }) => (trial && recordOf(state, slot)?.switching?.shown?.percent) || [])[0],
-    health: healthOrder(state, unit, move),
+    health: healthOrder(state, unit, move, progress.verified),
     stage: move && stagesOf(state, unit)[own(progress.moves, unit.name) ?? 0],
   };
 }
@@ -182,7 +195,7 @@ function unitOrder(
 /** Generations that stay though they do not serve: kept for a rollback, waiting for their turn, or kept for debugging. */
 export function isWanted(goal: Goal, state: State, progress: Progress, generation: Generation, now: number): boolean {
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
-  if (cannotRetire(progress, generation)) return true;
+  if (mustStay(state, progress, generation, goal.deleteData)) return true;
   switch (stateOf(state, generation)) {
     case "kept":
       return slotGoal !== undefined && (marksOf(state, generation).keepUntil ?? 0) > now;
@@ -200,7 +213,7 @@ export function unwantedIn(goal: Goal, state: State, progress: Progress, now: nu
   const isLast = isOver(goal, progress);
   const stays = (generation: Generation): boolean => {
     const unit = recordOf(state, generation.slot)?.unit;
-    if (cannotRetire(progress, generation) || isHalted(progress, unit)) return true;
+    if (mustStay(state, progress, generation, goal.deleteData) || isHalted(progress, unit)) return true;
     // The readers of a unit that has left the program may be moving to another.
     if (mayBeServing(state, generation)) return !isLast || goal.units.some(({ name }) => name === unit);
     return isWanted(goal, state, progress, generation, now);
@@ -237,6 +250,10 @@ export function forwardPass(
   for (const order of orders) {
     const { slot, build } = order;
     if (build && build.number > (recordOf(state, slot)?.last ?? 0)) ledger = allocate(ledger, order, build.number);
+    if (build && !find(state, slot, build.number)) {
+      const marks = marksFor(goal.units.find(({ name }) => name === order.unit) as UnitGoal, slot);
+      if (marks.inPlace || marks.scratch) ledger = mark(ledger, slot, build.number, marks);
+    }
     if (build?.mode !== "update" && build?.mode !== "create") continue;
     const { unexplained } = goal.units.flatMap(({ slots }) => slots).find((each) => each.slot === slot)?.change ?? {};
     if (unexplained?.length) ledger = mark(ledger, slot, build.number, { unexplained });
@@ -263,6 +280,7 @@ export function forwardPass(
     others,
     others.filter((generation) => !going.includes(generation)),
   );
+  const { moved } = progress.switch ?? {};
   const isSettled = orders.every(({ slot }) => !recordOf(state, slot)?.switching);
   return {
     kind: "forward",
@@ -273,7 +291,9 @@ export function forwardPass(
     remove: others.map(({ id }) => id).filter((id) => !held.has(id)),
     skipRetire: goal.skipRetire,
     drops: drops.length > 0 ? drops : undefined,
-    concludes: isClosing ? progress.switch?.moved : undefined,
+    concludes: isClosing ? moved : undefined,
+    // If the cloud could not be read, the servers' addresses may be out of date, and a check would prove nothing.
+    proves: !switches && progress.readers === "fresh" && moved?.purpose === "apply" ? moved : undefined,
     writesOutputs: !switches && isSettled,
     last: isClosing && isSettled && isOver(goal, progress),
     suspects,

@@ -2,7 +2,7 @@
 import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
 import { abridge, type Difference, phraseOf } from "./planning/differences";
-import type { Baseline, Reason } from "./records";
+import type { Baseline, Marks, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import { majorityOf, type Stage } from "./strategy";
 
@@ -16,7 +16,12 @@ export interface Declaration {
   maxAge?: number | undefined;
   minHealthy?: number | "majority" | undefined;
   cluster: boolean;
+  /** It has a `health` function. */
+  hasHealth: boolean;
   heal: boolean;
+  /** The slots that its strategy updates in place. */
+  inPlace: string[];
+  scratch?: Marks["scratch"];
   /** The program reads `candidates`, which shrinks once old generations are gone. */
   readsCandidates: boolean;
 }
@@ -29,6 +34,8 @@ export function declaredSlots({ name, members }: Pick<Declaration, "name" | "mem
 export interface ForcedRebuild {
   reason: Reason;
   why: string;
+  /** An earlier run was asked for it, and did not finish. That names no data. */
+  carried?: boolean | undefined;
 }
 
 export interface Change {
@@ -107,6 +114,8 @@ export interface Goal {
   /** Live generations that are replaced only if they still fail their checks when their successor is ready. */
   suspects?: GenerationId[] | undefined;
   keepFailed: boolean;
+  /** By `gen.name`: the generations that a person has named in this run. They may go though they hold data. */
+  deleteData: string[];
   /** Generations to delete without their retire and leave steps. */
   skipRetire: GenerationId[];
 }
@@ -130,7 +139,8 @@ export function outdatedIn(state: State, slots: SlotGoal[], unhealthy: string[])
   const rank = ({ slot, matches }: SlotGoal): number => {
     const live = liveIn(state, slot);
     if (matches !== undefined || recordOf(state, slot)?.switching) return 0;
-    return unhealthy.includes(slot) || (live && marksOf(state, live).updating) ? 1 : 2;
+    const { updating, rejected } = live ? marksOf(state, live) : {};
+    return unhealthy.includes(slot) || updating || rejected ? 1 : 2;
   };
   return slots
     .filter(({ slot, matches }) => liveIn(state, slot) && matches !== liveIn(state, slot)?.number)
@@ -154,6 +164,8 @@ export function movesFor(
     const mustRejoin = unit.cluster && live?.lost !== undefined;
     return live !== undefined && !marksOf(state, live).rejected && !goals.get(slot)?.change?.rebuild && !mustRejoin;
   };
+  const isHealed = (slot: string): boolean =>
+    goals.get(slot)?.change?.reason === "unhealthy" && !liveIn(state, slot)?.lost;
   const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
     const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
     if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0 } }];
@@ -161,8 +173,10 @@ export function movesFor(
     const update = batch.filter((slot) => method === "inPlace" && needsBuild(slot) && canUpdate(slot));
     const replace = batch.filter((slot) => !update.includes(slot));
     // A dead member leaves before its successor joins: adding one first would raise the quorum.
+    // Healing builds first whatever the strategy: the fault may be the watcher's own, and only a successor can show that.
     const first = replace.filter(
-      (slot) => needsBuild(slot) && (method === "deleteFirst" || (unit.cluster && unhealthy.includes(slot))),
+      (slot) =>
+        needsBuild(slot) && !isHealed(slot) && (method === "deleteFirst" || (unit.cluster && unhealthy.includes(slot))),
     );
     return [...(first.length > 0 ? [{ ...nothing, withdraw: first }] : []), { ...nothing, replace, update }];
   });
@@ -199,7 +213,13 @@ export function movesFor(
 function lostFirst(moves: Move[], lost: string[], follows: boolean): Move[] {
   if (lost.length === 0) return moves;
   const [first = nothing] = moves;
-  if (!follows && lost.every((slot) => [...first.replace, ...first.update, ...first.withdraw].includes(slot)))
+  // If another member shared the move and had to go back, its readers would get the lost ones again.
+  const isAlone = slotsIn(first).every((slot) => lost.includes(slot));
+  if (
+    !follows &&
+    isAlone &&
+    lost.every((slot) => [...first.replace, ...first.update, ...first.withdraw].includes(slot))
+  )
     return moves;
   const update = lost.filter((slot) => moves.some((move) => move.update.includes(slot)));
   const others = (slots: string[]): string[] => slots.filter((slot) => !lost.includes(slot));

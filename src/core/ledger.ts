@@ -51,8 +51,11 @@ export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
   return to === undefined ? opened : mark(opened, slot, to, { served: true });
 }
 
-/** The live generation is going with no successor. Readers may stay on it until they are deleted themselves. */
-export function vacate(ledger: Ledger, slot: string): Ledger {
+/**
+ * The live generation is going with no successor. Readers may stay on it until they are deleted themselves. One that
+ * `staysLive` keeps its place until it is deleted, in an open switch, so that a later `up` can put it back to work.
+ */
+export function vacate(ledger: Ledger, slot: string, staysLive: boolean): Ledger {
   // There is no going back to a generation that retires.
   const { unit = slot } = own(ledger.slots, slot) ?? {};
   const others = Object.entries(ledger.readers ?? {}).filter(([, { units }]) => !units.includes(unit));
@@ -60,8 +63,8 @@ export function vacate(ledger: Ledger, slot: string): Ledger {
     { ...ledger, readers: others.length > 0 ? Object.fromEntries(others) : undefined },
     slot,
     ({ live, switching }) => ({
-      live: undefined,
-      switching: { exposed: [...new Set([live ?? [], switching?.exposed ?? []].flat())] },
+      live: staysLive ? live : undefined,
+      switching: { exposed: [...new Set([staysLive ? [] : (live ?? []), switching?.exposed ?? []].flat())] },
     }),
   );
 }

@@ -4,10 +4,11 @@ import { own } from "./data";
 import type { Look } from "./evidence";
 import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
+import { dataOf } from "./holders";
 import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
 import { isSwitch, type Moved, type Pass, type SlotOrder, slotOrders } from "./pass";
-import { cannotRetire, isHalted, needsLook, type Progress } from "./progress";
+import { isHalted, mustStay, needsLook, type Progress } from "./progress";
 import { type Switch, settlePass } from "./settle";
 import {
   find,
@@ -34,6 +35,8 @@ export type Intent =
       /** The generations that the plan shows readers leaving. No other is removed. */
       leaving?: GenerationId[];
       keepFailed: boolean;
+      /** See `Goal.deleteData`. */
+      deleteData: string[];
       skipRetire: GenerationId[];
     }
   | { kind: "destroy"; skipRetire: GenerationId[] };
@@ -112,6 +115,8 @@ function nextOfUp(goal: Goal, state: State, progress: Progress, now: number): De
 function withRejected(state: State, rejected: GenerationId[]): State {
   const ledger = state.generations
     .filter(({ id }) => rejected.includes(id))
+    // A live generation that is rejected is built again, and no failed check may do that to one that holds data.
+    .filter((generation) => liveIn(state, generation.slot) !== generation || !dataOf(state, generation))
     .reduce((marked, { slot, number }) => mark(marked, slot, number, { rejected: true }), state.ledger);
   return { ...state, ledger };
 }
@@ -293,7 +298,7 @@ function unwind(goal: Goal, state: State, progress: Progress): Decision | undefi
       isStranded ||
       record?.switching ||
       isOpen(record?.unit) ||
-      cannotRetire(progress, generation) ||
+      mustStay(state, progress, generation, goal.deleteData) ||
       !isHalted(progress, record?.unit)
     )
       return false;
@@ -357,7 +362,7 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
       intent.leaving?.includes(generation.id) !== false &&
       !failed &&
       !intent.keepFailed &&
-      !cannotRetire(progress, generation)
+      !mustStay(state, progress, generation, intent.deleteData)
     );
   };
   const purpose = switches.size === 0 ? "tidy" : failed ? "back" : "rollback";

@@ -2,7 +2,7 @@ import { type Json, own } from "./data";
 import { type Failure, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import type { Ledger, Marks, Seal, StoredStep } from "./records";
 import type { UpdateScope } from "./scope/update-scope";
-import { type Served, servedOf, withFields } from "./served";
+import { type Health, type Served, servedOf, withFields } from "./served";
 import { find, type GenerationId, type State } from "./state";
 
 /** Where a build stands when the program is idle. */
@@ -43,7 +43,7 @@ export interface PassDriver {
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   /** `patient` polls until the member is healthy or time runs out. */
-  healthy(member: Served, patient: boolean): Promise<boolean>;
+  health(member: Served, patient: boolean): Promise<Health>;
 }
 
 /** A pass in progress: the newest ledger, and the seals that the pass has added. */
@@ -51,6 +51,8 @@ export class PassState {
   ledger: Ledger;
   /** Members that failed the health check before the pass. */
   readonly down = new Set<GenerationId>();
+  /** Dead members that have left their cluster in this pass. */
+  readonly evicted = new Set<GenerationId>();
   private stored: Ledger | undefined;
   private readonly seals = new Map<string, Seal>();
 
@@ -96,6 +98,10 @@ export class PassState {
   isLost(id: GenerationId): boolean {
     const generation = this.state.generations.find((each) => each.id === id);
     return generation?.lost !== undefined && this.sealOf(generation.slot, generation.number) === generation.seal;
+  }
+
+  async health(member: Served, patient: boolean): Promise<Health> {
+    return this.isLost(member.id) ? "dead" : this.driver.health(member, patient);
   }
 
   has(slot: string, number: number, phase: StoredStep["phase"]): boolean {

@@ -41,8 +41,25 @@ export interface SlotOrder extends Place {
   /** The switch is final once it is confirmed. */
   commits: boolean;
   keepUntil?: number | undefined;
+  /** The slot has a kept generation, which stays the way back if the live one turns out to be dead. */
+  hasWayBack?: boolean | undefined;
   /** The live generation is being replaced because it is unhealthy. */
   heals?: boolean | undefined;
+}
+
+/** The live generations are probed before the pass takes any out. All lists are of slots. */
+export interface HealthOrder {
+  /** The answers can stop the move, so its builds wait for them. Otherwise they only say what is fit to keep. */
+  gates: boolean;
+  /** The fleet's `minHealthy`, at this stage. */
+  minimum: number | undefined;
+  /** The serving members that the pass takes out or changes, and those of them that the program has dropped. */
+  leaving: string[];
+  dropped: string[];
+  /** The members that already have the change that is being rolled out. */
+  earlier: string[];
+  /** A person has asked for the move, so it may delete members though none answers. */
+  mayActBlind: boolean;
 }
 
 export interface UnitOrder {
@@ -51,8 +68,7 @@ export interface UnitOrder {
   confirm: boolean;
   cluster: boolean;
   percent?: number | undefined;
-  /** Checked before and after: `leaving` are the serving members that this pass takes out or changes. */
-  health?: { minimum: number; leaving: string[] } | undefined;
+  health?: HealthOrder | undefined;
   stage?: PlannedStage | undefined;
   /** The units that share its fate, itself included. */
   linked?: string[] | undefined;
@@ -92,6 +108,8 @@ export interface Pass {
   drops?: string[] | undefined;
   /** The switches that `ledger` makes final. */
   concludes?: Moved | undefined;
+  /** Those of them that no pass has stored yet. Their successors must still be healthy before this one does. */
+  proves?: Moved | undefined;
   /** Generations that readers have gone back to. Their verify steps must pass before anything retires. */
   check?: GenerationId[] | undefined;
   /** The stack's outputs are stored. They name only generations that are live, so never in a pass that switches. */
@@ -143,6 +161,8 @@ export interface Failure {
   logFile?: string | undefined;
   /** A try of the step ran out of time, so it may have taken effect. */
   timedOut?: boolean | undefined;
+  /** Its last try says nothing of the server: a login was refused, say, or the source of metrics is down. */
+  inconclusive?: boolean | undefined;
   fix?: string | undefined;
   where?: string | undefined;
 }
@@ -155,4 +175,6 @@ export interface Outcome {
   again?: boolean | undefined;
   /** The update has ended with these units' readers moved. Those with a failure of their own are not confirmed. */
   moved?: Moved | undefined;
+  /** Generations that were not removed, because all of `until` serve in their place and are dead. */
+  spared?: { id: GenerationId; until: GenerationId[]; failure: Failure }[] | undefined;
 }

@@ -50,7 +50,7 @@ export function directiveFor({ pass, state, stored }: Setting, { held, removed, 
         ...(existing && asStored(stored, existing)),
         ...build,
         mode: build.mode,
-        waits: health !== undefined,
+        waits: health?.gates && build.mode !== "same",
         dirty: (updating && !resealed) || existing?.lost !== undefined,
       };
     }

@@ -1,6 +1,7 @@
 // What a run remembers between passes. A crash loses it, and nothing that safety needs is only here.
 import { own } from "./data";
 import type { Look, Sighting } from "./evidence";
+import { awaitsNaming, dataOf } from "./holders";
 import {
   type BuildOrder,
   type Failure,
@@ -12,7 +13,7 @@ import {
   slotOrders,
   type UnitOrder,
 } from "./pass";
-import { find, type Generation, type GenerationId, idOf, marksOf, recordOf, type State } from "./state";
+import { find, type Generation, type GenerationId, idOf, liveIn, marksOf, recordOf, type State } from "./state";
 
 const switchTries = 3;
 
@@ -56,6 +57,8 @@ export interface Progress {
   halted: string[] | "all";
   /** Each keeps its subject from being deleted, and the run goes on where it can. */
   retireFailures: Failure[];
+  /** Generations that stay for as long as the dead ones that serve in their place do. */
+  spared: NonNullable<Outcome["spared"]>;
   rejected: GenerationId[];
   /** Settle passes that failed, and are not tried again. `retreat` is going back before a deployment, and `look` the look that tidying up before one needs. */
   gaveUp: (Pass["purpose"] | "retreat" | "look")[];
@@ -76,12 +79,28 @@ export function freshProgress(): Progress {
       recovered: false,
       switchUnconfirmed: false,
     },
-    ...{ failures: [], halted: [], retireFailures: [], rejected: [], gaveUp: [], dropped: [] },
+    ...{ failures: [], halted: [], retireFailures: [], spared: [], rejected: [], gaveUp: [], dropped: [] },
   };
 }
 
 export function cannotRetire({ retireFailures }: Progress, { id }: Generation): boolean {
   return retireFailures.some(({ subject }) => subject === id);
+}
+
+/** The entries of `spared` whose dead generations are still live. */
+export function stillSpared(state: State, { spared }: Progress): Progress["spared"] {
+  const isLive = (id: GenerationId): boolean =>
+    state.generations.some((each) => each.id === id && liveIn(state, each.slot) === each);
+  return spared.filter(({ until }) => until.every(isLive));
+}
+
+/** Whatever else is decided, this run does not remove it. `named` is as for `awaitsNaming`. */
+export function mustStay(state: State, progress: Progress, generation: Generation, named: string[]): boolean {
+  return (
+    cannotRetire(progress, generation) ||
+    (awaitsNaming(state, generation, named) && !progress.created.includes(generation.id)) ||
+    stillSpared(state, progress).some(({ id }) => id === generation.id)
+  );
 }
 
 export function isHalted({ halted }: Progress, unit: string | undefined): boolean {
@@ -101,6 +120,8 @@ export function replanned(progress: Progress): Progress {
 
 /** Folds a finished pass into the run's progress. `after` is the state that the pass left. */
 export function advance(before: Progress, pass: Pass, outcome: Outcome, after: State): Progress {
+  if (pass.proves && !outcome.stored && among(outcome.failures, "health").length > 0)
+    return disproved(before, pass.proves, outcome.failures, after);
   const retireFailures = among(outcome.failures, "retire", "leave");
   const failures = outcome.failures.filter((failure) => !retireFailures.includes(failure));
   const switched = slotOrders(pass).filter(({ switches }) => switches);
@@ -111,6 +132,7 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
     switch: outcome.stored && (!pass.drops || failures.length > 0) ? undefined : before.switch,
     dropped: outcome.again ? before.dropped : [...before.dropped, ...(pass.drops ?? [])],
     retireFailures: [...before.retireFailures, ...retireFailures],
+    spared: [...before.spared, ...(outcome.spared ?? [])],
     // The engine stops at the first resource that fails, and that may be in the middle of any reader's update.
     // A reader that has moved may also have changed its server's address, and no look follows a switch that is unfinished.
     readers: among(failures, "switch", "create", "resource").length > 0 || isUnfinished ? "stale" : "assumed",
@@ -161,7 +183,10 @@ function afterFailure(
   if (pass.kind === "settle") return afterFailedSettle(spent, pass, failures);
 
   // What an earlier run left may have gone bad since, and is built again. What this run built gets no second try.
-  const resumed = builtIn(pass, "resume").filter((id) => !before.created.includes(id));
+  const holders = after.generations.filter((each) => liveIn(after, each.slot) === each && dataOf(after, each));
+  const resumed = builtIn(pass, "resume").filter(
+    (id) => !before.created.includes(id) && !holders.some((holder) => holder.id === id),
+  );
   const unfit = among(failures, "verify").flatMap(({ subject }) => resumed.filter((id) => id === subject));
   if (unfit.length === failures.length) return { ...spent, replan: true, rejected: [...before.rejected, ...unfit] };
   const blamed = pass.units.flatMap((unit) => blame(unit, failures, after));
@@ -219,6 +244,20 @@ export function afterLook(before: Progress, look: Look, sighting: Sighting | Fai
   const halted = kind === "forward" ? haltedBy(moved.units, failures, state) : "all";
   const sound = moved.units.filter(({ name }) => halted !== "all" && !halted.includes(name));
   return afterFailure({ ...proven(sound, progress), repeating: true }, before, { ...moved, kind }, failures, state);
+}
+
+/** A successor has died since the look. The units that share nothing with it keep their switches. */
+function disproved(before: Progress, moved: Moved, failures: Failure[], state: State): Progress {
+  const halted = haltedBy(moved.units, failures, state);
+  const units = moved.units.filter(({ name }) => halted !== "all" && !halted.includes(name));
+  const sound: Progress["switch"] = units.length > 0 ? { stage: "proven", moved: { ...moved, units } } : undefined;
+  return afterFailure(
+    { ...before, switch: sound, readers: "assumed" },
+    before,
+    { ...moved, kind: "forward" },
+    failures,
+    state,
+  );
 }
 
 function among(failures: Failure[], ...phases: Phase[]): Failure[] {

@@ -85,6 +85,12 @@ export interface Marks {
   outdated?: boolean | undefined;
   /** Its outputs, stored before it first tried to join a cluster. */
   joined?: Json | undefined;
+  /** Its unit has been updated in place while it served, so it holds data. */
+  inPlace?: boolean | undefined;
+  /** It served in a cluster that has had no live member since, so it holds that cluster's state. */
+  lastOfCluster?: boolean | undefined;
+  /** The names of its resources that the program calls scratch space, or `true` for all of them. */
+  scratch?: true | string[] | undefined;
   keepUntil?: number | undefined;
   /** It was unhealthy when it stopped serving, so a failed retire step does not keep it. */
   dead?: boolean | undefined;

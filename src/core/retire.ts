@@ -1,6 +1,7 @@
 // What is about to be deleted retires.
 import { servingMembers } from "./cluster";
 import { own } from "./data";
+import { isIrreplaceable, isUnclassified } from "./holders";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
 import type { PassState } from "./pass-driver";
@@ -13,7 +14,8 @@ export async function retire(run: PassState): Promise<Failure[]> {
   let ledger = run.pass.last && run.ledger.bases ? { ...run.ledger, bases: undefined } : run.ledger;
   for (const generation of going) {
     const { slot, number } = generation;
-    if (own(ledger.slots, slot)?.live === number) ledger = vacate(ledger, slot);
+    const mayHoldData = isIrreplaceable(run.state, generation) || isUnclassified(run.state, generation);
+    if (own(ledger.slots, slot)?.live === number) ledger = vacate(ledger, slot, mayHoldData);
     ledger = mark(ledger, slot, number, { retiring: true, retired: !hasWork(generation) });
   }
   const working = going.filter(hasWork);

@@ -1,19 +1,41 @@
 // A fleet's moves, as a whole: what each must keep healthy, and how far the roll has got.
+import { own } from "./data";
 import { type Move, slotsIn, type UnitGoal } from "./goal";
 import { mark } from "./ledger";
-import type { UnitOrder } from "./pass";
+import type { HealthOrder } from "./pass";
 import type { Ledger } from "./records";
-import { liveIn, marksOf, recordOf, type State, slotsOf } from "./state";
+import { liveIn, marksOf, previousIn, recordOf, type State, slotsOf } from "./state";
 import { majorityOf, type PlannedStage } from "./strategy";
 
-export function healthOrder(state: State, unit: UnitGoal, move: Move | undefined): UnitOrder["health"] {
+/** `verified` has, by slot, the generation that this run has verified. */
+export function healthOrder(
+  state: State,
+  unit: UnitGoal,
+  move: Move | undefined,
+  verified: Record<string, number>,
+): HealthOrder | undefined {
   const leaving = slotsIn(move).filter((slot) => liveIn(state, slot));
-  if (unit.minHealthy === undefined || leaving.length === 0) return undefined;
-  if (unit.minHealthy !== "majority") return { minimum: unit.minHealthy, leaving };
+  if (leaving.length === 0) return undefined;
+  // A unit's own health matters only to the choice of which generation to keep.
+  const displaces = unit.keepPrevious > 0 && move?.replace.length && previousIn(state, unit.name);
+  if (!unit.members && (!displaces || recordOf(state, unit.name)?.switching)) return undefined;
+  const dropped = leaving.filter((slot) => !unit.slots.some((goal) => goal.slot === slot));
   // A fleet that grows or shrinks passes through other sizes, and each has a majority of its own.
-  const dropped = (slot: string): boolean => leaving.includes(slot) && !unit.slots.some((goal) => goal.slot === slot);
-  const seats = slotsOf(state, unit.name).filter((slot) => liveIn(state, slot) && !dropped(slot));
-  return { minimum: majorityOf(seats.length), leaving };
+  const seats = slotsOf(state, unit.name).filter((slot) => liveIn(state, slot) && !dropped.includes(slot));
+  const minimum = unit.minHealthy === "majority" ? majorityOf(seats.length) : unit.minHealthy;
+  const reasons = leaving.map((slot) => unit.slots.find((goal) => goal.slot === slot)?.change?.reason);
+  // What an earlier run of the same release left counts too, or a second `up` would roll on past it.
+  const isRelease = reasons.some((reason) => reason === "changed" || reason === "watched");
+  const earlier = unit.slots.filter(({ slot, matches }) => {
+    const live = liveIn(state, slot);
+    return live && !live.lost && (own(verified, slot) === live.number || (isRelease && matches === live.number));
+  });
+  return {
+    ...{ minimum, leaving, dropped },
+    gates: (unit.members?.length ?? 0) > 0,
+    earlier: dropped.length < leaving.length ? earlier.map(({ slot }) => slot) : [],
+    mayActBlind: reasons.every((reason) => reason === "replace" || (reason === "changed" && !minimum)),
+  };
 }
 
 /** Nothing for a unit, which has one move at most. */

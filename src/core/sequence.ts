@@ -1,7 +1,8 @@
 // The order of events inside one pass. Every fact is stored before the act that relies on it.
 import { cancelHealIfRecovered } from "./cancel-heal";
-import { checkHealth, joinNext } from "./cluster";
+import { joinNext } from "./cluster";
 import { own } from "./data";
+import { checkAfter, checkBefore, lastThatWork, proveSwitches } from "./health";
 import { markUpdates, releaseUntouched } from "./in-place";
 import { beginSwitch, expose, mark } from "./ledger";
 import { type Failure, isSwitch, type Moved, type Outcome, type Pass, type SlotOrder, type UnitOrder } from "./pass";
@@ -14,8 +15,16 @@ import { idOf, type State } from "./state";
 /** Carries out a pass, and notes in `outcome` how far it gets. If it returns before the update has ended, that must be failed. */
 export async function sequencePass(pass: Pass, state: State, driver: PassDriver, outcome: Outcome): Promise<Failure[]> {
   const run = new PassState(pass, state, driver);
+  if (pass.proves) {
+    await run.store(driver.scope.setting.stored.state.ledger);
+    await driver.start();
+    await driver.idle();
+    const dead = await proveSwitches(run, pass.proves);
+    if (dead.length > 0) return dead;
+  }
   await run.store(markUpdates(pass.ledger, pass.units, { resealed: undefined }));
   outcome.stored = true;
+  if (!pass.proves) await driver.start();
   const { opened, failures, again } = await buildAndOpen(run);
   outcome.again = again;
   if (again) return [];
@@ -50,10 +59,16 @@ async function removeOld(run: PassState, outcome: Outcome): Promise<Failure[]> {
   );
   if (unfit.length > 0) return unfit;
   driver.scope.checkReaders();
+  // A rollback has just verified what it went back to, and after a failure only what was blamed goes.
+  outcome.spared = pass.kind === "forward" || pass.courtesy ? await lastThatWork(run) : [];
+  outcome.again = outcome.spared.length > 0;
+  if (outcome.again) return [];
   const retireFailures = await retire(run);
   if (retireFailures.length > 0) return retireFailures;
-  for (const id of pass.concludes?.down ?? []) run.down.add(id);
-  const unhealthy = await inEach(pass.concludes?.units ?? [], (unit) => checkHealth(run, unit, "after"));
+  const { units = [], down = [] } = pass.concludes ?? {};
+  const unhealthy = await inEach(units, async (unit) =>
+    unit.health?.minimum === undefined ? [] : checkAfter(run, unit, down),
+  );
   if (unhealthy.length > 0) return unhealthy;
   const { failures, again } = await driver.end();
   outcome.again = again;
@@ -76,20 +91,20 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
   const { pass, driver } = run;
   const opened: UnitOrder[] = [];
   const ending = (failures: Failure[]): Opened => ({ opened, failures });
-  await driver.start();
-  if (pass.units.some(({ health }) => health)) {
-    await driver.idle();
-    const failures = await inEach(pass.units, (unit) => checkHealth(run, unit, "before"));
-    if (failures.length > 0) return ending(failures);
-    await driver.release();
-  }
-
+  let isReleased = !pass.units.some(({ health }) => health);
   for (;;) {
     const builds = await cancelHealIfRecovered(run, await driver.idle());
     await run.sealReady(builds);
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
     if (failures.length > 0) return ending(failures);
 
+    if (!isReleased) {
+      const unfit = await inEach(pass.units, (unit) => checkBefore(run, unit));
+      if (unfit.length > 0) return ending(unfit);
+      isReleased = true;
+      await driver.release();
+      continue;
+    }
     const joined = await joinNext(run, builds);
     if (joined?.length) return ending(joined);
     if (joined) continue;
@@ -194,5 +209,6 @@ async function confirm(run: PassState, unit: UnitOrder, moved: Moved): Promise<F
   if (judged.length > 0) return judged;
   const { results, failures } = await run.driver.confirm(unit.name);
   if (Object.keys(results).length > 0) moved.confirmed[unit.name] = results;
-  return failures.length > 0 ? failures : checkHealth(run, unit, "switched");
+  // A trial makes nothing final, so no later pass checks on it.
+  return failures.length > 0 || onTrial.length === 0 ? failures : checkAfter(run, unit, run.down);
 }

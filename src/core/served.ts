@@ -4,6 +4,9 @@ import { isRecord, type Json, own, secretKey } from "./data";
 import type { Ledger, StoredStep } from "./records";
 import { type Generation, type GenerationId, idOf, type State } from "./state";
 
+/** `unknown`: no check could be run. Such a generation is never counted as healthy, and never removed as dead. */
+export type Health = "healthy" | "dead" | "unknown";
+
 /** A generation as steps and readers see it. */
 export interface Served {
   id: GenerationId;

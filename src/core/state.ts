@@ -13,6 +13,8 @@ export interface Generation {
   seal?: Seal | undefined;
   /** The other generations that its resources depend on, directly or through plain resources. */
   uses: GenerationId[];
+  /** The URNs of its resources that the cloud deletes with it. */
+  parts: string[];
   /** The names of the resources that it was sealed with, and no longer has. */
   lost?: string[] | undefined;
   moved?: MovedAddresses | undefined;
@@ -53,7 +55,7 @@ export function currentUnit(ledger: Ledger, birth: Birth): string {
 
 /**
  * Joins a ledger with the generations that exist. The ledger can be behind them (a destroy was cut short),
- * and then whatever was verified counts as possibly serving.
+ * and then whatever was verified counts as possibly serving, and the rest as having served.
  */
 export function stateFrom(stored: Ledger, generations: Generation[], interrupted: boolean): State {
   const slots: Record<string, SlotRecord> = Object.create(null);
@@ -65,11 +67,11 @@ export function stateFrom(stored: Ledger, generations: Generation[], interrupted
     const record = slots[slot] ?? { unit: currentUnit(stored, birth), member: birth.member, last: 0, marks: {} };
     slots[slot] = record;
     record.last = Math.max(record.last, number);
-    if (birth.adopted && !record.marks[number]) {
+    if (birth.adopted && !record.marks[number]?.served) {
       record.live ??= number;
-      record.marks[number] = { served: true };
-    } else if (seal && number > (own(stored.slots, slot)?.last ?? 0)) {
-      record.switching = { to: number, exposed: [...(record.switching?.exposed ?? []), number] };
+      record.marks[number] = { ...record.marks[number], served: true };
+    } else if (number > (own(stored.slots, slot)?.last ?? 0)) {
+      if (seal) record.switching = { to: number, exposed: [...(record.switching?.exposed ?? []), number] };
       record.marks[number] = { served: true };
     }
   }
@@ -156,8 +158,8 @@ export function previousIn(state: State, slot: string): Generation | undefined {
 export function stateOf(state: State, generation: Generation): GenerationState {
   const marks = marksOf(state, generation);
   const live = recordOf(state, generation.slot)?.live;
-  if (live === generation.number) return marks.updating ? "updating" : generation.lost ? "lost" : "live";
   if (marks.retiring && marks.served) return "retiring";
+  if (live === generation.number) return marks.updating ? "updating" : generation.lost ? "lost" : "live";
   if (!generation.seal || marks.rejected || marks.retiring) return "tainted";
   if (generation.lost) return "lost";
   return generation.number > (live ?? 0) && marks.keepUntil === undefined ? "verified" : "kept";

@@ -160,6 +160,12 @@ export class Build {
     }
   }
 
+  /** The verify steps that are functions, and so are not stored. */
+  functionChecks(): Promise<StoredStep[]> {
+    const checks = this.steps.filter(({ phase, kind }) => phase === "verify" && isFunctionCall({ kind }));
+    return Promise.all(checks.map(async (step) => ({ ...step, phase: "verify" as const, args: await step.args })));
+  }
+
   async verifyFunctions(): Promise<Failure[]> {
     for (const { phase, name, kind, args, timing, secret } of this.steps) {
       if (phase !== "verify" || !isFunctionCall({ kind })) continue;

@@ -9,6 +9,7 @@ import type { StepsOutcome } from "../core/pass-driver";
 import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
 import { slotOf } from "../core/state";
+import { faultIn } from "../core/strategy";
 import type { BuildDirective, Declared, Opening } from "../protocol/messages";
 import type { Action } from "../steps/action";
 import { misuse } from "../steps/misuse";
@@ -36,9 +37,20 @@ export interface Lifecycle {
   maxAge?: Duration;
   /** Lets `changeover watch` replace a live generation that keeps failing its verify steps. */
   heal?: boolean;
+  /** The names of resources in `build` that hold nothing worth keeping, or `true` for all of them. */
+  scratch?: boolean | readonly string[];
 }
 
-export const lifecycleKeys: string[] = ["inputs", "build", "update", "keepPrevious", "onFailure", "maxAge", "heal"];
+export const lifecycleKeys: string[] = [
+  "inputs",
+  "build",
+  "update",
+  "keepPrevious",
+  "onFailure",
+  "maxAge",
+  "heal",
+  "scratch",
+];
 
 /** A fleet's own steps, as actions for given members. */
 export interface Hooks {
@@ -68,6 +80,23 @@ function formerNames({ aliases = [] }: pulumi.ComponentResourceOptions): string[
     typeof alias === "string" ? alias.split("::").slice(3).join("::") : (alias as pulumi.Alias).name,
   );
   return names.filter((name) => typeof name === "string");
+}
+
+function updatedInPlace(name: string, { members, strategy }: GroupArgs): string[] {
+  const keys = members ?? [name];
+  const stages = keys.length > 0 ? strategy.stages({ outdated: [...keys], size: keys.length }) : [];
+  // A faulty plan is refused where it is used.
+  const inPlace = faultIn(stages, keys) ? [] : stages.filter(({ method }) => method === "inPlace");
+  return inPlace.flatMap((stage) => stage.members.map((key) => slotOf(name, members && key)));
+}
+
+function scratchOf(name: string, scratch: unknown = false): Declaration["scratch"] {
+  if (typeof scratch === "boolean") return scratch || undefined;
+  if (Array.isArray(scratch) && scratch.every((each) => typeof each === "string")) return [...scratch];
+  throw misuse(
+    `The scratch of ${name} is neither true nor a list of names.`,
+    'Give the names that the resources have in build, such as ["cache"], or true for all of them.',
+  );
 }
 
 export class Group {
@@ -109,7 +138,10 @@ export class Group {
       ...{ name, members, onFailure, minHealthy, maxAge },
       keepPrevious: durationOf(args.keepPrevious ?? "0s", `The keepPrevious of ${name}`),
       cluster: args.cluster !== undefined,
+      hasHealth: args.health !== undefined,
       heal: args.heal === true,
+      inPlace: updatedInPlace(name, args),
+      scratch: scratchOf(name, args.scratch),
       readsCandidates: false,
     };
     this.formerNames = formerNames(opts).filter((former) => former !== name);

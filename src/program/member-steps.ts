@@ -2,10 +2,11 @@
 import { translated } from "../core/addresses";
 import { type Json, own, reveal, secretsIn } from "../core/data";
 import { messageOf } from "../core/errors";
+import { probeTiming } from "../core/health";
 import type { Failure, Phase } from "../core/pass";
 import type { StepsOutcome } from "../core/pass-driver";
 import type { StoredStep, Timing } from "../core/records";
-import type { Served } from "../core/served";
+import type { Health, Served } from "../core/served";
 import { slotOf } from "../core/state";
 import { type Action, definitionOf } from "../steps/action";
 import { timingOf } from "../steps/options";
@@ -17,17 +18,25 @@ import { withTodaysCredentials } from "./todays-credentials";
 
 /** What these steps need of the session. */
 export interface MemberSession extends SessionBase {
+  readonly isPreview: boolean;
   group(name: string): Group | undefined;
 }
 
-/** Enough to ride out a dropped packet, and short enough not to wait on a dead server. */
-const briefly: Timing = { timeout: 10_000, retries: 1, interval: 500, stableFor: 0 };
+/** How one probe runs a check that has these limits of its own. */
+type Probing = (own: Timing) => { timing: Timing; quiet: boolean };
+
+const twice: Probing = (own) => ({ timing: probeTiming(own), quiet: true });
+
+const briefly: Probing = (own) => twice({ ...own, timeout: Math.min(own.timeout, 10_000) });
+
+/** How long a unit's generation has to pass its checks again. A fleet has `healthTimeout`. */
+const unitPatience = 30_000;
 
 export async function runStored(
   session: MemberSession,
   generation: Served,
   phase: StoredStep["phase"],
-  health?: Timing,
+  probing?: Probing,
 ): Promise<StepsOutcome> {
   const results: Record<string, Json> = {};
   const { id, unit, member, moved } = generation;
@@ -35,7 +44,7 @@ export async function runStored(
   const today = own(session.link.directive.today, slotOf(unit, member));
   session.steps.mask(secretsIn([today?.host ?? null, ...(today?.steps ?? []).map(({ args }) => args)]));
   for (const step of generation.steps.filter((step) => step.phase === phase)) {
-    const asHealth = health && { phase: "health" as const, timing: health, quiet: health === briefly };
+    const asHealth = probing && { phase: "health" as const, ...probing(step.timing) };
     const outcome = await session.steps.run({
       ...step,
       ...withTodaysCredentials({ ...step, args: translated(step.args, moved) }, today),
@@ -65,13 +74,17 @@ interface Task {
   quiet?: boolean;
 }
 
+function actionsFrom(make: () => Action | Action[]): Action[] {
+  const actions = [make()].flat();
+  if (actions.every((action) => definitionOf(action?.kind))) return actions;
+  throw new Error("It must return an action, or a list of them.");
+}
+
 async function runActions(session: MemberSession, task: Task, make: () => Action | Action[]): Promise<Failure[]> {
   const { subject, phase, name } = task;
   let actions: Action[];
   try {
-    actions = [make()].flat();
-    if (!actions.every((action) => definitionOf(action?.kind)))
-      throw new Error("It must return an action, or a list of them.");
+    actions = actionsFrom(make);
   } catch (error) {
     return [{ subject, phase, step: name, message: session.steps.redactor.redact(messageOf(error)) }];
   }
@@ -96,35 +109,80 @@ function outputsOf(session: MemberSession, { outputs }: Served): never {
   return reveal(outputs) as never;
 }
 
-async function probe(session: MemberSession, member: Served, timing: Timing): Promise<Failure | undefined> {
-  const health = session.group(member.unit)?.args.health;
-  if (!health) return (await runStored(session, member, "verify", timing)).failures[0];
-  const task: Task = {
-    subject: member.id,
-    phase: "health",
-    name: "health",
-    timing,
-    quiet: timing === briefly,
-    members: [member],
-    memory: memoryOf(member),
+/** One generation's checks, ready to run, or why none can be. `polls`: they may be tried more than once. */
+type Checks = { run(probing: Probing): Promise<Failure[]>; polls: boolean } | { obstacle: string | undefined };
+
+async function verifyChecks(session: MemberSession, member: Served): Promise<Checks> {
+  const build = session.group(member.unit)?.builds.find(({ id }) => id === member.id);
+  // A preview builds every generation as the program is today, so its functions may be meant for the next release.
+  const functions = build?.status.phase === "ready" && !session.isPreview ? await build.functionChecks() : [];
+  const steps = [...member.steps.filter(({ phase }) => phase === "verify"), ...functions];
+  const obstacles = steps.flatMap(({ kind, args }) =>
+    definitionOf(kind)
+      ? (refusalOf(args, member.id, member.moved)?.message ?? [])
+      : `The program no longer defines the action "${kind}".`,
+  );
+  if (steps.length === 0 || obstacles.length > 0) return { obstacle: obstacles[0] };
+  return {
+    run: async (probing) => (await runStored(session, { ...member, steps }, "verify", probing)).failures,
+    polls: steps.some(({ timing }) => timing.retries > 0),
   };
-  return (await runActions(session, task, () => health(outputsOf(session, member))))[0];
+}
+
+async function checksOf(session: MemberSession, member: Served): Promise<Checks> {
+  const { health, healthTiming } = session.group(member.unit)?.args ?? {};
+  if (!health || !healthTiming) return verifyChecks(session, member);
+  let actions: Action[];
+  try {
+    actions = actionsFrom(() => health(outputsOf(session, member)));
+    const args = await toData(
+      actions.map((action) => action.args),
+      { what: "An argument of health", resources: "properties" },
+    );
+    const obstacle = refusalFor(args, [member])?.message;
+    if (obstacle || actions.length === 0) return { obstacle };
+  } catch (error) {
+    return { obstacle: `Its health function failed. ${messageOf(error)}` };
+  }
+  const task = { subject: member.id, phase: "health" as const, name: "health", members: [member] };
+  return {
+    run: (probing) =>
+      runActions(session, { ...task, ...probing(healthTiming), memory: memoryOf(member) }, () => actions),
+    polls: true,
+  };
 }
 
 /** A healthy member passes in silence. Only one that is waited for shows as a step. */
-export async function isHealthy(session: MemberSession, member: Served, patient: boolean): Promise<boolean> {
-  const timing = session.group(member.unit)?.args.healthTiming;
-  let failure = await probe(session, member, briefly);
-  if (failure && patient && timing) failure = await probe(session, member, timing);
-  if (!failure) return true;
+export async function healthOf(session: MemberSession, member: Served, patient: boolean): Promise<Health> {
+  const warn = (text: string): void => session.link.channel.tell("warn", session.steps.redactor.redact(text));
+  const checks = await checksOf(session, member);
+  if ("obstacle" in checks) {
+    if (checks.obstacle) warn(`The health of ${member.id} is unknown. ${checks.obstacle}`);
+    return "unknown";
+  }
+  const timeout = session.group(member.unit)?.args.healthTiming?.timeout ?? unitPatience;
+  let [failure] = await checks.run(twice);
+  if (failure && patient && checks.polls)
+    [failure] = await checks.run((own) => ({ timing: { ...own, timeout, stableFor: 0 }, quiet: false }));
+  if (!failure) return "healthy";
   const [seen] = failure.message.replace(/^.*?Last seen: /, "").split("\n");
-  session.link.channel.tell("warn", `${member.id} is not healthy: ${seen}`);
-  return false;
+  warn(
+    failure.inconclusive ? `The health of ${member.id} is unknown. ${seen}` : `${member.id} is not healthy: ${seen}`,
+  );
+  return failure.inconclusive ? "unknown" : "dead";
 }
 
+/** A dead peer can take minutes to fail, so slow checks get their full time only if no peer passes quickly. */
 async function healthyFirst(session: MemberSession, members: Served[]): Promise<Served[]> {
-  const down = await Promise.all(members.map((member) => probe(session, member, briefly)));
-  return [...members.filter((_, index) => !down[index]), ...members.filter((_, index) => down[index])];
+  const all = await Promise.all(members.map((member) => checksOf(session, member)));
+  for (const probing of [briefly, twice]) {
+    const passed = await Promise.all(
+      all.map(async (checks) => "run" in checks && (await checks.run(probing)).length === 0),
+    );
+    if (passed.includes(true))
+      return [...members.filter((_, index) => passed[index]), ...members.filter((_, index) => !passed[index])];
+  }
+  return members;
 }
 
 export async function changeMembership(

@@ -11,7 +11,7 @@ import { type Deferred, deferred } from "../steps/values";
 import { watchResources } from "./ancestry";
 import type { Build } from "./build";
 import type { Group } from "./group";
-import { changeMembership, isHealthy, judge, runStored } from "./member-steps";
+import { changeMembership, healthOf, judge, runStored } from "./member-steps";
 import { Watched } from "./watched";
 import type { Position } from "./workflow-context";
 import type { WorkflowDefinition } from "./workflow-types";
@@ -128,7 +128,7 @@ export class Session {
       confirm: async (unit) => this.group(unit)?.confirm() ?? { results: {}, failures: [] },
       judge: (...args) => judge(this, ...args),
       membership: (...args) => changeMembership(this, ...args),
-      healthy: (...args) => isHealthy(this, ...args),
+      health: (...args) => healthOf(this, ...args),
       lookAgain: () => this.watched.lookAgain(),
       mask: (secrets) => {
         for (const secret of secrets) this.steps.redactor.add(secret);

@@ -4,7 +4,7 @@ import type { Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
 import type { BuildDirective, Declared, Draft, Opening, PassDirective } from "../core/program";
 import type { Seal, SealedResource, StoredStep } from "../core/records";
-import type { Served } from "../core/served";
+import type { Health, Served } from "../core/served";
 import type { StepReport } from "../core/step-report";
 import type { Stage } from "../core/strategy";
 import type { Given } from "../core/workflow/args";
@@ -68,7 +68,7 @@ export interface ProgramApi {
   confirm(unit: string): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
-  healthy(member: Served, patient: boolean): Promise<boolean>;
+  health(member: Served, patient: boolean): Promise<Health>;
   lookAgain(): Promise<Sightings>;
   mask(secrets: string[]): void;
   workflow(playing: Playing): Promise<Stop>;

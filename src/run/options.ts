@@ -22,6 +22,8 @@ export interface PreviewOptions extends StackOptions {
   parallel?: number | undefined;
   /** Units or members, such as "web" or "web[a]", that get a new generation even if nothing changed. */
   replace?: string[] | undefined;
+  /** Units, members or generations ("db 3") that this run may delete though they hold data. */
+  deleteData?: string[] | undefined;
   /** Acts on watched values and `maxAge` alone, and refuses if the program has other changes waiting. */
   onlyTriggered?: boolean | undefined;
   /** Reads every resource from the cloud before planning. A preview stores nothing of what it finds. */

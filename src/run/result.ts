@@ -1,12 +1,13 @@
 import type { Ending } from "../core/converge";
 import type { Failure } from "../core/pass";
 import { slotOf } from "../core/state";
+import { quote } from "../system/shell";
 import type { Result } from "./events";
 import type { PulumiStackDriver } from "./stack-driver";
 import { statusOf } from "./status";
 
 export function quoted(word: string): string {
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return /^[\w./-]+$/.test(word) ? word : quote(word);
 }
 
 export function resultOf({ context, stored }: PulumiStackDriver, command: string, ending: Ending | undefined): Result {

@@ -15,7 +15,7 @@ import type { Stored } from "../core/stack/stored";
 import type { EngineStep } from "../core/stack/update";
 import { isBookkeeping, labelOf } from "../core/stack/urn";
 import { secretStrings } from "../core/stack/values";
-import { type Generation, recordOf, type State } from "../core/state";
+import { type Generation, mayBeServing, recordOf, type State } from "../core/state";
 import { readStack } from "../format/stack";
 import type { Context } from "./context";
 import { renewProviders } from "./engine/as-stored";
@@ -56,6 +56,7 @@ export class PulumiStackDriver implements StackDriver {
   refreshed: Pick<PlanRequest, "beforeRefresh" | "refreshesItself"> = {};
   /** The providers' stored credentials are today's. */
   private isRenewed = false;
+  private deletable: string[] | undefined;
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
   constructor(
@@ -160,6 +161,7 @@ export class PulumiStackDriver implements StackDriver {
       watched: context.watched,
       suspects: request.suspects,
       keepFailed: context.options.keepFailed ?? false,
+      deleteData: request.deleteData ?? [],
       skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
     };
     const goal = await withTriggers(context, stored, { state, request, result }, previewed);
@@ -169,7 +171,10 @@ export class PulumiStackDriver implements StackDriver {
 
   async plan(state: State): Promise<Goal> {
     const params: Record<string, Json> = state.ledger.params;
-    this.prepared = await this.prepare(state, this.prepared?.request ?? { params, forced: new Map(), probes: true });
+    this.prepared = await this.prepare(
+      state,
+      this.prepared?.request ?? { params, forced: new Map(), probes: true, deleteData: this.namedData(state) },
+    );
     this.context.emit({ type: "plan", plan: this.prepared.plan });
     return this.prepared.goal;
   }
@@ -200,6 +205,19 @@ export class PulumiStackDriver implements StackDriver {
 
   now(): number {
     return Date.now();
+  }
+
+  /**
+   * See `Goal.deleteData`. `replace` names what serves, and nothing that was kept from before. The names are read once,
+   * so that in a workflow they do not come to mean a later generation.
+   */
+  namedData(state: State): string[] {
+    const { deleteData, replace } = this.context.options;
+    this.deletable ??= [
+      ...this.named(deleteData, "--delete-data", state),
+      ...this.named(replace, "replace", state).filter((generation) => mayBeServing(state, generation)),
+    ].map(({ birth }) => birth.name);
+    return this.deletable;
   }
 
   /** The generations that these names stand for. Each is a unit, a member such as "web[a]", or a generation such as "web 3". */

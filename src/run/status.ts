@@ -9,6 +9,9 @@ import { fateOf } from "../pulumi/owner";
 import type { GenerationStatus, Status, UnitStatus } from "./events";
 import { holderOf, type Started } from "./journal/history";
 
+/** Release 0.1.0 could store a later time than a Date can hold. */
+const lastDate = 8.64e15;
+
 export function outputsIn({ root }: Checkpoint): Record<string, Json> {
   return root?.outputs ?? {};
 }
@@ -38,7 +41,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
       serving: mayBeServing(state, generation),
       outdated: (waiting.includes(generation) && begun.has(unitOf(generation))) || undefined,
       createdAt: new Date(createdAt).toISOString(),
-      keptUntil: keepUntil ? new Date(keepUntil).toISOString() : undefined,
+      keptUntil: keepUntil ? new Date(Math.min(keepUntil, lastDate)).toISOString() : undefined,
       resources: managed.map(({ urn, type, id = "" }) => ({ type, name: nameOf(urn), id })),
     };
   };

@@ -64,7 +64,11 @@ test("fleets are created together, and roll, grow and shrink in turn", { timeout
   expect(seen("shrunk")).toEqual(["shrunk: shrunk[z] 1, shrunk[x] 1", "delete shrunk[eu/y::$1] 1"]);
   expect(seen("emptied")).toEqual(["emptied: ", "delete emptied[0] 1, delete emptied[1] 1"]);
   expect(about("grown", steps).sort()).toEqual(["verify grown[1] 1", "verify grown[2] 1"]);
-  expect(about("shrunk", steps)).toEqual(["retire shrunk[eu/y::$1] 1"]);
+  expect(about("shrunk", steps).slice(-3).sort()).toEqual([
+    "retire shrunk[eu/y::$1] 1",
+    "verify shrunk[x] 1",
+    "verify shrunk[z] 1",
+  ]);
   expect(text).toContain(
     "  half, stage 1 of 2: replace half[0], half[1]\n  half, stage 2 of 2: replace half[2], half[3]\n",
   );
@@ -196,6 +200,7 @@ test("what makes no sense is refused in the plan, with its line", { timeout }, a
     "minHealthy: 3": "No roll of web could keep 3 healthy",
     'minHealthy: "majority", update: rolling({ batch: 2 })': "No roll of web could keep 2 healthy",
     'health: "/healthz"': "The health of web is not a function",
+    'scratch: "cache"': "The scratch of web is neither true nor a list of names",
     "cluster: { join() {} }": "needs bootstrap, join and leave",
   };
   const cloud = await startCloud({ bare: true });

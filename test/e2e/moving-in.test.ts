@@ -120,6 +120,6 @@ test.each([
   ["digitalocean:index/volumeAttachment:VolumeAttachment", undefined],
 ])("%s inside a unit: %s", (type, warning) => {
   const urn = `urn:pulumi:dev::app::changeover:index:Unit$changeover:web:Generation1$${type}::it`;
-  const registrations = new Map([[urn, { urn, managed: true, needs: [] }]]);
+  const registrations = new Map([[urn, { urn, kind: "custom", needs: [] }]]);
   expect(warningsFor({ steps: new Map(), registrations })).toEqual(warning ? [expect.stringContaining(warning)] : []);
 });

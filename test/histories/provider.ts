@@ -12,7 +12,7 @@ import { type Cloud, difference, type Kind } from "../simulation/model/cloud";
 export type Guard = <T>(call: () => T) => Promise<T>;
 
 const nothing = { serializeBinary: () => new Uint8Array() };
-const kindOf = (request) => typeOf(request.getUrn()).replace("fake:index:", "") as Kind;
+const kindOf = (request) => typeOf(request.getUrn()).replace("fake:index:", "").replace("Database", "Server") as Kind;
 
 function methodsOf(cloud: Cloud) {
   return {

@@ -92,13 +92,19 @@ export class RealStack implements Deployer {
     return JSON.parse(await this.call(node, [main, "status", "--json"])).status;
   }
 
-  async run({ program, command, skipRetire, now, onEvent }: Invocation): Promise<Exit> {
+  async run({ program, command, skipRetire, deleteData, now, onEvent }: Invocation): Promise<Exit> {
     const { cwd, cloud } = this;
     writeFileSync(join(cwd, "program.json"), JSON.stringify(program));
     const args = [
-      ...[command.verb, command.unit ?? [], "--yes", "--json"].flat(),
+      ...[
+        command.replace === undefined ? command.verb : ["replace", command.replace],
+        command.unit ?? [],
+        "--yes",
+        "--json",
+      ].flat(),
       ...(command.refresh ? ["--refresh"] : []),
       ...(command.keepFailed && command.verb !== "destroy" ? ["--keep-failed"] : []),
+      ...deleteData.flatMap((name) => ["--delete-data", name]),
       ...skipRetire.flatMap((id) => ["--skip-retire", id]),
     ];
     const env = { ...this.env, CLOCK_AHEAD: String(now) };

@@ -33,6 +33,8 @@ const scenarios = {
   "a removal": { from: programOf(web(), balancer()), to: programOf(web()) },
   "a rollback": { from: programOf(web({ keepPrevious: 60_000 })), verb: "rollback" },
   "a destroy": { from: programOf(cluster(), balancer()), verb: "destroy" },
+  "a destroy of data": { from: programOf(web({ update: "inPlace" }), balancer({ store: true })), verb: "destroy" },
+  "a replace of data": { from: programOf(web({ update: "inPlace" })), changes: {}, replace: "web" },
   "a roll": { from: programOf(fleet({ batch: 2, readers: [{}, { kind: "Attachment", each: "server" }] })) },
   "a roll that deletes first": {
     from: programOf(fleet({ members: ["a", "b"], update: "deleteFirst", minHealthy: 1 })),
@@ -45,14 +47,14 @@ const scenarios = {
 };
 
 async function play(scenario, stop) {
-  const { from = programOf(), to, changes = { release: 2 }, verb = "up", fail, only } = scenario;
+  const { from = programOf(), to, changes = { release: 2 }, verb = "up", fail, only, replace } = scenario;
   const stack = newStack();
   stack.write(from);
   await stack.up();
   if (to) stack.write(to);
   else stack.edit("web", changes);
   if (verb !== "up") await stack.up();
-  await stack.run({ verb, unit: verb === "rollback" ? "web" : undefined, fail, only, ...stop });
+  await stack.run({ verb, unit: verb === "rollback" ? "web" : undefined, fail, only, replace, ...stop });
   return stack;
 }
 
@@ -80,3 +82,14 @@ describe.each(Object.entries(scenarios))("%s", (_, scenario) => {
     }
   });
 });
+
+test.each(["a replacement", "a roll", "a roll that deletes first", "a canary", "a cluster's roll"])(
+  "%s keeps what works when the newest server dies at each point",
+  async (name) => {
+    const { points } = (await play(scenarios[name], {})).cloud.luck;
+    for (let nth = 1; nth <= points; nth += allCases ? 1 : 3) {
+      const stack = await play(scenarios[name], { death: { at: "", nth, pick: 0 } });
+      await stack.settle().catch((error) => expect.fail(`${stack.transcript()}\n\n${error.stack}`));
+    }
+  },
+);

@@ -78,13 +78,60 @@ const safeguards = {
     },
   },
   "the health check": {
-    cuts: [cut("cluster.ts", "if (!unit.health) return [];", "return [];")],
+    cuts: [cut("health.ts", "order.gates ? objectionTo", "false ? objectionTo")],
     breaks: /^minHealthy/,
     async history(stack, { setDead }) {
       await releasing(stack, web({ members: ["a", "b", "c"], update: "inPlace", minHealthy: 2 }));
       await stack.up();
       setDead(stack.cloud, find(stack, "web[b] 1"), true);
       stack.edit("web", { members: ["a", "b"] });
+      await stack.up({ deleteData: true });
+    },
+  },
+  "the check of the members that a shrink leaves": {
+    cuts: [
+      cut("health.ts", "order.gates ? objectionTo", "false ? objectionTo"),
+      cut("health.ts", "if (replaces(unit) ||", "if ("),
+    ],
+    breaks: /^working members: web\[b\] 1 goes/,
+    async history(stack, { setDead }) {
+      await releasing(stack, web({ members: ["a", "b"] }));
+      setDead(stack.cloud, find(stack, "web[a] 1"), true);
+      stack.edit("web", { members: ["a"], release: 1 });
+      await stack.up();
+    },
+  },
+  "the last check of a successor": {
+    cuts: [cut("health.ts", "if (replaces(unit) ||", "if (")],
+    breaks: /^working members: web 1 goes/,
+    async history(stack) {
+      await releasing(stack, web());
+      await stack.up({ death: { ...at("record confirm"), pick: 0 } });
+    },
+  },
+  "a probe's full time": {
+    cuts: [cut("health.ts", "return { timeout, retries: 1", "return { timeout: 10_000, retries: 1")],
+    breaks: /^slow check/,
+    async history(stack) {
+      await releasing(stack, web({ slow: true }));
+      await stack.up();
+    },
+  },
+  "healing that builds first": {
+    cuts: [cut("goal.ts", "!isHealed(slot) &&", ""), cut("health.ts", "&& !mayActBlind", "&& false")],
+    breaks: /^working members: .* only because it does not answer/,
+    async history(stack) {
+      stack.write(programOf(web({ members: ["a"], update: "deleteFirst", heal: true })));
+      await stack.up();
+      await stack.up({ cutOff: true });
+    },
+  },
+  "the rule for data": {
+    cuts: [cut("holders.ts", "if (!marks.served ||", "if (true ||")],
+    breaks: /^unnamed data: web 1/,
+    async history(stack) {
+      await releasing(stack, web({ update: "inPlace" }));
+      stack.write(programOf());
       await stack.up();
     },
   },

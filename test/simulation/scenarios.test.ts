@@ -1,5 +1,5 @@
 // What a run does in the cases that users ask about. The referee watches these too.
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { load } from "./bundled";
 import { namesOf } from "./model/things";
 import { programOf } from "./sketch";
@@ -254,8 +254,6 @@ test("a failed retire step keeps its generation, and halts a roll", async () => 
   await sim.up({ fail: { retire: 1 } });
   expect(sim.transcript()).toMatchInlineSnapshot(`
     "$ up {"fail":{"retire":1}}
-      verify web[a] 1
-      verify web[b] 1
     refresh
     pass: apply
       create web[a] 2
@@ -314,8 +312,6 @@ test("a failed canary is removed", async () => {
   await sim.up({ fail: { trial: 1 } });
   expect(sim.transcript()).toMatchInlineSnapshot(`
     "$ up {"fail":{"trial":1}}
-      verify web[a] 1
-      verify web[b] 1
     refresh
     pass: apply
       create web[a] 2
@@ -405,4 +401,210 @@ test("a kept server that an address was moved to by hand is not deleted under it
   sim.drift({ kind: "wait", pick: 0 });
   await sim.up();
   expect(running(sim)).toContain(serving(sim));
+});
+
+/** A stack that serves these units, with nothing waiting. */
+async function deployed(...parts) {
+  const sim = newStack();
+  sim.write(programOf(...parts));
+  await sim.up();
+  sim.transcript();
+  return sim;
+}
+const at = (label, nth = 1) => ({ at: label, nth });
+const cluster = (options = {}) => unit("kv", { members: ["a", "b", "c"], cluster: true, minHealthy: 2, ...options });
+const warnings = ({ run }) => run.plans.flatMap((plan) => plan.warnings).join("\n");
+
+describe("data", () => {
+  const inPlace = (options = {}) => unit("db", { update: "inPlace", ...options });
+  const without = (sim) => sim.write(programOf());
+  const editing = (role, changes) => (sim) => sim.edit(role, changes);
+
+  test.each([
+    ["removing an in-place unit", inPlace(), without, "db is no longer in the program"],
+    ["renaming it with no alias", inPlace(), (sim) => sim.write(programOf(inPlace({ role: "sql" }))), "delete db 1"],
+    ["dropping inPlace with a release", inPlace(), editing("db", { update: "replace", release: 2 }), "replace db 1"],
+    ["shrinking an in-place fleet", inPlace({ members: ["a", "b"] }), editing("db", { members: ["a"] }), "db[b] 1"],
+    ["releasing a unit that has a store", unit("db", { store: true }), editing("db", { release: 2 }), 'Database "vm"'],
+    ["removing a cluster", cluster(), without, "its cluster's state is nowhere else"],
+    ["emptying a cluster", cluster(), editing("kv", { members: [], minHealthy: 0 }), "its cluster's state"],
+    [
+      "deleting a cluster's only member first",
+      cluster({ members: ["a"], minHealthy: 0, update: "deleteFirst" }),
+      editing("kv", { release: 2 }),
+      "its cluster's state",
+    ],
+  ])("%s is refused until the run names it", async (_, part, edit, message) => {
+    const sim = await deployed(part);
+    const before = running(sim);
+    edit(sim);
+    expect((await sim.up()).exit).toMatchObject({ exitCode: 2, message: expect.stringContaining(message) });
+    expect(running(sim)).toBe(before);
+
+    const named = await sim.up({ deleteData: true });
+    expect(named.exit.exitCode).toBe(0);
+    expect(warnings(named)).toContain("which holds data");
+    expect(running(sim)).not.toContain(before);
+  });
+
+  test.each([
+    ["a store that is scratch space", unit("db", { store: true, scratch: true }), { release: 2 }, "db 2"],
+    ["a cluster that rolls", cluster(), { release: 2 }, "kv[a] 2, kv[b] 2, kv[c] 2"],
+    ["a cluster that gets other members", cluster({ minHealthy: 1 }), { members: ["x", "y"] }, "kv[x] 1, kv[y] 1"],
+    ["a rename with an alias", inPlace(), { name: "sql", alias: "db" }, "db 1"],
+  ])("%s needs no name", async (_, part, changes, left) => {
+    const sim = await deployed(part);
+    sim.edit(part.role, changes);
+    expect((await sim.up()).exit.exitCode).toBe(0);
+    expect(running(sim).split(", ").sort().join(", ")).toBe(left);
+  });
+
+  test.each([{ update: "inPlace" }, { store: true }])(
+    "heal with %j is refused before anything is built",
+    async (how) => {
+      const sim = newStack();
+      sim.write(programOf(unit("db", { heal: true, ...how })));
+      expect((await sim.up()).exit).toMatchObject({
+        exitCode: 2,
+        message: expect.stringContaining("could never replace"),
+      });
+      expect(running(sim)).toBe("nothing");
+    },
+  );
+
+  test.each(["provision", "activate", "switch", "confirm"])(
+    "a replace that is killed at %s is given up by the next up",
+    async (point) => {
+      const sim = await deployed(inPlace());
+      await sim.up({ replace: "db", kill: at(point) });
+      const next = await sim.up();
+      expect([next.exit.exitCode, serving(sim)]).toEqual([0, "db 1"]);
+      expect(warnings(next)).toContain("changeover replace 'db'");
+    },
+  );
+
+  test("an old generation that holds data outlasts keepPrevious, until a run names it", async () => {
+    const sim = await deployed(inPlace({ keepPrevious: 60_000 }));
+    await sim.up({ replace: "db" });
+    sim.drift({ kind: "wait", pick: 0 });
+    const later = await sim.up();
+    expect([later.exit.exitCode, running(sim)]).toEqual([0, "db 1, db 2"]);
+    expect(warnings(later)).toContain("--delete-data 'db 1'");
+    await sim.up({ deleteData: true });
+    expect(running(sim)).toBe("db 2");
+  });
+
+  test("a rollback keeps the data of the generation that it leaves", async () => {
+    const sim = await deployed(inPlace({ keepPrevious: 60_000 }));
+    await sim.up({ replace: "db" });
+    await sim.run({ verb: "rollback", unit: "db" });
+    await sim.up();
+    expect([serving(sim), running(sim)]).toEqual(["db 1", "db 1, db 2"]);
+  });
+
+  test.each([{ interrupt: at("retire", 2) }, { fail: { retire: 1 } }, { fail: { delete: 1 } }, { kill: at("delete") }])(
+    "after a destroy with %j, up puts the servers that hold data back to work",
+    async (faults) => {
+      const sim = await deployed(inPlace(), cluster(), unit("files", { store: true }));
+      const before = running(sim);
+      await sim.run({ verb: "destroy", ...faults });
+      sim.transcript();
+      expect((await sim.up()).exit.exitCode).toBe(0);
+      expect(running(sim)).toBe(before);
+      expect(serving(sim).split(", ").sort()).toEqual(before.split(", ").sort());
+      const transcript = sim.transcript();
+      expect(transcript).toMatch(/provision db 1.*activate db 1/s);
+      expect(transcript).not.toMatch(/bootstrap|provision (kv|files)/);
+    },
+  );
+
+  test("a failed check after a kill does not rebuild a database", async () => {
+    const sim = await deployed(unit("db", { store: true }));
+    await sim.run({ verb: "destroy", kill: at("retire") });
+    expect((await sim.up({ fail: { verify: 1 } })).exit.exitCode).toBe(1);
+    expect([(await sim.up()).exit.exitCode, running(sim)]).toEqual([0, "db 1"]);
+  });
+});
+
+describe("health", () => {
+  const fleet = (options = {}) => bare("web", { members: ["a", "b", "c"], ...options });
+  const newest = (label, nth = 1) => ({ death: { ...at(label, nth), pick: 0 } });
+
+  test("a unit goes back if its successor dies after the switch", async () => {
+    const sim = await releasing(unit("web"));
+    const { exit } = await sim.up(newest("record confirm"));
+    expect([exit.exitCode, serving(sim)]).toEqual([1, "web 1"]);
+    expect(find(sim, "web 1").draining).toBe(false);
+  });
+
+  test("a roll stops once an earlier batch is down, and so does the next run", async () => {
+    const sim = await releasing(fleet());
+    expect((await sim.up(newest("delete"))).exit.exitCode).toBe(1);
+    expect(running(sim).split(", ").sort()).toEqual(["web[a] 2", "web[b] 1", "web[c] 1"]);
+    const { exit } = await sim.up();
+    expect(exit.failures).toMatchObject([{ phase: "health", fix: expect.stringContaining("replace 'web[a]'") }]);
+    expect(find(sim, "web[b] 2")).toBeUndefined();
+  });
+
+  test("a canary that dies after its last trial is not promoted", async () => {
+    const sim = await releasing(fleet({ update: "canary" }));
+    const { exit } = await sim.up(newest("record confirm", 2));
+    expect(exit.exitCode).toBe(1);
+    expect(serving(sim)).toBe("web[a] 1, web[b] 1, web[c] 1");
+  });
+
+  test.each([
+    ["one that stays is dead", ["a"], {}, 1],
+    ["one of two that stay is dead", ["a", "b"], {}, 1],
+    ["nothing answers", ["b"], { cutOff: true }, 1],
+    ["only the dead one goes", ["b", "c"], {}, 0],
+  ])("a shrink when %s", async (_, members, faults, exitCode) => {
+    const sim = await deployed(fleet());
+    setDead(sim.cloud, find(sim, "web[a] 1"), true);
+    sim.edit("web", { members });
+    expect((await sim.up(faults)).exit.exitCode).toBe(exitCode);
+    expect(running(sim).split(", ")).toHaveLength(exitCode === 0 ? 2 : 3);
+  });
+
+  test.each([fleet({ members: ["a"], update: "deleteFirst" }), cluster({ role: "web" })])(
+    "a watcher that is cut off from one member deletes nothing: %j",
+    async (part) => {
+      const sim = await deployed({ ...part, heal: true });
+      await sim.up({ cutOff: true, only: "web[a]" });
+      expect(find(sim, "web[a] 1")).toMatchObject({ exists: true, inCluster: part.cluster === true });
+      expect(serving(sim)).toContain("web[a] 1");
+    },
+  );
+
+  test("a cluster heals by building first, and the dead member leaves before its successor joins", async () => {
+    const sim = await deployed(cluster({ heal: true }));
+    setDead(sim.cloud, find(sim, "kv[b] 1"), true);
+    expect((await sim.up()).exit.exitCode).toBe(0);
+    expect(sim.transcript()).toMatch(/provision kv\[b\] 2.*leave kv\[b\] 1.*join kv\[b\] 2.*delete kv\[b\] 1/s);
+  });
+
+  test.each([
+    ["healed", { heal: true }, 2],
+    ["replaced by a release", {}, 3],
+  ])("a dead server that is %s does not displace the kept one", async (_, options, release) => {
+    const sim = await releasing(bare("web", { keepPrevious: 60_000, ...options }));
+    await sim.up();
+    setDead(sim.cloud, find(sim, "web 2"), true);
+    sim.edit("web", { release });
+    await sim.up();
+    expect(running(sim)).toBe("web 1, web 3");
+    await sim.run({ verb: "rollback", unit: "web" });
+    expect(serving(sim)).toBe("web 1");
+  });
+
+  test("a kept server does not expire while the live one is dead", async () => {
+    const sim = await releasing(unit("web", { keepPrevious: 60_000 }));
+    await sim.up();
+    setDead(sim.cloud, find(sim, "web 2"), true);
+    sim.drift({ kind: "wait", pick: 0 });
+    const { exit } = await sim.up();
+    expect(exit.failures).toMatchObject([{ message: "web 1 was not deleted, because web 2 is not healthy." }]);
+    await sim.run({ verb: "rollback", unit: "web", skipDead: true });
+    expect(serving(sim)).toBe("web 1");
+  });
 });

@@ -10,8 +10,10 @@ import {
   withSchedules,
 } from "../../src/core/watch/memory.js";
 import { begin, decide, end, requeued, tidied, wanted } from "../../src/core/watch/policy.js";
+import { problemsIn } from "../../src/core/watch/problems.js";
 import { roundOf } from "../../src/core/watch/round.js";
 import { folded, runsIn } from "../../src/run/journal/history.js";
+import { textOf } from "../../src/run/watch/act.js";
 
 const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
 const limits = { tries: 3, maxRebuilds: 10, backoff: minute };
@@ -24,7 +26,7 @@ const check = (slot, healthy, more = {}) => ({
   slot,
   unit: slot.replace(/\[.*/, ""),
   heals: true,
-  healthy,
+  health: healthy === undefined ? "unknown" : healthy ? "healthy" : "dead",
   uses: [],
   ...more,
 });
@@ -274,6 +276,7 @@ describe("a poll", () => {
     number,
     birth: { createdAt },
     seal: {},
+    parts: [],
     uses: [],
   });
   const poll = (now, { unit = {}, ledger = {}, slot = {}, values = {} } = {}) => {
@@ -297,4 +300,40 @@ describe("a poll", () => {
     expect(poll(0, { slot, unit: { onFailure: "stop" } }).paused).toContain("is not settled");
     expect(poll(0, { ledger: { rolledBack: ["web"] } }).paused).toContain("a rollback of web");
   });
+});
+
+describe("unknown health", () => {
+  const thrice = (checks) => {
+    const round = { ...quiet, checks };
+    const streaks = [1, 2, 3].reduce((before) => withRound(before, round), {});
+    return { round, diagnosis: diagnose(round, streaks, 3) };
+  };
+
+  test("is not healed, and is reported", () => {
+    const { round, diagnosis } = thrice([check("web", undefined), check("db", true)]);
+    expect(diagnosis.patients).toEqual([]);
+    expect(Object.keys(problemsIn(round, diagnosis, {}, undefined, {}))).toEqual(["unknown web 1"]);
+  });
+
+  test("is no sign that the watcher's network works, nor that most of a fleet does", () => {
+    expect(thrice([check("web", false), check("db", false), check("jobs", undefined)]).diagnosis.patients).toEqual([]);
+    const fleet = thrice([check("web[a]", false), check("web[b]", undefined), check("web[c]", true)]);
+    expect(fleet.diagnosis).toMatchObject({ patients: [], fleets: ["web"] });
+  });
+
+  test.each([
+    [[check("web", undefined)], true],
+    [[check("web", false), check("db", false)], true],
+    [[check("web", true)], false],
+  ])("a server's problem ends only with a check that passes: %j", (checks, lasts) => {
+    const { round, diagnosis } = thrice(checks);
+    expect("down web 1" in problemsIn(round, diagnosis, {}, undefined, { "down web 1": { text: "" } })).toBe(lasts);
+  });
+});
+
+test("the watcher calls serving only what its run has seen", () => {
+  const units = ["web", "db"].map((unit) => ({ unit, generations: [{ number: 2, serving: true }] }));
+  expect(textOf({ failures: [], seen: ["web 2"], status: { units } })).toBe(
+    "Serving now: web 2. As recorded, and not looked at in this run: db 2.",
+  );
 });

@@ -2,6 +2,7 @@
 import { formatDuration } from "../duration";
 import { ChangeoverError } from "../errors";
 import type { Change, ForcedRebuild } from "../goal";
+import { isIrreplaceable } from "../holders";
 import type { Declared, Draft } from "../program";
 import { isManaged } from "../stack/checkpoint";
 import type { Stored } from "../stack/stored";
@@ -30,6 +31,9 @@ export interface SlotDiff {
   uncertain: boolean;
   /** A resource that its provider can only change by replacing it. */
   replaced: string | undefined;
+  /** The URNs of the resources that it would have, without those that outlive a delete, and of those that it would lose. */
+  parts: string[];
+  removed: string[];
   /** Changes that a provider shows though nothing has changed. They are no reason for a new generation. */
   spurious: EngineStep[];
 }
@@ -74,6 +78,9 @@ export function diffSlot(comparison: Comparison): SlotDiff {
   });
   const { fingerprint } = draft.seal;
   const [, digests] = comparableDigests(compared?.seal?.fingerprint ?? fingerprint, fingerprint);
+  const seen = new Set([...exchange.steps.values()].flatMap((each) => each.map(({ old }) => old?.urn)));
+  const had = compared ? stored.placementOf(compared).resources : [];
+  const gone = had.filter((each) => isManaged(each) && !seen.has(each.urn));
   const diff = {
     draft,
     compared,
@@ -81,11 +88,11 @@ export function diffSlot(comparison: Comparison): SlotDiff {
     uncertain: unknown.length > 0 || Object.values(digests).includes(unknownDigest),
     replaced: steps.find(({ op }) => op === "replace")?.urn,
     spurious: among("spurious"),
+    parts: steps.filter((step) => !step.new?.retainOnDelete).map(({ urn }) => urn),
+    removed: gone.map(({ urn }) => urn),
   };
   if (!compared) return { ...diff, change: { reason: "first", differences: [], rebuild: true } };
 
-  const seen = new Set([...exchange.steps.values()].flatMap((each) => each.map(({ old }) => old?.urn)));
-  const gone = stored.placementOf(compared).resources.filter((each) => isManaged(each) && !seen.has(each.urn));
   const lost = compared.lost ?? [];
   const found = distinct([
     ...lost.map((path): Difference => ({ kind: "lost", path })),
@@ -125,7 +132,10 @@ function isAdoption(
 function forcedOn({ state, request, unit, forced, now }: Comparison, compared: Generation): ForcedRebuild | undefined {
   if (forced) return forced;
   if (marksOf(state, compared).rejected) return { reason: "unhealthy", why: "it failed its checks" };
-  if (!compared.seal && !compared.birth.adopted) return { reason: "unhealthy", why: "part of it was deleted" };
+  if (!isIrreplaceable(state, compared)) {
+    if (!compared.seal && !compared.birth.adopted) return { reason: "unhealthy", why: "part of it was deleted" };
+    if (marksOf(state, compared).retiring) return { reason: "unhealthy", why: "it has begun to retire" };
+  }
   const { maxAge } = unit;
   const isOld = maxAge !== undefined && !request.ageless && now - compared.birth.createdAt >= maxAge;
   return isOld ? { reason: "maxAge", why: `older than ${formatDuration(maxAge)}` } : undefined;

@@ -1,19 +1,21 @@
 // Turns a preview into the plan that people read.
 import { isWanted } from "../forward";
 import { type Goal, type SlotGoal, type UnitGoal, whyOf } from "../goal";
+import { awaitsNaming, keptDataWarning } from "../holders";
 import type { Plan, ResourceChange, UnitChange } from "../plan";
 import { freshProgress } from "../progress";
 import { stagesOf } from "../roll";
 import { leaksIn, leakWarning } from "../stack/leaks";
 import type { Stored } from "../stack/stored";
+import { isStore } from "../stack/stores";
 import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
-import { type Generation, liveIn, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
+import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
+import { idIn } from "./data-loss";
 import type { Preview } from "./request";
 
 const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
-const lasting =
-  /:(Volume|Disk|Bucket(V2)?|SpacesBucket|ObjectStorageBucket|Database(Cluster|Mysql|Postgresql)?(V2)?|ReservedIp(v6)?|FloatingIp|Eip|FileSystem)$|^aws:rds\/(instance|cluster):/i;
+const address = /:(ReservedIp(v6)?|FloatingIp|Eip)$/i;
 
 const actions: Record<string, ResourceChange["action"]> = {
   create: "create",
@@ -66,6 +68,8 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
     reason: change?.reason,
     why: [...(formerly ? [`renamed from ${formerly}`] : []), ...whyOf(change)],
   };
+  const live = liveIn(state, slot);
+  if (live && marksOf(state, live).retiring) base.why.unshift("it had begun to retire");
   if (unit.moves.some(({ update }) => update.includes(slot))) return { ...base, action: "update", to: from };
   if (change)
     return {
@@ -81,7 +85,11 @@ function unitChange(state: State, unit: UnitGoal, goal: SlotGoal): UnitChange {
   return { ...base, action: formerly ? "rename" : liveIn(state, slot)?.seal ? "same" : "adopt", to: from };
 }
 
-export function warningsFor({ steps, registrations }: Exchange): string[] {
+/** `isReplacedWith` says whether a store in a unit holds data, and would go with each generation. */
+export function warningsFor(
+  { steps, registrations }: Exchange,
+  isReplacedWith: (store: string) => boolean = () => true,
+): string[] {
   const warnings = [...registrations.values()].flatMap((registration) => {
     const { urn, where, needs } = registration;
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
@@ -97,7 +105,7 @@ export function warningsFor({ steps, registrations }: Exchange): string[] {
         `${what} is inside a unit. Deleting the old generation's assignment can detach the address from the new server: declare one, outside the unit.`,
       ];
     }
-    return lasting.test(typeOf(urn))
+    return address.test(typeOf(urn)) || (isStore(urn) && isReplacedWith(urn))
       ? [
           `${what} is inside a unit, so each generation gets a new one and the old one is deleted. Declare it outside to keep it.`,
         ]
@@ -112,7 +120,9 @@ function keptAfter(state: State, goal: Goal, wanted: Generation[]): Generation[]
     moves.flatMap(({ replace }) => replace).map((slot) => ({ slot, keeps: keepPrevious > 0 })),
   );
   const stays = (generation: Generation): boolean =>
-    stateOf(state, generation) === "tainted" || !replaced.some(({ slot }) => slot === generation.slot);
+    stateOf(state, generation) === "tainted" ||
+    awaitsNaming(state, generation, goal.deleteData) ||
+    !replaced.some(({ slot }) => slot === generation.slot);
   return [...wanted.filter(stays), ...replaced.flatMap(({ slot, keeps }) => (keeps && liveIn(state, slot)) || [])];
 }
 
@@ -149,11 +159,16 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
   const moves = goal.units.flatMap((unit) => unit.moves);
   const withdrawn = moves.flatMap(({ withdraw }) => withdraw);
   const switched = [...withdrawn, ...moves.flatMap(({ replace }) => replace)];
-  // Only one generation is kept, so the one that is replaced now takes the place of an older one, unless it is lost.
+  const unnamed = state.generations.filter((generation) => awaitsNaming(state, generation, goal.deleteData));
+  const isUnfit = (slot: string): boolean =>
+    liveIn(state, slot)?.lost !== undefined ||
+    goal.units.some((unit) => unit.slots.some((each) => each.slot === slot && each.change?.reason === "unhealthy"));
+  // Only one generation is kept, so the one that is replaced now takes the place of an older one, unless it is lost or dead.
   const isDisplaced = (generation: Generation): boolean =>
     stateOf(state, generation) === "kept" &&
     switched.includes(generation.slot) &&
-    !(liveIn(state, generation.slot)?.lost && !withdrawn.includes(generation.slot));
+    !unnamed.includes(generation) &&
+    !(isUnfit(generation.slot) && !withdrawn.includes(generation.slot));
   const used = withUsed(
     state.generations,
     wanted.filter((generation) => !isDisplaced(generation)),
@@ -174,7 +189,14 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
     stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
     cleanup,
-    warnings: [...preview.warnings, ...warningsFor(preview), ...leaksIn(stored.checkpoint).map(leakWarning)],
+    warnings: [
+      ...preview.warnings,
+      ...warningsFor(preview, (urn) => preview.storesAtRisk.includes(urn)),
+      ...unnamed
+        .filter((generation) => (marksOf(state, generation).keepUntil ?? 0) <= Date.now())
+        .map((generation) => keptDataWarning(state, generation, idIn(stored.state, generation))),
+      ...leaksIn(stored.checkpoint).map(leakWarning),
+    ],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,
   };
 }

@@ -12,19 +12,22 @@ import {
   type UnitGoal,
   withRenames,
 } from "../goal";
+import { dataOf, withDataMarks, withoutScratch } from "../holders";
 import type { BuildStatus } from "../pass-driver";
 import { asStored, type BuildDirective, type Declared, type Draft, type Opening } from "../program";
-import { fieldsBeyond, outputsByUnit, type Served, servedOf } from "../served";
+import { fieldsBeyond, type Health, outputsByUnit, type Served, servedOf } from "../served";
 import { reach } from "../stack/checkpoint";
 import { type Stored, typeOfGeneration } from "../stack/stored";
+import { isStore } from "../stack/stores";
 import { type Exchange, isChange, mainStep } from "../stack/update";
 import { generationTypeOf } from "../stack/urn";
-import { find, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../state";
+import { find, type Generation, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../state";
 import type { Stage } from "../strategy";
 import { causeOf, spuriousWarning } from "./cause";
+import { refuseDataLoss, refuseTriggersOnData } from "./data-loss";
 import { diffSlot, type SlotDiff } from "./diff";
 import { linksOf } from "./links";
-import { refuseUnsafe } from "./refusals";
+import { refuseUnmeasured, refuseUnsafe } from "./refusals";
 import type { PlanRequest, Preview } from "./request";
 
 /** A running Pulumi preview and the user's program, or a simulation. */
@@ -36,7 +39,7 @@ export interface PreviewDriver extends Exchange {
   /** Resolves once `steps` has all of the build's resources. */
   draft(slot: string): Promise<Draft>;
   open(opening: Opening): Promise<void>;
-  healthy(member: Served): Promise<boolean>;
+  health(member: Served): Promise<Health>;
   stages(unit: string, outdated: string[]): Promise<Stage[]>;
 }
 
@@ -82,6 +85,7 @@ type ReaderChanges = Pick<UnitGoal, "dropsReaders" | "addsReaders">;
 
 class Walk {
   private readonly diffs = new Map<string, SlotDiff>();
+  private readonly warnings: string[] = [];
   /** By seal: the units whose outputs are not known yet. */
   private readonly changing = new Map<string, string>();
 
@@ -107,8 +111,11 @@ class Walk {
     await driver.load(builds, existing);
     const declared = await this.openAll();
 
+    this.state = withDataMarks(this.state, declared);
     const misses = [...this.diffs]
-      .flatMap(([slot, { change, draft }]) => (change ? [choices.get(draft.formerly ?? slot) ?? []] : []))
+      // A candidate that an interrupted `replace` left must not take the place of data that this run has not named.
+      .filter(([slot, { change }]) => change || this.isUnnamedData(liveIn(this.state, slot)))
+      .map(([slot, { draft }]) => choices.get(draft.formerly ?? slot) ?? [])
       .filter((left) => left.length > 1);
     for (const left of misses) left.shift();
     if (misses.length > 0) return undefined;
@@ -131,9 +138,28 @@ class Walk {
     const warnings = [...this.diffs.values()].flatMap(({ spurious, compared, change }) =>
       change ? [] : spurious.map((step) => spuriousWarning(step, compared?.id ?? "", driver, !!request.beforeRefresh)),
     );
-    const result = { units, state: this.state, steps, registrations, readers, warnings };
+    const storesAtRisk = declared
+      .filter(({ inPlace }) => inPlace.length === 0)
+      .flatMap((unit) =>
+        this.diffsOf(unit).flatMap(({ parts }) => withoutScratch(parts, unit.scratch).filter(isStore)),
+      );
+    warnings.push(...this.warnings);
+    const result = { units, state: this.state, steps, registrations, readers, storesAtRisk, warnings };
     refuseUnsafe(result, stored, this.diffs);
+    if (!request.deleteData) return result;
+    for (const unit of declared) {
+      for (const slot of declaredSlots(unit)) {
+        refuseTriggersOnData(unit, slot, this.diffs.get(slot) as SlotDiff);
+        refuseUnmeasured(unit, this.diffs.get(slot) as SlotDiff);
+      }
+    }
+    warnings.push(...refuseDataLoss(result, this.diffs, request.deleteData, stored.state));
     return result;
+  }
+
+  private isUnnamedData(generation: Generation | undefined): boolean {
+    if (!generation || this.request.deleteData?.includes(generation.birth.name)) return false;
+    return dataOf(this.state, generation) !== undefined;
   }
 
   private diffsOf(unit: Declared): SlotDiff[] {
@@ -171,17 +197,25 @@ class Walk {
     const draft = await driver.draft(slot);
     const former = draft.formerly ?? slot;
     const number = this.choices.get(former)?.[0];
-    const forced = await this.forcedOn(idOf(former, number ?? 0));
+    const demand = await this.forcedOn(idOf(former, number ?? 0));
     this.state = withRenames(this.state, [{ slot, unit: unit.name, formerly: draft.formerly }]);
+    this.state = withDataMarks(this.state, [unit]);
     const { state } = this;
     const compared = find(state, slot, number);
+    // With no minimum, the members that are left of a cluster may be none.
+    const risksData = this.isUnnamedData(liveIn(state, slot)) || (unit.cluster && !unit.minHealthy);
+    const forced = demand?.carried && risksData ? undefined : demand;
+    if (forced !== demand)
+      this.warnings.push(
+        `A \`replace\` of ${slot} did not finish, and is given up because it could delete data. To do it, run \`changeover replace '${slot}'\`.`,
+      );
     this.diffs.set(slot, diffSlot({ exchange: driver, stored, state, request, unit, draft, compared, forced, now }));
   }
 
   private async forcedOn(id: string): Promise<ForcedRebuild | undefined> {
     const { driver, request, state } = this;
     const suspect = state.generations.find((generation) => generation.id === id && request.suspects?.includes(id));
-    const fails = suspect && (suspect.lost || !(await driver.healthy(servedOf(state.ledger, suspect))));
+    const fails = suspect && (suspect.lost || (await driver.health(servedOf(state.ledger, suspect))) === "dead");
     return fails ? { reason: "unhealthy", why: "it keeps failing its checks" } : request.forced.get(id);
   }
 
@@ -191,7 +225,7 @@ class Walk {
     const slots = declaredSlots(unit);
     const diffs = this.diffsOf(unit);
     const isLive = ({ compared }: SlotDiff): boolean =>
-      compared !== undefined && compared === liveIn(state, compared.slot);
+      compared !== undefined && compared.id === liveIn(state, compared.slot)?.id;
     const shrinks = slotsOf(state, unit.name).some((slot) => !slots.includes(slot) && liveIn(state, slot));
     // A fleet shows its readers other members after each batch, so nothing short of no change at all is known.
     const stays = diffs.every((diff) => diff.adopts || (!diff.change && (isLive(diff) || !unit.members)));
@@ -255,8 +289,10 @@ class Walk {
     const serving = slotsOf(state, unit.name).flatMap((slot) => liveIn(state, slot) ?? []);
     const changes = outdatedIn(state, slots, []).length > 0 || (unit.cluster && serving.length > slots.length);
     const probed = this.request.probes && unit.members && changes ? serving : [];
-    const healthy = await Promise.all(probed.map((each) => !each.lost && driver.healthy(servedOf(state.ledger, each))));
-    const unhealthy = probed.filter((_, index) => !healthy[index]).map(({ slot }) => slot);
+    const health = await Promise.all(
+      probed.map((each) => (each.lost ? "dead" : driver.health(servedOf(state.ledger, each)))),
+    );
+    const unhealthy = probed.filter((_, index) => health[index] === "dead").map(({ slot }) => slot);
     const outdated = outdatedIn(state, slots, unhealthy).map(({ member }) => member ?? unit.name);
     const stages = outdated.length > 0 ? await driver.stages(unit.name, outdated) : [];
     const fields = this.diffsOf(declared).flatMap(({ draft }) => Object.keys(fieldsBeyond({}, draft.seal.outputs)));
@@ -276,7 +312,7 @@ class Walk {
     const { change, compared, adopts, draft, spurious } = diff;
     const live = liveIn(this.state, slot);
     const added =
-      live?.seal && live === compared && (change || spurious.length > 0)
+      live?.seal && live.id === compared?.id && (change || spurious.length > 0)
         ? fieldsBeyond(live.seal.outputs, draft.seal.outputs)
         : {};
     const addedOutputs = Object.fromEntries(Object.entries(added).filter(([, value]) => !hasUnknown(value)));

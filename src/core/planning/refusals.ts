@@ -1,5 +1,6 @@
 // Plans that could not keep the promises. They are refused before anything changes.
 import { ChangeoverError } from "../errors";
+import type { Declared } from "../program";
 import { exactly, Targets } from "../scope/patterns";
 import { fieldsBeyond, servedOf, withFields } from "../served";
 import type { Stored } from "../stack/stored";
@@ -51,6 +52,18 @@ function refuseLeaks(registrations: Preview["registrations"]): void {
       },
     );
   }
+}
+
+/** A member that no check can be run on is never counted as healthy, so no roll could keep such a minimum. */
+export function refuseUnmeasured({ name, minHealthy, hasHealth, cluster, where }: Declared, { draft }: SlotDiff): void {
+  if (!minHealthy || hasHealth || draft.seal.steps.some(({ phase }) => phase === "verify")) return;
+  throw new ChangeoverError(
+    `Nothing can measure the minHealthy of ${name}${cluster ? ", which is a cluster" : ""}: it has no health check, and no verify step that can be stored.`,
+    {
+      fix: "Add health: (member) => action, or a verify step that is not made with call. Or set minHealthy: 0.",
+      where,
+    },
+  );
 }
 
 export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string, SlotDiff>): void {

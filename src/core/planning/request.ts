@@ -9,6 +9,8 @@ import type { GenerationId, State } from "../state";
 export interface PlanRequest {
   params: Record<string, Json>;
   forced: Map<GenerationId, ForcedRebuild>;
+  /** See `Goal.deleteData`. Only a plan that is to be applied has it, and is refused if it would delete other data. */
+  deleteData?: string[] | undefined;
   /** Runs health checks, to put unhealthy members first. */
   probes: boolean;
   /** Refuses changes that no trigger asked for. */
@@ -32,5 +34,7 @@ export interface Preview extends Exchange {
   state: State;
   /** By unit: the plain resources that read it, in the program or in the stack. */
   readers: Map<string, Set<string>>;
+  /** The URNs of the stores that are not scratch space, in units that are replaced as a whole. */
+  storesAtRisk: string[];
   warnings: string[];
 }

@@ -12,7 +12,9 @@ export class Wave {
 
   opened({ seals, served }: { seals: string[]; served?: Served[] | undefined }): void {
     if (seals.length === 0) return;
-    this.gates.push({ seals, words: wordsIn(served?.map(({ outputs }) => outputs)) });
+    // A word of a character or two could be any count or index.
+    const words = wordsIn(served?.map(({ outputs }) => outputs)).filter((word) => word.length > 2);
+    this.gates.push({ seals, words });
     for (const seal of seals) this.readers.add(seal);
   }
 

@@ -6,7 +6,17 @@ import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./chec
 import { contentsOf, lostFrom, movedIn } from "./contents";
 import { mentions, wordsIn } from "./mentions";
 import { type Exchange, mainStep } from "./update";
-import { generationType, generationTypeOf, isGenerationType, isPlain, nameOf, relativeUrn, typeOf, types } from "./urn";
+import {
+  generationType,
+  generationTypeOf,
+  isGenerationType,
+  isPlain,
+  isProvider,
+  nameOf,
+  relativeUrn,
+  typeOf,
+  types,
+} from "./urn";
 import { plain } from "./values";
 
 /** Where a generation is in the checkpoint. */
@@ -140,9 +150,10 @@ export class Stored {
   /** Whether one of these generations was sealed on a copy of the resource that has since been replaced. */
   useOldCopy(generations: Generation[], urn: string): boolean {
     const renewed = Date.parse(this.checkpoint.get(urn)?.created ?? "");
-    const dependents = this.checkpoint.withDependents([urn]);
     return generations.some((generation) => {
-      const { seal, resources } = this.placementOf(generation);
+      const { seal, resources, type } = this.placementOf(generation);
+      // A generation that it reads is held with it, and answers for itself.
+      const dependents = this.checkpoint.withDependents([urn], (each) => (generationTypeOf(each) ?? type) === type);
       const isNewer = Date.parse(seal?.modified ?? seal?.created ?? "") > renewed;
       const users = resources.filter((resource) => dependents.has(resource.urn));
       return !isNewer && users.length > 0 && !this.haveMovedOn(users, urn);
@@ -205,6 +216,11 @@ export class Stored {
     const lost = [...new Set([...noted, ...lostFrom(placement.contents, resources)])];
     return {
       ...{ id: idOf(slot, birth.number), slot, number: birth.number, birth, seal, uses: [] },
+      parts: resources
+        .filter(
+          ({ urn, custom, external, retainOnDelete }) => custom && !external && !retainOnDelete && !isProvider(urn),
+        )
+        .map(({ urn }) => urn),
       lost: lost.length > 0 ? lost : undefined,
       moved: movedIn(placement.contents, resources),
     };

@@ -33,6 +33,7 @@ export interface StepState {
   id?: string;
   custom?: boolean;
   provider?: string;
+  retainOnDelete?: boolean;
   /** With each secret as "[secret]". */
   inputs?: Record<string, Json> | null;
   outputs?: Record<string, Json> | null;

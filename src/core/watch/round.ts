@@ -1,6 +1,8 @@
 // What one poll saw.
 import { canonical, type Json, own } from "../data";
 import type { Declaration } from "../goal";
+import { dataOf } from "../holders";
+import type { Health } from "../served";
 import { type GenerationId, liveIn, marksOf, recordOf, type State, stateOf, withUsed } from "../state";
 
 export interface Check {
@@ -9,7 +11,7 @@ export interface Check {
   unit: string;
   /** Its unit has opted in. */
   heals: boolean;
-  healthy: boolean;
+  health: Health;
   uses: GenerationId[];
 }
 
@@ -23,7 +25,7 @@ export interface Round {
   /** That run failed, or was cut short. */
   unfinished: boolean;
   aged: GenerationId[];
-  /** Generations that have served, and that nothing keeps any longer. */
+  /** Generations that have served, and that nothing keeps any longer. One that holds data waits for a person. */
   expired: GenerationId[];
   /** Why a person has the next move. */
   paused: string | undefined;
@@ -58,7 +60,10 @@ export function roundOf(
       .map(({ id }) => id),
     expired: state.generations
       .filter(
-        (generation) => ["kept", "retiring", "lost"].includes(stateOf(state, generation)) && !used.has(generation.id),
+        (generation) =>
+          ["kept", "retiring", "lost"].includes(stateOf(state, generation)) &&
+          !used.has(generation.id) &&
+          !dataOf(state, generation),
       )
       .map(({ id }) => id),
     paused:

@@ -1,12 +1,22 @@
 import { converge, type Ending } from "../../core/converge";
 import { mapValues } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
+import { isIrreplaceable, isUnclassified } from "../../core/holders";
 import { resourceChange } from "../../core/planning/plan-of";
 import { refuseProtected } from "../../core/planning/refusals";
 import { type EngineFault, failureOf, subjectsIn } from "../../core/scope/faults";
 import { hasDeleteHooks } from "../../core/stack/checkpoint";
 import { leaksIn, leakWarning } from "../../core/stack/leaks";
-import { generationTypeOf, isBookkeeping, labelOf } from "../../core/stack/urn";
+import type { Stored } from "../../core/stack/stored";
+import {
+  generationTypeOf,
+  isBookkeeping,
+  isDefaultProvider,
+  labelOf,
+  rootType,
+  typeOf,
+  types,
+} from "../../core/stack/urn";
 import { liveIn, recordOf, stateOf } from "../../core/state";
 import { pulumi } from "../../pulumi/cli";
 import type { EngineEvent } from "../../pulumi/engine-events";
@@ -97,11 +107,22 @@ async function prepareRetirement(driver: PulumiStackDriver): Promise<void> {
   await driver.tryPlan((await driver.read()).state, new Map());
 }
 
+/** Only the ledger says which servers hold data, so where any does, it outlasts them in a `destroy` that is cut short. */
+function beforeLedger({ state, checkpoint }: Stored): string[] {
+  if (!state.generations.some((each) => isIrreplaceable(state, each) || isUnclassified(state, each))) return [];
+  const isLast = (urn: string): boolean => [rootType, types.ledger].includes(typeOf(urn)) || isDefaultProvider(urn);
+  return [...new Set(checkpoint.resources.map(({ urn }) => urn))].filter((urn) => !isLast(urn));
+}
+
 async function deleteAll(driver: PulumiStackDriver, onEvent: (event: EngineEvent) => void): Promise<EngineFault[]> {
   const { context, stored } = driver;
+  let tries = 0;
   return driver.withCredentials(async () => {
+    const isRetry = tries++ > 0;
     const hasHooks = stored.checkpoint.resources.some(hasDeleteHooks);
-    const faults = hasHooks ? await deleteWithHooks(context, await driver.read(), onEvent) : [];
+    const faults = hasHooks
+      ? await deleteWithHooks(context, await driver.read(), onEvent)
+      : await operate(context, "destroy", beforeLedger(isRetry ? await driver.read() : stored), onEvent);
     return faults.length > 0 ? faults : operate(context, "destroy", undefined, onEvent);
   });
 }

@@ -3,6 +3,7 @@ import { ChangeoverError } from "../../core/errors";
 import { urnsAround } from "../../core/evidence";
 import { followed } from "../../core/forward";
 import type { ForcedRebuild } from "../../core/goal";
+import { dataOf, keptDataWarning } from "../../core/holders";
 import { type Intent, next, rollbackTargets } from "../../core/next";
 import { freshProgress } from "../../core/progress";
 import { liveIn, recordOf, type State } from "../../core/state";
@@ -83,7 +84,12 @@ async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Endin
         .map((used) => `${id} was built from ${used}, and goes on using it. Roll both back together.`),
     );
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
-  const intent: Intent = { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, skipRetire };
+  const deleteData = driver.namedData(state);
+  for (const generation of state.generations.filter(({ id }) => left.includes(id))) {
+    if (dataOf(state, generation) && !deleteData.includes(generation.birth.name))
+      warnings.push(keptDataWarning(state, generation, generation.id));
+  }
+  const intent: Intent = { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, deleteData, skipRetire };
   const pass = next(intent, state, { ...freshProgress(), recovered: true, swept: true }, driver.now());
   const setting = { state, stored, preview: driver.prepared?.preview, lessons: driver.lessons };
   const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];

@@ -17,15 +17,25 @@ const requested: ForcedRebuild = { reason: "replace", why: "replacement requeste
 
 export function requestFor(driver: PulumiStackDriver, state: State, probes: boolean): PlanRequest {
   const { entries, context } = driver;
-  // A `replace` that was killed or interrupted is finished by the next run.
+  // A `replace` that was killed or interrupted is finished by the next run, unless that would delete data.
   const last = ofKind(entries, "planned").at(-1);
   const ended = ofKind(entries, "ended").find(({ run }) => run === last?.run);
   const carried = !ended || ended.outcome === "interrupted" ? (last?.replacing ?? []) : [];
   const named = driver.named(context.options.replace, "replace", state).map(({ id }) => id);
   const { onlyTriggered } = context.options;
   if (onlyTriggered) refuseAfterRollback(context, state);
-  const forced = new Map([...carried, ...named].map((id) => [id, requested]));
-  return { params: state.ledger.params, forced, probes, onlyTriggered, ...driver.refreshed };
+  const forced = new Map([
+    ...carried.map((id): [string, ForcedRebuild] => [id, { ...requested, carried: true }]),
+    ...named.map((id): [string, ForcedRebuild] => [id, requested]),
+  ]);
+  return {
+    params: state.ledger.params,
+    forced,
+    deleteData: driver.namedData(state),
+    probes,
+    onlyTriggered,
+    ...driver.refreshed,
+  };
 }
 
 /** Shows a plan, asks for approval if it has changes, and records it. */
@@ -65,7 +75,7 @@ export async function apply(
   prepared: PreparedPlan,
   start: Start,
 ): Promise<Ending | undefined> {
-  const replacing = [...prepared.request.forced].filter(([, demand]) => demand === requested).map(([id]) => id);
+  const replacing = [...prepared.request.forced].filter(([, { reason }]) => reason === "replace").map(([id]) => id);
   if (!(await approved(driver, prepared.plan, replacing))) return undefined;
   driver.prepared = prepared;
   const { state } = prepared.preview;

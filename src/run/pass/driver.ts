@@ -136,7 +136,7 @@ export class PulumiPassDriver implements PassDriver {
   confirm: PassDriver["confirm"] = (...args) => this.execution.call("confirm", ...args);
   judge: PassDriver["judge"] = (...args) => this.execution.call("judge", ...args);
   membership: PassDriver["membership"] = (...args) => this.execution.call("membership", ...args);
-  healthy: PassDriver["healthy"] = (...args) => this.execution.call("healthy", ...args);
+  health: PassDriver["health"] = (...args) => this.execution.call("health", ...args);
 
   /** Whether the engine has been sent a resource of the slot's live generation that the plan did not find unchanged. */
   private hasChanged(slot: string): boolean {

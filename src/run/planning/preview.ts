@@ -77,7 +77,7 @@ function driverOf(
       return draft;
     },
     open: (opening) => execution.open(opening),
-    healthy: (member) => execution.call("healthy", member, false),
+    health: (member) => execution.call("health", member, false),
     stages: (unit, outdated) => execution.call("stages", unit, outdated),
   };
 }

@@ -46,7 +46,8 @@ async function start(context: Context, work: Work): Promise<Result> {
   });
 }
 
-function textOf({ failures, status: { units, workflow } }: Result): string {
+/** Only what the run has read from the cloud is called serving. */
+export function textOf({ failures, seen, status: { units, workflow } }: Result): string {
   const serving = units.flatMap(({ unit, member, generations }) =>
     generations.filter(({ serving }) => serving).map(({ number }) => `${slotOf(unit, member)} ${number}`),
   );
@@ -54,7 +55,19 @@ function textOf({ failures, status: { units, workflow } }: Result): string {
     [subject, step, message.split("\n")[0]].filter(Boolean).join(": "),
   );
   if (workflow?.question) faults.push(`The workflow asks: ${workflow.question.text}`);
-  return [...faults, `Serving: ${serving.join(", ") || "nothing"}.`].join(" ");
+  const list = (title: string, ids: string[]): string[] => (ids.length > 0 ? [`${title}: ${ids.join(", ")}.`] : []);
+  return [
+    ...faults,
+    ...list(
+      "Serving now",
+      serving.filter((id) => seen.includes(id)),
+    ),
+    ...list(
+      "As recorded, and not looked at in this run",
+      serving.filter((id) => !seen.includes(id)),
+    ),
+    ...(serving.length === 0 ? ["No generation is recorded as live."] : []),
+  ].join(" ");
 }
 
 export async function act(work: Work, options: RunOptions): Promise<Report> {

@@ -30,8 +30,8 @@ function checksOf(context: Context, execution: Execution, state: State, unit: De
     );
   return checked.map(async (generation) => {
     const { id, slot, uses } = generation;
-    const healthy = !generation.lost && (await execution.call("healthy", servedOf(state.ledger, generation), false));
-    return { id, slot, unit: name, heals: heal, healthy, uses };
+    const health = generation.lost ? "dead" : await execution.call("health", servedOf(state.ledger, generation), false);
+    return { id, slot, unit: name, heals: heal, health, uses };
   });
 }
 

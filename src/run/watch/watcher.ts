@@ -90,7 +90,7 @@ class Watcher {
       const works = (): Work[] => wanted(store.memory, round, diagnosis?.patients ?? [], digest(round?.values), now);
       await this.update(withSchedules(round ? tidied(store.memory, works()) : store.memory, settings.schedules, now));
       const { work, wakeAt, blocked } = decide(store.memory, works(), settings, Date.now());
-      this.report(problemsIn(round, diagnosis, blocked, fault), round !== undefined);
+      this.report(problemsIn(round, diagnosis, blocked, fault, this.problems), round !== undefined);
       // A rollback may have come since an old poll, so work waits for a new one.
       if (work && now >= this.heldUntil) return round && now - began > freshFor ? undefined : work;
       if (now >= until) break;

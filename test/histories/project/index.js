@@ -21,7 +21,12 @@ const step = defineAction("step", async (call) => {
 
 class Thing extends pulumi.CustomResource {
   constructor(kind, name, inputs, options) {
-    super(`fake:index:${kind}`, name, kind === "Server" ? { ...inputs, publicIp: undefined } : inputs, options);
+    super(
+      `fake:index:${kind}`,
+      name,
+      ["Server", "Database"].includes(kind) ? { ...inputs, publicIp: undefined } : inputs,
+      options,
+    );
   }
 }
 
@@ -39,7 +44,7 @@ for (const { role, name } of program.plain) {
 function build(spec, gen, { release, uses }) {
   const { role } = spec;
   const inputs = { role, member: gen.member, release, uses, key: spec.keyed ? key.id : undefined };
-  const vm = new Thing("Server", "vm", inputs, { parent: gen });
+  const vm = new Thing(spec.store ? "Database" : "Server", "vm", inputs, { parent: gen });
   const self = { role, server: vm.id, number: gen.number, address: vm.publicIp };
   gen.provision("provision", step({ ...self, phase: "provision", release, uses }), once);
   for (const phase of spec.hooks ? ["verify", "activate", "retire"] : ["verify"])
@@ -66,13 +71,14 @@ function fleetOptions({ members, update, batch, minHealthy, cluster }) {
 }
 
 for (const spec of program.units) {
-  const { role, name, members, keepPrevious, onFailure, heal } = spec;
+  const { role, name, members, keepPrevious, onFailure, heal, scratch } = spec;
   const upstream = sources.get(spec.reads);
   const args = {
     inputs: { release: spec.release, uses: upstream ? upstream.target.apply((target) => [target].flat()) : [] },
     build: (gen, inputs) => build(spec, gen, inputs),
     onFailure,
     heal,
+    scratch,
     ...(keepPrevious > 0 && { keepPrevious: `${keepPrevious}ms` }),
   };
   const field = spec.fields.at(-1);

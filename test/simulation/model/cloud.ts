@@ -14,6 +14,8 @@ export interface StepCall {
   number?: number;
   address?: string;
   peers?: string[];
+  /** The check is given less time than it takes. */
+  hurried?: boolean;
 }
 
 /** An error that the cloud answers with. */
@@ -151,7 +153,8 @@ export class Cloud {
     this.referee.beforeStep(call, server, reached);
     const needsAnswer = server !== undefined && phase !== "leave";
     const silent = needsAnswer && (reached === undefined || (reached !== "stranger" && reached.dead));
-    const passed = !silent && !this.luck.fails(phase, subject);
+    const passed =
+      !silent && !call.hurried && !(server && this.luck.cutsOff(subject)) && !this.luck.fails(phase, subject);
     if (phase !== "health" || !passed) this.note(`  ${phase} ${subject}${passed ? "" : ": FAILS"}`);
     this.referee.afterStep(call, reached === server || phase === "leave" || !passed ? server : undefined, passed);
     this.luck.point(`record ${phase}`, subject);
@@ -219,7 +222,7 @@ export class Cloud {
     const setting = fails ? link.inputs.setting : inputs.setting;
     this.links.set(link.id, Object.assign(link, { inputs: { ...inputs, setting }, urn, leaked: false }));
     door.settings.push(setting);
-    if (isNew) door.holder = link;
+    if (isNew || (kind === "Record" && !door.holder)) door.holder = link;
     if (door.holder === link || kind === "Attachment" || kind === "Record") {
       for (const server of targets) door.madeBy.set(server, link);
       this.show(door, kind === "Attachment" ? [...new Set([...door.servers, ...targets])] : targets);

@@ -31,6 +31,15 @@ export function move(cloud: Cloud, name: string, server: Server) {
   if (door.kind === "Association") door.holder = undefined;
 }
 
+/** In the middle of a run. */
+export function strikeDown(cloud: Cloud, pick: number) {
+  const working = cloud.servers.filter(({ healthy, leaked, number }) => healthy && !leaked && number > 0).reverse();
+  const server = working[pick % working.length];
+  if (!server) return;
+  setDead(cloud, server, true);
+  server.diedInRun = cloud.run;
+}
+
 /** `minimumOf` gives a role's `minHealthy`. A fleet that falls below it for good needs a person, so none is made to. */
 export function applyDrift(cloud: Cloud, { kind, pick, heir }: Drift, minimumOf: (role: string) => number | undefined) {
   const servers = cloud.servers.filter(({ exists, leaked, number }) => exists && !leaked && number > 0);

@@ -20,6 +20,10 @@ export interface Faults {
   only?: string | undefined;
   kill?: Moment | undefined;
   interrupt?: Moment | undefined;
+  /** A server dies then. `pick` chooses among those that work, from the newest. */
+  death?: (Moment & { pick: number }) | undefined;
+  /** No step reaches a server, though the cloud's API answers. The watcher has been seeing the same. */
+  cutOff?: boolean | undefined;
 }
 
 export const killed = new Error("killed");
@@ -29,6 +33,8 @@ export class Luck {
   points = 0;
   isKilled = false;
   isInterrupted = false;
+  onDeath: (pick: number) => void = () => {};
+  private deaths = 0;
   private kills = 0;
   private interrupts = 0;
 
@@ -43,8 +49,9 @@ export class Luck {
   /** A place where the run can be killed. Nothing happens in a run after that. */
   point(label: string, subject = "") {
     if (this.isKilled) throw killed;
-    const { kill, interrupt } = this.faults;
+    const { kill, interrupt, death } = this.faults;
     this.points++;
+    if (death && label.startsWith(death.at) && ++this.deaths === death.nth) this.onDeath(death.pick);
     if (interrupt && label.startsWith(interrupt.at) && ++this.interrupts === interrupt.nth) {
       this.isInterrupted = true;
       this.note("Ctrl-C");
@@ -53,6 +60,10 @@ export class Luck {
     this.isKilled = true;
     this.note(`killed before: ${label} ${subject}`.trim());
     throw killed;
+  }
+
+  cutsOff(subject: string) {
+    return this.faults.cutOff === true && subject.startsWith(this.faults.only ?? "");
   }
 
   fails(act: Act, subject: string) {

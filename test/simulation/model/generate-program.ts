@@ -1,6 +1,7 @@
 // Random programs, and random edits to them.
 import type { Dice } from "./dice";
 import {
+  keepsData,
   originOf,
   type Program,
   type ReaderSpec,
@@ -44,7 +45,7 @@ export class Author {
     }
     const [first] = units as [UnitSpec];
     if (first.members || !dice.chance(0.2)) return [program];
-    const adopts = !first.keyed && dice.chance(0.5);
+    const adopts = !first.keyed && !first.store && dice.chance(0.5);
     const role = adopts ? first.role : "old";
     const readers = program.readers
       .filter((spec) => originOf(program, spec) === first.role && !spec.each)
@@ -143,7 +144,13 @@ export class Author {
       .sort();
   }
 
+  /** What holds data cannot heal, unless the program calls it scratch space. */
   private unit(role: string, reads: string | undefined): UnitSpec {
+    const spec = this.anyUnit(role, reads);
+    return spec.heal && keepsData(spec) ? { ...spec, scratch: true } : spec;
+  }
+
+  private anyUnit(role: string, reads: string | undefined): UnitSpec {
     const { dice } = this;
     const spec = unit(role, {
       name: dice.chance(0.3) ? this.name(role) : role,
@@ -152,6 +159,9 @@ export class Author {
       hooks: dice.chance(0.7),
       keyed: dice.chance(0.25),
       heal: dice.chance(0.2),
+      store: dice.chance(0.06),
+      scratch: dice.chance(0.1),
+      slow: dice.chance(0.15),
       readsCandidates: dice.chance(0.1),
       keepPrevious: dice.chance(0.4) ? hour : 0,
       onFailure: dice.chance(0.1) ? "stop" : "rollback",

@@ -27,6 +27,10 @@ export interface Command extends Faults {
   keepFailed?: boolean | undefined;
   /** Skips the retire and leave steps of dead servers. */
   skipDead?: boolean | undefined;
+  /** Gives every unit of the stack to `--delete-data`. */
+  deleteData?: boolean | undefined;
+  /** With `up`: the command is `replace`, on the unit of this name. */
+  replace?: string | undefined;
 }
 
 /** Drift, an edit to the program, and a command with its faults. */
@@ -77,6 +81,8 @@ function faultsFor(dice: Dice, { units }: Program): Faults {
   }
   if (dice.chance(0.4)) faults.kill = momentFor(dice);
   if (dice.chance(0.08)) faults.interrupt = momentFor(dice);
+  if (dice.chance(0.15)) faults.death = { ...momentFor(dice), pick: dice.pick([0, 0, 1, 2, 3]) };
+  if (dice.chance(units.some(({ heal }) => heal) ? 0.12 : 0.02)) faults.cutOff = true;
   return faults;
 }
 
@@ -90,6 +96,8 @@ function commandFor(dice: Dice, verb: Command["verb"], program: Program, drifted
   if (dice.chance(drifted ? 0.4 : 0.05)) command.refresh = true;
   if (dice.chance(0.06)) command.keepFailed = true;
   if (dice.chance(0.1)) command.skipDead = true;
+  if (verb !== "destroy" && dice.chance(0.35)) command.deleteData = true;
+  if (verb === "up" && program.units.length > 0 && dice.chance(0.06)) command.replace = dice.pick(program.units).name;
   return command;
 }
 
@@ -115,7 +123,7 @@ export function lifeOf(seed: number): Life {
     const keeping = program.units.filter(({ keepPrevious }) => keepPrevious > 0);
     const roll = dice.below(100);
     const rollsBack = past.length > 0 && program.units.length > 0 && roll >= (keeping.length > 0 ? 70 : 96);
-    const verb = rollsBack ? "rollback" : roll < 3 ? "destroy" : "up";
+    const verb = rollsBack ? "rollback" : roll < 5 ? "destroy" : "up";
     const target = rollsBack ? dice.pick(keeping.length > 0 ? keeping : program.units) : undefined;
     if (target && dice.chance(0.4)) program = author.editReaders(program, target.role);
     if (verb === "up" && (past.length === 0 || dice.chance(0.8))) change();

@@ -5,7 +5,7 @@ import { type Ended, judgeEnd, judgeRefusal } from "../referee/exit";
 import { Referee } from "../referee/referee";
 import { broken, Run } from "../referee/run";
 import { Cloud } from "./cloud";
-import { applyDrift, setDead } from "./drift";
+import { applyDrift, setDead, strikeDown } from "./drift";
 import { Luck } from "./faults";
 import { hour } from "./generate-program";
 import { type Command, type Drift, lifeOf, perStack } from "./history";
@@ -16,7 +16,9 @@ export interface Invocation {
   command: Command;
   /** The generations that are given to `--skip-retire`. */
   skipRetire: string[];
-  /** The dead generations of units that heal. The simulation asks for them to be replaced, as the watcher does. */
+  /** The units that are given to `--delete-data`. */
+  deleteData: string[];
+  /** The generations of units that heal, and that do not answer. The simulation asks for them to be replaced, as the watcher does. */
   suspects: string[];
   /** How far the clock has been put forward. */
   now: number;
@@ -100,8 +102,10 @@ export class Player {
       () => `$ ${verb}${unit ? ` ${unit}` : ""}${Object.keys(options).length > 0 ? ` ${JSON.stringify(options)}` : ""}`,
     );
     cloud.luck = new Luck(command, this.seed * 64 + ++cloud.run, cloud.note);
-    const down = cloud.servers.some((server) => server.dead) ? this.deadGenerations() : [];
-    const dead = command.skipDead ? down : [];
+    cloud.luck.onDeath = (pick) => strikeDown(cloud, pick);
+    const down = command.cutOff || cloud.servers.some((server) => server.dead) ? this.silentGenerations() : [];
+    const dead = command.skipDead ? down.filter(({ server }) => server.dead) : [];
+    const deleteData = command.deleteData ? (this.status?.units ?? []).map(({ unit }) => unit) : [];
     const suspects = down
       .filter(({ server }) => server.live && referee.memory.specs.get(server.role)?.heal)
       .map(({ id }) => id);
@@ -115,7 +119,15 @@ export class Player {
     referee.run = run;
     const skipRetire = dead.map(({ id }) => id);
     const onEvent = (event: EventBody) => hear(run, event);
-    const exit = await this.deployer.run({ program, command, skipRetire, suspects, now: referee.memory.now, onEvent });
+    const exit = await this.deployer.run({
+      program,
+      command,
+      skipRetire,
+      deleteData,
+      suspects,
+      now: referee.memory.now,
+      onEvent,
+    });
 
     if (exit.outcome === "error") this.note(`exit ${exit.exitCode}: ${exit.message}`);
     else if (exit.outcome !== "killed") this.note(summaryOf(exit));
@@ -158,11 +170,16 @@ export class Player {
     const { cloud } = this;
     for (const server of cloud.servers) if (server.dead && server.exists) setDead(cloud, server, false);
     const drifted = cloud.servers.some(({ lost }) => lost) || [...cloud.doors.values()].some((door) => door.drifted);
-    const options = drifted ? { refresh: true } : {};
+    let options: Omit<Command, "verb"> = drifted ? { refresh: true } : {};
     let { exit, run } = await this.up(options);
+    if (asksForNames(exit)) {
+      options = { ...options, deleteData: true };
+      ({ exit, run } = await this.up(options));
+    }
     if (exit.exitCode === 2) {
       // A refusal changes nothing, and names an edit to make later. The stack must still converge without that edit.
       this.write(this.accepted);
+      options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
     }
     if (exit.exitCode !== 0 && run.metLeak) {
@@ -181,16 +198,24 @@ export class Player {
     for (const door of this.cloud.doors.values()) door.servers = this.referee.run.serversOn(door);
   }
 
-  private deadGenerations() {
+  private silentGenerations() {
     const { roles } = this.referee.memory;
     return (this.status?.units ?? []).flatMap(({ unit, member, generations }) =>
       generations.flatMap(({ number }) => {
         const place = member === undefined ? "" : `[${member}]`;
         const server = this.cloud.servers.findLast(({ name }) => name === `${roles.get(unit)}${place} ${number}`);
-        return server?.dead && server.exists ? [{ server, id: `${unit}${place} ${number}` }] : [];
+        return server?.exists && (server.dead || this.cloud.luck.cutsOff(server.name))
+          ? [{ server, id: `${unit}${place} ${number}` }]
+          : [];
       }),
     );
   }
+}
+
+function asksForNames(exit: Exit) {
+  const messages =
+    "failures" in exit ? exit.failures.map(({ message }) => message) : "message" in exit ? [exit.message] : [];
+  return messages.some((message) => message.includes("holds data"));
 }
 
 function summaryOf({ outcome, failures }: Ended) {

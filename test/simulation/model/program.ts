@@ -24,6 +24,11 @@ export interface UnitSpec {
   minHealthy?: number | undefined;
   cluster: boolean;
   heal: boolean;
+  /** Its servers are of a type that plainly keeps data. */
+  store: boolean;
+  scratch: boolean;
+  /** Each check of a server takes `slowCheck`. */
+  slow: boolean;
   adopt: boolean;
   readsCandidates: boolean;
 }
@@ -63,6 +68,15 @@ export interface Program {
   readers: ReaderSpec[];
 }
 
+/** How long a slow check takes, and how long its step allows. */
+export const slowCheck = 40_000;
+export const checkTimeout = 60_000;
+
+/** Whether the unit's servers each hold data of their own. */
+export function keepsData({ update, store, scratch }: UnitSpec) {
+  return (update === "inPlace" || store) && !scratch;
+}
+
 export function unit(role: string, options: Partial<UnitSpec> = {}): UnitSpec {
   return {
     role,
@@ -81,6 +95,9 @@ export function unit(role: string, options: Partial<UnitSpec> = {}): UnitSpec {
     minHealthy: undefined,
     cluster: false,
     heal: false,
+    store: false,
+    scratch: false,
+    slow: false,
     adopt: false,
     readsCandidates: false,
     ...options,

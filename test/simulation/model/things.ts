@@ -31,6 +31,8 @@ export class Server implements Made {
   suspect = false;
   /** The last run in which it failed a check. */
   downInRun = 0;
+  /** The last run that it died in the middle of. */
+  diedInRun = 0;
   adopted = false;
   provisionRuns = 0;
   provisioned = false;

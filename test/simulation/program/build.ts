@@ -8,12 +8,11 @@ import { encodeName, generationType, types } from "../../../src/core/stack/urn";
 import { idOf, slotOf } from "../../../src/core/state";
 import { encode } from "../../../src/format/decode";
 import type { StepPhase } from "../model/faults";
-import type { UnitSpec } from "../model/program";
+import { checkTimeout, type UnitSpec } from "../model/program";
 import { unknown } from "../pulumi/backend";
 import { type Resolved, type RunningProgram, type Task, urnIn } from "./program";
 
-const timing = { timeout: 1, retries: 0, interval: 1, stableFor: 0 };
-const serverType = "fake:index:Server";
+const timing = { timeout: checkTimeout, retries: 0, interval: 1, stableFor: 0 };
 
 function digestOf(...values: unknown[]) {
   return values.includes(unknown) ? unknownDigest : values.join(" ");
@@ -70,6 +69,7 @@ export class Build {
     const uses = { value: upstream.value === unknown ? unknown : [upstream.value ?? null].flat(), from: upstream.from };
     const chain = `${parentType}$${type}`;
     const inputs = { role, member, release, uses, key: spec.keyed ? program.key : undefined };
+    const serverType = spec.store ? "fake:index:Database" : "fake:index:Server";
     const adopted = spec.adopt && number === 1 ? urnIn("", serverType, "vm") : undefined;
     const server = program.register(urn, serverType, urnIn(chain, serverType, "vm"), inputs, adopted);
     const [id, address] = [server.output("id").value, server.output("publicIp").value];

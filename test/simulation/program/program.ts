@@ -1,18 +1,22 @@
 // The generated program as the SDK would run it, with the library's answers to the command.
 // Each task waits for what it reads, and those that can go on take turns at random.
+
 import { releasedIn, translated } from "../../../src/core/addresses";
 import { isRecord, type Json, own } from "../../../src/core/data";
 import { Interrupted } from "../../../src/core/errors";
+import { declaredSlots } from "../../../src/core/goal";
+import { probeTiming } from "../../../src/core/health";
 import type { Failure } from "../../../src/core/pass";
 import type { Declared, Opening, PassDirective } from "../../../src/core/program";
 import type { Seal, StoredStep } from "../../../src/core/records";
-import type { Served } from "../../../src/core/served";
+import type { Health, Served } from "../../../src/core/served";
 import { rootType, types } from "../../../src/core/stack/urn";
 import { type State, slotOf } from "../../../src/core/state";
 import { inBatches, type Stage, weightsFor } from "../../../src/core/strategy";
 import type { StepCall } from "../model/cloud";
 import type { StepPhase } from "../model/faults";
 import type { ReaderSpec, UnitSpec } from "../model/program";
+import { slowCheck } from "../model/program";
 import { unknown } from "../pulumi/backend";
 import type { Values } from "../pulumi/engine";
 import type { Relay } from "../run/relay";
@@ -58,11 +62,15 @@ export class RunningProgram {
   ) {
     const { key, plain, units, readers } = session.program;
     this.register(undefined, rootType, root, {});
-    this.declared = units.map(
-      ({ name, members, keepPrevious, onFailure, minHealthy, cluster, heal, readsCandidates }) => ({
+    this.declared = units.map((spec) => {
+      const { name, members, keepPrevious, onFailure, minHealthy, cluster, heal, readsCandidates } = spec;
+      return {
         ...{ name, members, keepPrevious, onFailure, minHealthy, cluster, heal, readsCandidates, where: undefined },
-      }),
-    );
+        hasHealth: minHealthy !== undefined,
+        inPlace: spec.update === "inPlace" ? declaredSlots(spec) : [],
+        scratch: spec.scratch || undefined,
+      };
+    });
     this.tasks = [
       ...(key ? [this.declareKey(key)] : []),
       ...plain.map((server) => this.declarePlain(server)),
@@ -196,9 +204,17 @@ export class RunningProgram {
     return failures;
   }
 
-  healthy(member: Served) {
-    if (this.specOf(member.unit)?.minHealthy === undefined) return this.steps(member, "verify").failures.length === 0;
-    return this.step("health", member.id, selfOf(member)).length === 0;
+  health(member: Served): Health {
+    const { minHealthy, slow } = this.specOf(member.unit) ?? {};
+    const verify = member.steps.find(({ phase }) => phase === "verify");
+    const args = minHealthy === undefined ? verify?.args : selfOf(member);
+    if (!args || (minHealthy === undefined && releasedIn(args, member.moved))) return "unknown";
+    const hurried = slow && verify && probeTiming(verify.timing).timeout < slowCheck;
+    const call = {
+      ...(minHealthy === undefined ? translated(args as never, member.moved) : (args as object)),
+      hurried,
+    };
+    return this.step("health", member.id, call as never).length === 0 ? "healthy" : "dead";
   }
 
   /** A step of a generation, whose arguments have the addresses that it was sealed with. */

@@ -42,7 +42,7 @@ export function matcherOf(patterns: string[] | undefined): Matcher {
 }
 
 export function kindOf({ type }: { type: string }) {
-  return type.slice("fake:index:".length) as Kind;
+  return type === "fake:index:Database" ? "Server" : (type.slice("fake:index:".length) as Kind);
 }
 
 /** The SDK lists every property's dependencies among the resource's own, so these are all of them. */

@@ -40,6 +40,7 @@ function saidLive(run: Run, subject: string) {
   if (!server.confirmed && !server.wasLive && !server.adopted) broken("live", `${server.name} was never confirmed`);
   for (const door of run.cloud.doors.values()) {
     if (run.roleOf(door) !== server.role || run.isForgotten(door) || (door.drifted && server.live)) continue;
+    if (run.isForeign(door) || run.isUndeclared(door)) continue;
     const here = door.servers.filter(
       (other) => other.place === server.place && (other === server || !door.madeBy.get(other)?.leaked),
     );
@@ -50,6 +51,8 @@ function saidLive(run: Run, subject: string) {
   }
   for (const other of run.liveOf(server.role)) if (other.place === server.place) setLive(run, other, other === server);
   setLive(run, server, true);
+  // It had begun to retire, and is back at work.
+  if (server.condemned) Object.assign(server, { draining: false, drained: false });
 }
 
 export function hear(run: Run, event: EventBody) {
@@ -105,6 +108,7 @@ export function noteSettled(run: Run) {
   const { open, settled } = run.memory;
   for (const door of run.cloud.doors.values()) {
     const roles = [run.roleOf(door), ...door.servers.map(({ role }) => role), settled.get(door)?.[0]?.role];
-    if (!roles.some((role) => open.has(role ?? ""))) settled.set(door, door.servers);
+    if (run.command.verb === "destroy") settled.set(door, run.serversOn(door));
+    else if (!roles.some((role) => open.has(role ?? ""))) settled.set(door, door.servers);
   }
 }

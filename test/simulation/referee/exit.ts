@@ -3,6 +3,7 @@ import type { Result } from "../../../src/run/events";
 import { originOf, type UnitSpec, unitIn } from "../model/program";
 import { type Door, namesOf, type Server, sameServers } from "../model/things";
 import { serverNamed } from "./claims";
+import { holdsData } from "./losses";
 import { broken, type Run } from "./run";
 
 export type Ended = Pick<Result, "outcome" | "exitCode" | "failures" | "status">;
@@ -16,7 +17,9 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
     else mustBeEmpty(run);
     return;
   }
-  const hasCause = run.faults.length > 0 || run.hasDrift();
+  // A unit that reads one which is updated in place is planned again, and may then turn out to need a name.
+  const hasCause =
+    run.faults.length > 0 || run.hasDrift() || failures.some(({ message }) => message.includes("holds data"));
   if (!hasCause && verb !== "rollback")
     broken("converges", `nothing failed, and the run says: ${failures[0]?.message}`);
   if (verb === "destroy") return;
@@ -66,7 +69,7 @@ function mustBeStuck(run: Run, roles: Set<string>) {
   const [first] = run.faults;
   const lost = run.deleted.find(
     ({ server, faultsBefore }) =>
-      roles.has(server.role) && server.served && faultsBefore === run.faults.length && first,
+      roles.has(server.role) && server.served && !server.condemned && faultsBefore === run.faults.length && first,
   );
   if (lost) broken("stuck", `exit 4, and ${lost.server.name} was deleted after the last failure`);
   const isHindered = (role: string) => {
@@ -183,6 +186,16 @@ function mustBeAsDescribed(run: Run) {
       kept.set(server.lost ? server.id : server.place, server);
   }
   for (const server of kept.values()) wanted.add(server);
+  for (const server of run.existing()) {
+    const isData = server.abandoned || holdsData(run, server);
+    if (
+      isData &&
+      server.bornInRun < cloud.run &&
+      !run.command.deleteData &&
+      (server.served || server.confirmed || server.verified)
+    )
+      wanted.add(server);
+  }
   for (const server of wanted) for (const used of server.uses) wanted.add(used);
   const extra = run.existing().filter((server) => !wanted.has(server));
   if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
@@ -199,7 +212,8 @@ function mustHaveRolledBack(run: Run) {
   for (const door of run.cloud.doors.values()) {
     const before = run.memory.settled.get(door) ?? [];
     // A reader that an earlier run had only begun to create stays short of some members.
-    if (run.roleOf(door) === role && before.length >= live.length) mustBeOn(run, door, door.name, live);
+    if (run.roleOf(door) === role && !run.isUndeclared(door) && before.length >= live.length)
+      mustBeOn(run, door, door.name, live);
   }
   for (const server of run.lived) if (server.role === role && !server.live) server.rolledBack = true;
 }

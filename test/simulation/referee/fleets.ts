@@ -6,7 +6,11 @@ export function mustKeepMinimum(run: Run, server: Server) {
   const minimum = run.specOf(server)?.minHealthy;
   if (minimum === undefined || !server.healthy || server.condemned || !run.lived.has(server)) return;
   if (server.downInRun === run.cloud.run || run.command.verb === "rollback") return;
-  const left = run.liveOf(server.role).filter((other) => other !== server && other.healthy);
+  const left = run
+    .liveOf(server.role)
+    .filter(
+      (other) => other !== server && (other.healthy || (other.diedInRun === run.cloud.run && run.passed.has(other))),
+    );
   if (left.length < minimum) broken("minHealthy", `only ${namesOf(left)} without ${server.name}`);
 }
 
@@ -15,6 +19,8 @@ export function mustFitBatch(run: Run, server: Server) {
   const live = run.liveOf(server.role).filter(({ exists }) => exists);
   // A fleet with no member left is rebuilt whatever is in the way.
   if (!spec?.members || run.command.keepFailed || live.length === 0) return;
+  // A member that was taken out stays if the cloud cannot be read, or if the others have died.
+  if (run.hasFailed("read") || live.some(({ diedInRun }) => diedInRun === run.cloud.run)) return;
   const spares = run.existing(server.role).filter((other) => !other.live && run.usersOf(other).length === 0);
   const fresh = [server, ...spares.filter((other) => other.bornInRun === run.cloud.run && !other.wasLive)];
   const doubles = fresh.filter(({ place }) =>
@@ -22,7 +28,8 @@ export function mustFitBatch(run: Run, server: Server) {
   );
   const mayStay = spec.keepPrevious > 0 || run.hasFailed("delete");
   const extra = [...doubles, ...(mayStay ? [] : spares.filter((other) => run.lived.has(other) && !other.condemned))];
-  const room = spec.update === "deleteFirst" ? 0 : spec.batch;
+  const heals = live.some(({ place, suspect }) => place === server.place && suspect);
+  const room = spec.update === "deleteFirst" && !heals ? 0 : spec.batch;
   if ((doubles.includes(server) || room === 0) && extra.length > room)
     broken("one batch", `${namesOf(extra)} are extra`);
 }

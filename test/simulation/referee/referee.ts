@@ -3,6 +3,7 @@ import type { Cloud, StepCall } from "../model/cloud";
 import type { Act } from "../model/faults";
 import { type Door, type Key, namesOf, type Properties, type Server, sameServers } from "../model/things";
 import { mustBeOnlyCluster, mustFitBatch, mustHaveLeft, mustKeepMinimum } from "./fleets";
+import { mustBeNamed, mustLeaveWorking, mustLookBack } from "./losses";
 import { followsNewServers, mustListBuild, mustListDelete, mustListPlain, mustListReader } from "./plan";
 import { broken, Memory, type Run } from "./run";
 
@@ -44,12 +45,21 @@ export class Referee {
     for (const used of server.uses) this.mustBeFit(used, server.name);
     const own = run.existing(server.role);
     const twin = own.find((other) => other.live && other.place === server.place && isAlike(other, server));
-    if (twin?.healthy && !twin.suspect && !twin.condemned && !followsNewServers(run, server.role))
+    if (
+      twin?.healthy &&
+      !twin.suspect &&
+      !twin.condemned &&
+      !this.memory.toReplace.has(twin) &&
+      !followsNewServers(run, server.role)
+    )
       broken("quiet", `${server.name} is built like ${twin.name}`);
-    const junk = own.filter((other) => !other.verified && !other.served && other.bornInRun < this.cloud.run);
+    const junk = own.filter(
+      (other) => !other.verified && !other.served && !other.live && other.bornInRun < this.cloud.run,
+    );
     if (junk.length > 0 && !run.command.keepFailed && !run.hasFailed("retire", "leave", "delete", "detach", "read"))
       broken("tidy first", `${namesOf(junk)} is still there`);
     mustFitBatch(run, server);
+    mustLookBack(run, server);
   }
 
   beforeUpdate(server: Server, uses: Server[]) {
@@ -72,6 +82,8 @@ export class Referee {
     mustHaveLeft(run, server);
     mustKeepMinimum(run, server);
     this.mustHaveSuccessor(server);
+    mustBeNamed(run, server);
+    mustLeaveWorking(run, server);
     run.deleted.push({ server, faultsBefore: run.faults.length });
   }
 
@@ -89,11 +101,19 @@ export class Referee {
     const setting = olds?.setting ?? door.settings.at(-1);
     const isUndone = run.recovering.size > 0 && door.settings.includes(news.setting);
     // A reader that is named for its server is new at each switch, so nothing tells it from one that an edit has added.
-    if (run.command.verb !== "up" && setting !== news.setting && !urn.includes(" for server") && !isUndone)
+    if (
+      run.command.verb !== "up" &&
+      setting !== news.setting &&
+      !urn.includes(" for server") &&
+      !isUndone &&
+      !run.isForeign(door)
+    )
       broken("rollback", `it applies an edit to ${door.name}`);
     for (const server of targets.filter((other) => !door.servers.includes(other))) {
       if (!server.live && server.number > 0) run.switching.add(server.role);
       if (!server.exists && door.kind !== "Record") continue;
+      // A record that was to leave a removed unit is put back as it was, with any lost server that it named.
+      if (!server.exists && !run.isDeclared(server.role) && run.left.get(door)?.includes(server)) continue;
       this.mustBeFit(server, door.name);
       const spec = run.specOf(server);
       const active = memory.active.get(server.place);
@@ -138,7 +158,12 @@ export class Referee {
       server.unsettled = server.verified;
     }
     if (phase === "activate") this.memory.active.set(server.place, { server, passed: false });
-    if (phase === "retire" || phase === "leave") this.mustBeUnused(server, phase === "retire" ? "retires" : "leaves");
+    if (call.hurried) broken("slow check", `${server.name} is given less time than its step allows`);
+    // A member that does not answer makes room in its cluster for the successor that is about to join.
+    const makesRoom = phase === "leave" && server.live && server.suspect;
+    if (phase === "retire") mustLeaveWorking(run, server);
+    if (phase === "retire" || (phase === "leave" && !makesRoom))
+      this.mustBeUnused(server, phase === "retire" ? "retires" : "leaves");
     if (phase === "retire") server.draining = true;
     // One that was found dead is deleted even if its retire steps fail.
     if (phase === "retire" && server.suspect) server.drained = true;
@@ -153,7 +178,10 @@ export class Referee {
     if (!checks.includes(phase)) this.changed();
     if (!passed) this.failed(phase, role);
     if (phase === "confirm" && passed) this.confirm(role);
+    if (phase === "confirm") for (const each of this.run.existing(role)) this.run.proven.delete(each);
     if (!server) return;
+    for (const seen of checks.includes(phase) ? [this.run.passed, this.run.proven] : [])
+      passed ? seen.add(server) : seen.delete(server);
     if (!passed && checks.includes(phase)) Object.assign(server, { suspect: true, downInRun: this.cloud.run });
     if (!passed) return;
     if (phase === "provision") server.provisioned = true;

@@ -27,6 +27,8 @@ export class Memory {
   open = new Set<string>();
   /** The roles whose `build` has returned other fields at some time. */
   readonly reshaped = new Set<string>();
+  /** The servers that `replace` has named. A run that is cut short leaves them to the next. */
+  readonly toReplace = new Set<Server>();
   /** By URN: how many leaks `status` has named. */
   leaks = new Map<string, number>();
   now = 0;
@@ -50,6 +52,9 @@ export class Run {
   /** The roles to one of whose servers a door has returned. */
   readonly returned = new Set<string>();
   readonly left = new Map<Door, Server[]>();
+  /** The servers whose last check in this run passed, and those of them that passed it after their unit's last switch. */
+  readonly passed = new Set<Server>();
+  readonly proven = new Set<Server>();
   /** A create failed because of something that a kill had leaked. */
   metLeak = false;
 
@@ -62,11 +67,20 @@ export class Run {
   ) {
     this.switching = new Set(memory.open);
     this.recovering = memory.open;
-    for (const server of cloud.servers) if (server.live) this.lived.add(server);
+    for (const server of cloud.servers) {
+      if (server.live) this.lived.add(server);
+      if (memory.roles.get(command.replace ?? "") === server.role) memory.toReplace.add(server);
+    }
   }
 
   specOf({ role }: { role: string }) {
     return this.memory.specs.get(role);
+  }
+
+  /** The person has said that this run may delete it. */
+  names(server: Server) {
+    const { verb, deleteData, replace = "" } = this.command;
+    return verb === "destroy" || deleteData === true || this.memory.roles.get(replace) === server.role;
   }
 
   isDeclared(role: string) {
@@ -103,6 +117,12 @@ export class Run {
   isDropped(door: Door, server: Server) {
     if (this.command.verb !== "up") return false;
     return this.roleOf(door) !== server.role && door.madeBy.get(server)?.urn.includes(" for server") === true;
+  }
+
+  /** An `apply` declared its readers for each server, and the program has dropped that. A rollback cannot know what to declare. */
+  isUndeclared(door: Door) {
+    const wasPerServer = [...door.madeBy.values()].some(({ urn }) => urn.includes(" for server"));
+    return wasPerServer && this.program.readers.every((spec) => spec.door !== door.name);
   }
 
   /** A door's servers, without those that only a leak holds there. */

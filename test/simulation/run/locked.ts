@@ -1,4 +1,4 @@
-// Stands in for `src/run/journal/locked.ts`. There is no lock, and the journal keeps only the counters of a `destroy`.
+// Stands in for `src/run/journal/locked.ts`. There is no lock, and the journal keeps only what later runs read.
 import type { Ending } from "../../../src/core/converge";
 import type { Entry } from "../../../src/run/journal/history";
 import { resultOf } from "../../../src/run/result";
@@ -12,7 +12,7 @@ export async function locked(
 ) {
   const record = async (entry: Entry) => {
     session.cloud.luck.point("journal");
-    if (entry.kind === "counters") session.journal.push(entry);
+    if (entry.kind === "counters" || entry.kind === "planned") session.journal.push(entry);
     if (entry.kind === "pass") session.cloud.note(`pass: ${entry.purpose}`);
   };
   const driver = new PulumiStackDriver(session as never, session.journal, record, undefined);
@@ -23,5 +23,8 @@ export async function locked(
     for (const { message } of unforeseen) session.cloud.note(`  error: ${message}`);
     return outcome;
   };
-  return resultOf(driver, command, await act(driver));
+  const result = resultOf(driver, command, await act(driver));
+  if (!session.cloud.luck.isKilled)
+    session.journal.push({ kind: "ended", run: session.runId, at: 0, outcome: result.outcome, errors: [] });
+  return result;
 }

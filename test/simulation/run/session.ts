@@ -12,7 +12,7 @@ import { BrokenPromise } from "../referee/run";
 
 /** Stands in for `Context`. */
 export class Session {
-  readonly runId = "run";
+  readonly runId: string;
   readonly startedAt = 0;
   readonly watched = {};
   readonly today = {};
@@ -34,16 +34,25 @@ export class Session {
     readonly journal: Entry[],
     private readonly invocation: Invocation,
   ) {
-    const { command, skipRetire, program } = invocation;
+    const { command, skipRetire, deleteData, program } = invocation;
     const { luck } = backend.cloud;
     const signal = {
       get aborted() {
         return luck.isInterrupted;
       },
     } as AbortSignal;
+    const replace = command.replace === undefined ? [] : [command.replace];
     this.cloud = backend.cloud;
+    this.runId = String(backend.cloud.run);
     this.program = program;
-    this.options = { refresh: command.refresh, keepFailed: command.keepFailed, skipRetire, signal };
+    this.options = {
+      refresh: command.refresh,
+      keepFailed: command.keepFailed,
+      skipRetire,
+      deleteData,
+      replace,
+      signal,
+    };
   }
 
   guard<T>(act: () => T): T {

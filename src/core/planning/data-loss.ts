@@ -1,0 +1,110 @@
+// Plans that would delete data which nobody has named, and programs that could never do what they ask without that.
+import { ChangeoverError } from "../errors";
+import { awaitsOutputs, onlyFollowsOthers } from "../forward";
+import type { UnitGoal } from "../goal";
+import { clusterState, dataIn, dataOf, isUnclassified, marksFor, withoutScratch } from "../holders";
+import type { Declared } from "../program";
+import { isMachine, isStore } from "../stack/stores";
+import { labelOf } from "../stack/urn";
+import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, slotsOf } from "../state";
+import type { SlotDiff } from "./diff";
+import type { Preview } from "./request";
+
+interface Loss {
+  generation: Generation;
+  /** What the plan would do, and why that loses data. */
+  what: string;
+  why: string;
+  /** How to keep it. */
+  keep: string;
+}
+
+/** A trigger names nothing, so it could never replace a generation that holds data. */
+export function refuseTriggersOnData(unit: Declared, slot: string, { parts }: SlotDiff): void {
+  const trigger = unit.maxAge !== undefined ? "maxAge" : unit.heal ? "heal" : undefined;
+  const why = trigger && dataIn(parts, marksFor(unit, slot));
+  if (!why) return;
+  throw new ChangeoverError(`The ${trigger} of ${unit.name} could never replace ${slot}, which holds data: ${why}.`, {
+    fix: `Remove ${trigger}, and run \`changeover replace '${slot}'\` when you mean to. If nothing there is worth keeping, give ${unit.name} scratch: true.`,
+    where: unit.where,
+  });
+}
+
+/** Whether a moment comes at which no member is left to hand the cluster's state on. */
+function losesCluster(members: Generation[], unit: UnitGoal | undefined): boolean {
+  const carriers = new Set(members.filter(({ lost }) => !lost).map(({ slot }) => slot));
+  if (!unit || carriers.size === 0) return true;
+  return unit.moves.some(({ replace, withdraw }) => {
+    for (const slot of replace) unit.cluster ? carriers.add(slot) : carriers.delete(slot);
+    for (const slot of withdraw) carriers.delete(slot);
+    return carriers.size === 0;
+  });
+}
+
+function lossesIn({ state, units }: Preview, name: string, diffs: Map<string, SlotDiff>): Loss[] {
+  const unit = units.find((each) => each.name === name);
+  // Its replacements are a guess until the units that it reads have been updated, and it is planned again then.
+  const isGuess = unit && awaitsOutputs({ units }, unit) && onlyFollowsOthers(unit);
+  const serving = unit
+    ? slotsOf(state, name).flatMap((slot) => liveIn(state, slot) ?? [])
+    : state.generations.filter((each) => recordOf(state, each.slot)?.unit === name && mayBeServing(state, each));
+  const members = serving.filter((each) => marksOf(state, each).joined !== undefined && each.parts.length > 0);
+  const endsCluster = losesCluster(members, unit);
+  const going = new Set(unit?.moves.flatMap(({ replace, withdraw }) => [...replace, ...withdraw]));
+  return serving.flatMap((generation): Loss | [] => {
+    const { slot, id } = generation;
+    const isDeclared = unit?.slots.some((goal) => goal.slot === slot);
+    const mayBeInPlace = !isDeclared && isUnclassified(state, generation) && unit?.inPlace.length !== 0;
+    const isInCluster = endsCluster && members.includes(generation);
+    const own = dataOf(state, generation);
+    const why = own ?? (isInCluster ? clusterState : mayBeInPlace && "it may have been updated in place");
+    if (!why || (isGuess && isDeclared)) return [];
+    if (!unit) {
+      const what = `${name} is no longer in the program, so this would delete ${id}`;
+      return { generation, what, why, keep: `If ${name} was renamed, give it { aliases: [{ name: "${name}" }] }.` };
+    }
+    if (going.has(slot)) {
+      const hasStore = withoutScratch(generation.parts, unit.scratch).some(isStore);
+      const keep = !isDeclared
+        ? `To keep it, put ${slot} back in the program.`
+        : hasStore
+          ? "To keep the data, move the store out of the unit with an alias, in a run of its own. If it is scratch space, name it in the unit's scratch."
+          : "To keep it, undo the change.";
+      return { generation, what: `This would ${isDeclared ? "replace" : "remove"} ${id}`, why, keep };
+    }
+    const removed = own ? withoutScratch(diffs.get(slot)?.removed ?? [], unit.scratch) : [];
+    const lost = removed.find((urn) => generation.parts.includes(urn) && (isStore(urn) || isMachine(urn)));
+    if (!lost) return [];
+    const keep = "If the resource was renamed, give it an alias.";
+    return { generation, what: `This would delete ${labelOf(lost)} from ${id}`, why, keep };
+  });
+}
+
+/**
+ * `named` has `gen.name` of the generations that this run may delete, and the result is a warning for each of those that
+ * loses data. `before` has the names that a person can type.
+ */
+export function refuseDataLoss(
+  preview: Preview,
+  diffs: Map<string, SlotDiff>,
+  named: string[],
+  before: State,
+): string[] {
+  const { state } = preview;
+  const names = new Set(state.generations.map(({ slot }) => recordOf(state, slot)?.unit ?? slot));
+  const all = [...names].flatMap((name) => lossesIn(preview, name, diffs));
+  const losses = all.filter(({ generation }) => !named.includes(generation.birth.name));
+  const [first] = losses;
+  if (!first) return all.map(({ what, why }) => `${what}, which holds data: ${why}.`);
+  const flags = losses.map(({ generation }) => `--delete-data '${idIn(before, generation).replace(/ \d+$/, "")}'`);
+  const others = losses.slice(1).map(({ generation }) => generation.id);
+  const more = others.length > 0 ? ` It would also delete the data of ${others.join(", ")}.` : "";
+  throw new ChangeoverError(`${first.what}, which holds data: ${first.why}.${more}`, {
+    fix: `${first.keep} To delete the data, add ${[...new Set(flags)].join(" ")}.`,
+  });
+}
+
+/** What a generation is called in the stack as it is stored, before this plan's renames. */
+export function idIn(before: State, { birth, id }: Generation): string {
+  return before.generations.find((each) => each.birth.name === birth.name)?.id ?? id;
+}

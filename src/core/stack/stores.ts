@@ -1,0 +1,30 @@
+// The resource types that plainly keep data, as the clouds' providers name them.
+import { typeOf } from "./urn";
+
+const storeNames = [
+  String.raw`\w*(Volume|Disk|Bucket|FileSystem|Filesystem|Database)(V\d)?`,
+  String.raw`Database(Cluster|Instance|Db|Mysql|Postgresql)(V\d)?`,
+  "PersistentVolumeClaim|StorageAccount|StorageBox|BlockStorage|ObjectStorage|FileShare|RdbInstance",
+];
+const storeTypes = [
+  String.raw`aws(-native)?:(rds|docdb|neptune|redshift|memorydb)(/\w+)?:(DB|Db)?(Instance|Cluster)`,
+  String.raw`aws(-native)?:dynamodb(/\w+)?:(Global)?Table`,
+  String.raw`gcp:(filestore|spanner|bigtable|alloydb)/\w+:(Instance|Cluster)`,
+  String.raw`azure(-native)?:(dbfor)?(postgresql|mysql)(/\w+)?:(Flexible)?Server`,
+  String.raw`azure:storage/\w+:(Account|Container|Share)`,
+];
+const store = new RegExp(`:(${storeNames.join("|")})$|^(${storeTypes.join("|")})$`);
+/** These only join a store to a machine. */
+const attachment = /:Attached\w+$/;
+const machine =
+  /:(\w*(Droplet|Server|Instance|VirtualMachine|Container)|Machine|Device|Vm|VM|VmQemu)(V\d)?$|^libvirt:.*:Domain$/;
+
+/** A volume, bucket or database. */
+export function isStore(urn: string): boolean {
+  return store.test(typeOf(urn)) && !attachment.test(typeOf(urn));
+}
+
+/** A server, which has a disk of its own. */
+export function isMachine(urn: string): boolean {
+  return machine.test(typeOf(urn));
+}
