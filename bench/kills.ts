@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Cloud } from "../lab/index.js";
-import { Dice } from "../test/simulation/dice.js";
+import { Dice } from "../test/simulation/model/dice.js";
 import { openSite } from "../test/support/site.js";
 
 const { values } = parseArgs({
