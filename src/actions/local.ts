@@ -7,7 +7,7 @@ import { portablePath } from "../steps/files";
 import { either, fields, filled, optional } from "./arguments";
 import { builtIn } from "./built-in";
 import { run } from "./process";
-import { type Environment, environment, failure, launcher, unixText, word } from "./script";
+import { type Environment, environment, failure, launcher, scriptText, unixText, word } from "./script";
 import { type CommandResult, Tail } from "./tail";
 
 export interface LocalRunOptions {
@@ -19,7 +19,7 @@ export interface LocalRunOptions {
 
 const runLocally = builtIn<{ command: string | string[]; options?: LocalRunOptions }, CommandResult>("local.run", {
   rules: {
-    command: either(Array.isArray, z.tuple([filled], word, "a program and its arguments"), filled),
+    command: either(Array.isArray, z.tuple([filled], word, "a program and its arguments"), scriptText),
     options: optional(fields({}, { cwd: filled, env: environment })),
   },
   fingerprint({ command, options }) {

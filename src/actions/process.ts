@@ -1,8 +1,8 @@
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { ChangeoverError, messageOf } from "../core/errors";
+import { killGroup } from "../system/process-group";
 import { guardTree, needPosix, treeVariable } from "./watchdog";
 
 export interface Command {
@@ -32,30 +32,33 @@ export async function start(command: Command): Promise<Running> {
   needPosix();
   const [program = "", ...args] = command.argv;
   const tree = randomUUID();
-  const env = { ...process.env, ...command.env, [treeVariable]: tree };
-  const child = spawn(program, args, { cwd: command.cwd, env, detached: true });
-  if (child.pid === undefined) throw cannotStart(command, (await once(child, "error"))[0]);
-  const group = child.pid;
-  const guard = guardTree(group, tree);
+  // Most programs load in every pass and start no process, so they need not pay for loading execa.
+  const { execa } = await import("execa");
+  const subprocess = execa(program, args, {
+    ...(command.cwd && { cwd: command.cwd }),
+    env: { ...command.env, [treeVariable]: tree },
+    detached: true,
+    buffer: false,
+    reject: false,
+  });
+  if (subprocess.pid === undefined) throw cannotStart(command, (await subprocess).cause as NodeJS.ErrnoException);
+  const child = subprocess as unknown as ChildProcessWithoutNullStreams;
+  const guard = guardTree(subprocess.pid, tree);
   let stopping: Promise<void> | undefined;
-  // A program that stops reading says why in its output and status.
-  child.stdin.on("error", () => {});
+  let patience: NodeJS.Timeout | undefined;
   child.stdout.on("data", (chunk) => command.stdout?.(chunk));
   child.stderr.on("data", (chunk) => command.stderr?.(chunk));
-  const ended = new Promise<Status>((resolve) => {
-    let patience: NodeJS.Timeout | undefined;
-    child.once("exit", () => {
-      if (!stopping) {
-        killGroup(group);
-        guard.dismiss();
-      }
-      // A daemon may hold the pipes for ever. The immediate lets a stalled event loop read them first.
-      patience = setTimeout(() => setImmediate(() => [child.stdout.destroy(), child.stderr.destroy()]), 500);
-    });
-    child.once("close", (code, signal) => {
-      clearTimeout(patience);
-      resolve(code ?? signal ?? 1);
-    });
+  child.once("exit", () => {
+    if (!stopping) {
+      killGroup(child);
+      guard.dismiss();
+    }
+    // A daemon may hold the pipes for ever. The immediate lets a stalled event loop read them first.
+    patience = setTimeout(() => setImmediate(() => [child.stdout.destroy(), child.stderr.destroy()]), 500);
+  });
+  const ended = subprocess.then((): Status => {
+    clearTimeout(patience);
+    return child.exitCode ?? child.signalCode ?? 1;
   });
   return {
     child,
@@ -78,6 +81,7 @@ export async function run(
   signal.throwIfAborted();
   const running = await start(command);
   try {
+    signal.throwIfAborted();
     const [status] = await until(signal, Promise.all([running.ended, feed(running)]));
     return status;
   } catch (error) {
@@ -96,17 +100,9 @@ export function until<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
   });
 }
 
-/** Resolves once the memory of `data` may be used again: to false if the reader has gone. */
+/** Resolves once `data` is written: to false if the reader has gone. */
 export function send(stream: Writable, data: Uint8Array | string): Promise<boolean> {
   return new Promise((resolve) => stream.write(data, (error) => resolve(!error)));
-}
-
-function killGroup(group: number): void {
-  try {
-    process.kill(-group, "SIGKILL");
-  } catch {
-    // Nothing was left in it.
-  }
 }
 
 function cannotStart({ argv: [program], install }: Command, error: NodeJS.ErrnoException): Error {

@@ -1,3 +1,5 @@
+import { ChangeoverError } from "../core/errors";
+import { quote } from "../system/shell";
 import { either, mapOf, matching, must } from "./arguments";
 import type { Status } from "./process";
 import type { Tail } from "./tail";
@@ -15,52 +17,87 @@ export const word = either(
 export const variableName = matching("a variable's name: letters, digits and _", /^[A-Za-z_]\w*$/);
 export const environment = mapOf(variableName, word);
 
-/** One shell word that means exactly `text`. */
-export function quote(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}
+export const scriptText = must(
+  "text that is not empty and has no NUL character",
+  (value) => typeof value === "string" && /^(?=\s*\S)[^\0]*$/.test(unixText(value)),
+  "If it was read from a file, save that as UTF-8.",
+);
 
 /** Text as any editor saved it, with Unix line ends and no byte order mark. */
-export function unixText(text: string): string {
-  if (typeof text !== "string") return text;
+export function unixText(saved: string): string {
+  if (typeof saved !== "string") return saved;
+  const text = fromUtf16(saved);
   return text.replace(/^\uFEFF/, "").replaceAll(text.includes("\n") ? "\r\n" : "\r", "\n");
 }
 
-// `$(cat)` takes the whole script first, so a command that reads its input cannot swallow the lines after it.
-const evaluate = 'changeover_script=$(cat; echo; echo exit); exec </dev/null; eval "$changeover_script"';
-const nameLine = `trap 'case $- in *e*) echo "The script stopped at line $LINENO." >&2; esac' ERR`;
-
-const posixArguments = `-e -c ${quote(evaluate)} script`;
-const bashArguments = `-e -o pipefail -c ${quote(`${nameLine}; ${evaluate}`)} script`;
-
-/** POSIX shell code that runs `script`. Only built-in commands see its text, so no process has it as an argument. */
-export function launcher(script: string, env: Environment = {}): string {
-  const text = unixText(script);
-  const shebang = /^\s*#![ \t]*(\S.*)/.exec(text)?.[1];
-  const start = shebang
-    ? interpreter(shebang)
-    : `if command -v bash >/dev/null; then ${interpreter("bash")}; else ${interpreter("sh")}; fi`;
-  const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quote(String(value))}; `);
-  return `printf %s ${quote(shebang ? text.trimStart() : text)} | { ${exports.join("")}${start}; }`;
+/** A UTF-16 file that was read as UTF-8 can be read again, if that garbled nothing but its byte order mark. */
+function fromUtf16(text: string): string {
+  if (!/^\uFFFD{2}[^\uFFFD]*$/.test(text) || !text.includes("\0")) return text;
+  const bytes = Buffer.from(text.slice(2));
+  return new TextDecoder(bytes[0] === 0 ? "utf-16be" : "utf-16le").decode(bytes);
 }
 
-/** Starts the program of a #! line on the script that is its input. */
-function interpreter(line: string): string {
-  const words = line.split(/\s+/).filter((part) => !/^-*$/.test(part));
-  const bash = words.findIndex((part) => /(^|\/)bash$/.test(part));
-  // Under sshd, bash would read ~/.bashrc once more, into the script's output.
-  if (bash >= 0)
-    return `exec ${words
-      .toSpliced(bash + 1, 0, "--norc")
-      .map(quote)
-      .join(" ")} ${bashArguments}`;
-  const isShell = words.some((part) => /(^|\/)(a|da|k|z)?sh$/.test(part));
-  return `exec ${words.map(quote).join(" ")} ${isShell ? posixArguments : "/dev/fd/3 3<&0 </dev/null"}`;
+// bash reads this file before the script, so the script itself stays as it was written.
+const bashStart = `unset BASH_ENV
+trap 'case $- in *e*) echo "The script stopped at line $LINENO." >&2; esac' ERR`;
+
+// Memory comes first: a script may hold secrets, and may have to run when the disk is full.
+const save = `changeover_save() {
+  changeover_folder=$(mktemp -d "$1/changeover.XXXXXX") || return
+  changeover_file=$changeover_folder/script
+  printf %s "$changeover_text" >"$changeover_file" && chmod 700 "$changeover_file" &&
+    printf %s ${quote(bashStart)} >"$changeover_folder/start" || { rm -rf "$changeover_folder"; false; }
+}
+trap 'rm -rf "$changeover_folder"' EXIT
+trap 'exit 143' HUP PIPE TERM
+{ changeover_save /dev/shm || changeover_save "\${TMPDIR:-/tmp}" || changeover_save ~; } 2>/dev/null ||
+  { echo "The script cannot be saved in /dev/shm, /tmp or the home folder." >&2; exit 1; }`;
+
+const openDocument = "A here-document in the script never ends, so none of the script was run.";
+
+/**
+ * POSIX shell code that saves `script` as a private file, runs that, and removes it. Only built-in commands see its
+ * text, so no process has it as an argument.
+ */
+export function launcher(script: string, env: Environment = {}): string {
+  const saved = unixText(script);
+  const shebang = /^\s*#![ \t]*(\S.*)/.exec(saved)?.[1];
+  const text = shebang ? saved.trimStart() : saved;
+  const start = shebang
+    ? interpreter(shebang, text)
+    : `if command -v bash >/dev/null; then\n${interpreter("bash", text)}\nelse\n${interpreter("sh", text)}\nfi`;
+  const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quote(String(value))}\n`);
+  return `changeover_text=${quote(text)}\n${save}\n(\n${exports.join("")}${start}\n) </dev/null\n`;
+}
+
+/** Starts the program of a #! line on the saved script. */
+function interpreter(line: string, text: string): string {
+  const [program = "", ...options] = line.trim().split(/\s+/);
+  const shell = [program, ...options].map((part) => /(?:^|\/)((?:ba|a|da|m?k|z)?sh)$/.exec(part)?.[1]).find(Boolean);
+  const kept = shell ? options.filter((part) => !/^-+$/.test(part)) : options;
+  // After -S, env splits the line by rules of its own.
+  const isSplit = program.endsWith("env") && kept[0]?.startsWith("-S");
+  const command = [program, ...(isSplit ? [kept.join(" ")] : kept)].map(quote).join(" ");
+  if (!shell) return `exec ${command} "$changeover_file"`;
+  const isBash = shell === "bash";
+  // A shell takes the rest of the file for an open here-document, and succeeds. Only then can it parse a stray ")".
+  const parses = `printf '%s\\n\\n)\\n' "$changeover_text" | ${command} ${isBash ? "-O extglob " : ""}-n 2>/dev/null`;
+  return [
+    text.includes("<<") ? `if ${parses}; then echo ${quote(openDocument)} >&2; exit 2; fi` : "",
+    isBash ? `export BASH_ENV="\${BASH_ENV:-$changeover_folder/start}"` : "",
+    `exec ${command} -e ${isBash ? "-o pipefail " : ""}"$changeover_file"`,
+  ].join("\n");
 }
 
 /** Why a command failed, from its status and the last that it printed. `place` is a host or "this machine". */
 export function failure(what: string, place: string, status: Status, output: { stdout: Tail; stderr: Tail }): Error {
   const last = output.stderr.lines(4);
+  if (last === openDocument) {
+    return new ChangeoverError(openDocument, {
+      fix: "Put its end marker alone on a line, with no indentation. To make a file, ssh.write is simpler.",
+      exitCode: 1,
+    });
+  }
   const silent = /^(The script stopped at line \d+\.)?$/.test(last);
   const seen = [silent ? output.stdout.lines() : "", last].filter(Boolean).join("\n");
   let cause = `${what} on ${place} ${typeof status === "number" ? `exited with code ${status}` : `was ended by ${status}`}.`;

@@ -1,5 +1,5 @@
 import type { Connection } from "../actions/ssh/connection";
-import { pinName } from "../actions/ssh/login";
+import { pinName } from "../actions/ssh/machine";
 import type { Json } from "../core/data";
 import type { Timing } from "../core/records";
 import type { StepResult, StepRun } from "../steps/runner";

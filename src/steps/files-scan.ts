@@ -19,6 +19,8 @@ export interface Entry {
   source: string;
   type: "file" | "executable" | "link" | "folder";
   size: number;
+  /** Its permission bits on this machine. The digest leaves them out. */
+  mode: number;
   /** The hash of a file's bytes, or a link's target. */
   content: string;
   /** While this is unchanged, the file has the same bytes. Absent when it was written too lately to tell. */
@@ -37,21 +39,22 @@ export function isUnchanged(stamp: Stamp | undefined, { ino, size, mtimeMs, ctim
 
 /** Lists and hashes a folder or a file. Each folder comes before what it holds, in an order that no machine changes. */
 export function scan(root: string, options: ScanOptions): Entry[] {
-  const ignored = options.ignore?.length ? matcher([...alwaysIgnored, ...options.ignore]) : undefined;
+  const ignored = options.ignore?.length ? ignoredBy(options) : undefined;
   const executable = options.executable && matcher(options.executable);
   const entries: Entry[] = [];
 
   function add(name: string, source: string, stats: fs.Stats): void {
+    const { mode } = stats;
     if (stats.isDirectory()) {
-      entries.push({ name, source, type: "folder", size: 0, content: "" });
+      entries.push({ name, source, type: "folder", size: 0, mode, content: "" });
       walk(`${name}/`, source);
     } else if (stats.isSymbolicLink()) {
       const content = fs.readlinkSync(source).replaceAll(path.sep, "/").normalize("NFC");
-      entries.push({ name, source, type: "link", size: 0, content });
+      entries.push({ name, source, type: "link", size: 0, mode, content });
     } else if (stats.isFile()) {
       const runs = executable ? executable(name) : (stats.mode & 0o100) !== 0;
       const { content, stamp } = hash(source, stats);
-      entries.push({ name, source, type: runs ? "executable" : "file", size: stats.size, content, stamp });
+      entries.push({ name, source, type: runs ? "executable" : "file", size: stats.size, mode, content, stamp });
     } else {
       throw new ChangeoverError(`${source} is a socket, a pipe or a device, which cannot be copied.`, {
         fix: `Leave it out with { ignore: [${JSON.stringify(name)}] }.`,
@@ -96,6 +99,11 @@ export function scan(root: string, options: ScanOptions): Entry[] {
 export function digestOf(entries: readonly Entry[]): string {
   const listing = entries.map((entry) => `${entry.type}\0${entry.name}\0${entry.content}\0`);
   return createHash("sha256").update(listing.join("")).digest("hex");
+}
+
+/** Tests a name, which ends in "/" for a folder. */
+export function ignoredBy(options: ScanOptions): (name: string) => boolean {
+  return matcher([...alwaysIgnored, ...(options.ignore ?? [])]);
 }
 
 function matcher(patterns: readonly string[]): (name: string) => boolean {

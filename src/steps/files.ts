@@ -4,7 +4,8 @@ import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import { digestOf, type Entry, scan } from "./files-scan";
 
-export { type Entry, isUnchanged } from "./files-scan";
+export { holdsSecrets, type Permissions, permissionsOf } from "./files-permissions";
+export { type Entry, ignoredBy, isUnchanged } from "./files-scan";
 
 export interface FilesOptions {
   /** What to leave out, as lines of a .gitignore. `.git`, `.DS_Store` and `Thumbs.db` always are, unless negated. */

@@ -44,7 +44,60 @@ test("a failure names the task, whatever ansible.cfg prints", async () => {
 
 test("a play that matches no host is a failure", async () => {
   const { message } = await lab.gen.error(playbook({ "site.yml": play("  tasks: [ping: ]", "web") }));
-  expect(message).toMatch(/ran no task/);
+  expect(message).toMatch(/ran no task .* No host matched the play "web"/);
+});
+
+test("remote_user, the inventory's variables and a module's own ssh work as they would by hand", async () => {
+  const { server, host } = await lab.another("by-hand");
+  await server.run(
+    "useradd -m -p '*' deployer; cp -r ~/.ssh ~deployer; chown -R deployer ~deployer; mkdir -m 777 /seen",
+  );
+  const renew = "rm /etc/ssh/ssh_host_*; ssh-keygen -q -N '' -t ed25519 -f /etc/ssh/ssh_host_ed25519_key";
+  // As ansible.posix.synchronize starts it.
+  const rsh = "ssh -S none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
+  const site = [
+    play(`  remote_user: deployer\n  tasks: [raw: "id -un >/seen/user"]\n`),
+    play(
+      `  tasks: [raw: "echo {{ title }} {{ tier }} {{ inline }} {{ groups.all | length }} >/seen/vars"]\n`,
+      "servers",
+    ),
+    play(`  name: Databases\n  tasks: [raw: "touch /seen/database"]\n`, "db"),
+    play(`  tasks:
+  - raw: "${renew}; systemctl restart ssh"
+  - local_action: command rsync -a --rsh "${rsh}" payload/ {{ inventory_hostname }}:/seen/\n`),
+  ];
+  const root = folder({
+    "ansible.cfg": "\uFEFF[defaults]\r\ninventory = stage/hosts ; by hand\r\nremote_user = vagrant\r\n",
+    "stage/hosts": "[web]\nother.invalid\n[db]\ndb.invalid\n[servers:children]\nweb\n[web:vars]\ninline=listed\n",
+    "stage/group_vars/all.yml": "title: shop\n",
+    "stage/group_vars/servers.yml": "tier: front\n",
+    "payload/.env": "synced\n",
+    "site.yml": site.join(""),
+  });
+  await lab.gen.run(ansible.playbook(host, files(root), { groups: ["web"] }));
+  expect(await server.run("cd /seen; cat user vars .env; stat -c %a .env; ls")).toBe(
+    "deployer\nshop front listed 1\nsynced\n600\nuser\nvars\n",
+  );
+  expect(lab.gen.warnings).toEqual([
+    expect.stringMatching(/remote_user = vagrant/),
+    expect.stringMatching(/^No host matched the play "Databases": the server is not in db\./),
+  ]);
+  await expect.poll(() => processesWith("/@")).toEqual([]);
+});
+
+test("an inventory that nothing names applies if it is the only one", async () => {
+  const contents = {
+    "plays/site.yml": play("  tasks: [raw: 'echo {{ title }} $(hostname) >/tmp/title']"),
+    "inventories/live/group_vars/all.yml": "title: live\nansible_connection: local\n",
+  };
+  const options = { playbook: "plays/site.yml" };
+  await lab.gen.run(playbook(contents, options));
+  expect(await lab.server.readFile("/tmp/title")).toBe("live server\n");
+  const two = { ...contents, "inventories/stage/group_vars/all.yml": "title: stage" };
+  expect((await lab.gen.error(playbook(two, options))).message).toMatch(/several inventories/);
+  expect((await lab.gen.error(playbook(two, { ...options, inventory: "test" }))).message).toMatch(/no inventory test/);
+  const linked = { ...contents, "plays/group_vars": { link: "../../shared" } };
+  expect((await lab.gen.error(playbook(linked, options))).message).toMatch(/link plays\/group_vars would lead nowhere/);
 });
 
 test("a role or a playbook that the digest does not cover is not found", async () => {

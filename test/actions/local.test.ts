@@ -1,4 +1,5 @@
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
 import { expect, test } from "vitest";
 import { local } from "../../src/actions";
 import { ChangeoverError } from "../../src/core/errors";
@@ -18,6 +19,41 @@ test("runs a script, or a program with no shell", async () => {
 test("a failure says where, and what was last printed", async () => {
   const { message } = await generation().error(local.run("echo degraded\nfalse | cat\necho after"));
   expect(message).toBe("The script on this machine exited with code 1.\ndegraded\nThe script stopped at line 2.");
+});
+
+test.each([
+  ["a bash guard", 'main() { echo ran; }\nif [[ "$BASH_SOURCE" == "$0" ]]; then main; fi'],
+  ["a guard against being sourced", "#!/usr/bin/env -S bash -u\n(return 0 2>/dev/null) || echo ran"],
+  ["a script that starts itself", '#!/bin/sh\n[ "$1" ] || exec "$0" again\necho ran'],
+  ["a script that reads itself", '#!/bin/sh\nsed -n "s/^# //p" "$0"\n# ran'],
+  ["a payload after exit", 'cat <<END\nran\nEND\nexit\n"(\u0001'],
+  ["Node", "#!/usr/bin/env node\nif (require.main === module) console.log('ran')"],
+  ["Python", "#!/usr/bin/python3 -u\nif __name__ == '__main__': print(open(__file__).read()[-3:]) # ran"],
+  ["awk", '#!/usr/bin/awk -f\nBEGIN { print "ran" }'],
+  ["UTF-16", Buffer.from("\uFEFF# a\u2014b\r\necho ran\r\n", "utf16le").toString()],
+])("a script runs as its file would: %s", async (_, script) => {
+  expect(await generation().run(local.run(script))).toEqual({ stdout: "ran" });
+});
+
+test("a script's file is private, and is gone afterwards though it failed", async () => {
+  const gen = generation();
+  await gen.error(local.run('stat -c %a "$0" "$(dirname "$0")"; echo "$0"; exit 1'));
+  const [file, parent, path] = gen.log.split("\n");
+  expect([file, parent, existsSync(dirname(path))]).toEqual(["700", "700", false]);
+});
+
+test.each(["", "#!/bin/sh\n", "#!/bin/busybox sh\n"])("an open here-document after %j runs nothing", async (start) => {
+  const gen = generation();
+  const error = await gen.error(local.run(`${start}  echo first\n  cat <<END\n  text\n  END\n  echo last\n`));
+  expect(ChangeoverError.is(error)).toBe(true);
+  expect(error.message).toMatch(/here-document .* never ends/);
+  expect(gen.log).not.toContain("first");
+});
+
+test("UTF-16 that reading has garbled is refused", () => {
+  expect(() => local.run(Buffer.from("\uFEFFecho é", "utf16le").toString())).toThrow(
+    expect.objectContaining({ fix: expect.stringMatching(/UTF-8/) }),
+  );
 });
 
 test("a missing program or folder is permanent", async () => {

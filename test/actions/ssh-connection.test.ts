@@ -99,7 +99,7 @@ test("a host key is pinned for one generation, and a new one may reuse the addre
   await lab.cloud.delete(first.server.id);
   const second = await lab.another("second");
   expect(second.host).toEqual(first.host);
-  expect((await refusal(second.host)).message).toMatch(/not the one that it had when this generation first connected/);
+  expect((await refusal(second.host)).message).toMatch(/not the one that it had when this stack first connected/);
   expect((await refusal({ ...second.host, hostKey: first.server.hostKey })).message).toMatch(
     /not the connection's hostKey/,
   );
@@ -144,4 +144,83 @@ test("it waits for sshd and for cloud-init, with a deadline, and for a reboot", 
   expect(await hostname(host)).toBe("slow");
   const idle = await lab.gen.error(ssh.reboot({ ...host, connectTimeout: "1ms" }, { command: "true" }));
   expect(idle.message).toMatch(/had not restarted/);
+});
+
+test("new host keys that a step makes are trusted, in later runs too", async () => {
+  const { server, host } = await lab.another("rekeyed");
+  const given = { ...host, hostKey: server.hostKey };
+  const renew = "rm /etc/ssh/ssh_host_*; ssh-keygen -q -N '' -t ed25519 -f /etc/ssh/ssh_host_ed25519_key";
+  await lab.gen.run(ssh.run(host, `${renew}; systemctl restart ssh`, { reconnect: true }));
+  expect(await hostname(host)).toBe("rekeyed");
+  // Only the private half is replaced, so the .pub file is wrong.
+  await lab.gen.run(ssh.write(given, "/etc/ssh/ssh_host_ed25519_key", newKey().privateKey));
+  await lab.gen.run(ssh.run(given, "systemctl restart ssh", { reconnect: true }));
+  expect(await hostname(given)).toBe("rekeyed");
+
+  await server.run(`mkdir /etc/systemd/system/ssh.service.d
+    printf '[Service]\\nExecStartPre=/usr/bin/ssh-keygen -q -N "" -t ed25519 -f /etc/ssh/ssh_host_ed25519_key\\n' >/etc/systemd/system/ssh.service.d/keys.conf`);
+  await lab.gen.run(ssh.run(host, "rm /etc/ssh/ssh_host_*"));
+  await lab.gen.run(ssh.reboot(host));
+  await lab.gen.endPass();
+  lab.gen = generation(lab.gen.memory);
+  expect(await hostname(host)).toBe("rekeyed");
+  await lab.gen.endPass();
+  await lab.cloud.delete(server.id);
+  expect((await refusal((await lab.another("stranger")).host)).message).toMatch(/is not the one that it had/);
+});
+
+test("the stack's pin outlives a generation, and hostKey replaces it", async () => {
+  const pins = new Map();
+  const hostKeys = { get: async (name) => pins.get(name), set: async (name, _, keys) => void pins.set(name, keys) };
+  const nextGeneration = async () => {
+    await lab.gen.endPass();
+    lab.gen = Object.assign(generation(), { hostKeys });
+  };
+  const lasting = await lab.another("lasting");
+  await nextGeneration();
+  await hostname(lasting.host);
+  await nextGeneration();
+  await lab.cloud.delete(lasting.server.id);
+  const rebuilt = await lab.another("rebuilt");
+  expect((await refusal(lasting.host)).message).toMatch(/is not the one that it had/);
+  await hostname({ ...lasting.host, hostKey: rebuilt.server.hostKey });
+  await nextGeneration();
+  expect(await hostname(lasting.host)).toBe("rebuilt");
+});
+
+test("refused logins are paced, so that sshd's penalty stays under its 15 seconds", async () => {
+  const { server, host } = await lab.another("strict");
+  const wrong = { ...host, privateKey: newKey().privateKey, connectTimeout: "1ms" };
+  const began = Date.now();
+  for (let tries = 0; tries < 3; tries++) await refusal(wrong);
+  const refusals = Number(await server.run("grep -c 'closed by authenticating user' /var/log/auth.log"));
+  expect(refusals).toBeGreaterThanOrEqual(3);
+  expect(refusals * 5000 - (Date.now() - began)).toBeLessThanOrEqual(10_000);
+});
+
+test("an error of cloud-init fails a new server for any login, and a warning does not", async () => {
+  const userData = "#!/bin/sh\nuntil [ -e /go ]; do sleep 0.05; done; exit 3";
+  const { server, host } = await lab.another("half", { userData });
+  // As real versions do, it crashes for a user who may not read its configuration.
+  await server.run(`for name in plain admin; do useradd -m -p '*' $name; cp -r ~/.ssh /home/$name; chown -R $name /home/$name; done
+    echo 'admin ALL=(ALL) NOPASSWD: ALL' >>/etc/sudoers
+    printf '#!/bin/sh\\n[ $(id -u) = 0 ] || { touch /tmp/$USER; echo PermissionError >&2; exit 1; }\\n[ ! -e /warn ] || exit 2\\nexec /usr/bin/cloud-init "$@"' >/usr/local/bin/cloud-init
+    chmod +x /usr/local/bin/cloud-init`);
+  const failing = Promise.all(["root", "admin", "plain"].map((user) => refusal({ ...host, user })));
+  await server.run("until [ -e /tmp/plain ] && [ -e /tmp/admin ]; do sleep 0.05; done; touch /go");
+  for (const error of await failing) {
+    expect(error.message).toMatch(/^cloud-init failed on .*error/);
+    expect(ChangeoverError.is(error)).toBe(true);
+  }
+  for (const next of [generation(lab.gen.memory), Object.assign(generation(), { phase: "retire" })]) {
+    await lab.gen.endPass();
+    lab.gen = next;
+    expect(await hostname(host)).toBe("half");
+    expect(lab.gen.log).toContain("cloud-init reported an error");
+  }
+  await lab.gen.endPass();
+  await server.run("touch /warn");
+  lab.gen = generation();
+  expect(await hostname(host)).toBe("half");
+  expect(lab.gen.log).toContain("cloud-init reported a warning");
 });

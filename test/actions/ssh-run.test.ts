@@ -56,10 +56,29 @@ test("a flood of output leaves a bounded result", async () => {
   expect(result.stdout).toMatch(/^9\d{4}\n[\d\n]+\n100000$/);
 });
 
-test("a daemon that keeps the output open does not hold the step, and lives on", async () => {
-  expect(await output("sleep 173 &\necho started")).toBe("started");
+test("daemons neither hold their steps nor use up the sessions, and live to write more", async () => {
+  const daemon =
+    "until [ -e /tmp/go ]; do sleep 0.3; done; for n in 1 2 3; do echo a; echo b >&2; sleep 0.1; done; touch /tmp/daemons/$$";
+  await lab.server.run("rm -f /tmp/go; mkdir -m 777 /tmp/daemons");
+  const start = (sudo) => output(`nohup sh -c '${daemon}' &\necho started`, { sudo });
+  const started = await Promise.all(Array.from({ length: 12 }, (_, index) => start(index === 0 && "nobody")));
+  expect(started).toEqual(Array(12).fill("started"));
   await lab.gen.endPass();
-  expect(processesWith("sleep 173")).toHaveLength(1);
+  await lab.server.run("touch /tmp/go");
+  await expect.poll(() => lab.server.run("ls /tmp/daemons | wc -l")).toBe("12\n");
+  await expect.poll(() => processesWith("IFS= read -r code")).toEqual([]);
+  expect(await lab.server.run("ls /dev/shm")).toBe("");
+});
+
+test("a check logs in afresh, so it notices a lock-out that other steps do not", async () => {
+  const { host } = await lab.another("hardened");
+  await output("sed -i '1i PermitRootLogin no' /etc/ssh/sshd_config; systemctl restart ssh", {}, host);
+  expect(await output("echo still in", {}, host)).toBe("still in");
+  lab.gen.phase = "verify";
+  expect(await message("true", {}, { ...host, connectTimeout: "1ms" })).toMatch(/refused the connection's privateKey/);
+  const before = processesWith(`-- ${lab.host.host}`);
+  expect(await output("echo $SSH_CLIENT")).not.toBe(await output("echo $SSH_CLIENT"));
+  expect(processesWith(`-- ${lab.host.host}`)).toEqual(before);
 });
 
 test("a timeout stops the script on the server, and the connection serves on", async () => {
@@ -70,6 +89,7 @@ test("a timeout stops the script on the server, and the connection serves on", a
   await failing;
   expect(processesWith(`-- ${lab.host.host} sh -c`)).toEqual([]);
   await expect.poll(() => processesWith("sleep 174")).toEqual([]);
+  await expect.poll(() => lab.server.run("ls /dev/shm")).toBe("");
   expect(await output("echo next")).toBe("next");
 });
 
@@ -94,8 +114,24 @@ test("ssh.write puts exact content in place, private if it is a secret", async (
   expect((await lab.gen.error(ssh.write(lab.host, "/srv/new", "x"))).message).toMatch(/is a folder/);
 });
 
+test("ssh.write keeps a file's owner and mode, unless told otherwise or that would show a secret", async () => {
+  await lab.server.run(`mkdir /srv/kept; cd /srv/kept; useradd -m -p '*' ann; cp -r ~/.ssh ~ann; chown -R ann . ~ann
+    for name in plain secret given; do install -m 640 -o nobody -g www-data /dev/null $name; done; touch open`);
+  const write = (name, content, options) => lab.gen.run(ssh.write(lab.host, `/srv/kept/${name}`, content, options));
+  await write("plain", "a=1");
+  await write("secret", pulumi.secret("hush"));
+  await write("given", "a=1", { mode: "604", owner: "root" });
+  await write("open", pulumi.secret("hush"));
+  await write(".env", "a=1");
+  const denied = await lab.gen.error(ssh.write({ ...lab.host, user: "ann" }, "/srv/kept/plain", "longer"));
+  expect(denied.message).toMatch(/ann may not give the new file the owner/);
+  expect(await lab.server.run("cd /srv/kept; stat -c '%a %U:%G %s' plain secret given open .env")).toBe(
+    "640 nobody:www-data 3\n640 nobody:www-data 4\n604 root:www-data 3\n600 root:root 4\n600 root:root 3\n",
+  );
+});
+
 test("a program's output is found however the stream is split", () => {
-  const stream = Buffer.from("motd\x1e\x1eidout\x1ei\x1eid42\nlater");
+  const stream = Buffer.from("motd\x1e\x1eidout\x1ei\x1eid42 a b\nlater");
   fc.assert(
     fc.property(fc.uniqueArray(fc.nat(stream.length), { maxLength: stream.length }), (cuts) => {
       const seen = ["", ""];
@@ -106,7 +142,7 @@ test("a program's output is found however the stream is split", () => {
       );
       const ends = [...cuts.sort((a, b) => a - b), stream.length];
       for (const [index, end] of ends.entries()) frame.add(stream.subarray(ends[index - 1] ?? 0, end));
-      expect([...seen, frame.status]).toEqual(["motd\x1e", "out\x1ei", 42]);
+      expect([...seen, frame.status, frame.note]).toEqual(["motd\x1e", "out\x1ei", 42, "a b"]);
     }),
     { seed: 1 },
   );

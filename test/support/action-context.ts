@@ -20,12 +20,19 @@ export function generation(memory = new Map()) {
     log: "",
     progress: [],
     masked: new Set(),
+    warnings: [],
+    /** Set these to run the steps of another phase, or with the stack's host keys. */
+    phase: "provision",
+    hostKeys: undefined,
     async run(action, signal = new AbortController().signal) {
       const context = {
         signal,
         attempt: 1,
         idempotencyKey: "test",
         memory,
+        phase: gen.phase,
+        hostKeys: gen.hostKeys,
+        warn: (text) => gen.warnings.push(text),
         log(output) {
           gen.log = (gen.log + Buffer.from(output)).slice(-100_000);
         },

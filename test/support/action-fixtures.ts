@@ -6,7 +6,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, onTestFinished } from "vite
 import { generation } from "./action-context";
 import { Cloud } from "./lab";
 
-/** A folder that goes with the test. A name that ends in "/" is a folder; `{ link }` and `{ executable }` are those. */
+/** A folder that goes with the test. A name that ends in "/" is a folder; `{ link }`, `{ executable }` and `{ text, mode }` are those. */
 export function folder(contents = {}) {
   const root = mkdtempSync(join(tmpdir(), "actions-test-"));
   onTestFinished(() => rmSync(root, { recursive: true, force: true }));
@@ -15,7 +15,10 @@ export function folder(contents = {}) {
     mkdirSync(name.endsWith("/") ? path : dirname(path), { recursive: true });
     if (name.endsWith("/")) continue;
     if (typeof content.link === "string") symlinkSync(content.link, path);
-    else writeFileSync(path, content.executable ?? content, { mode: content.executable ? 0o700 : 0o600 });
+    else {
+      const mode = content.mode ?? (content.executable ? 0o755 : 0o644);
+      writeFileSync(path, content.executable ?? content.text ?? content, { mode });
+    }
   }
   return root;
 }

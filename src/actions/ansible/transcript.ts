@@ -13,6 +13,9 @@ export class Transcript {
   /** The last task that failed and was not ignored. */
   failure: { task: string; message: string } | undefined;
   recap: PlaybookResult | undefined;
+  /** The names of the plays that matched no host. */
+  readonly skippedPlays: string[] = [];
+  private play = "";
   private task = "";
   private line = "";
   private readonly decoder = new StringDecoder();
@@ -34,6 +37,10 @@ export class Transcript {
     if (task !== undefined) {
       this.task = task;
       this.onTask(task);
+    } else if (line.startsWith("PLAY [")) {
+      this.play = line.replace(/^PLAY \[|\] \*+\s*$/g, "");
+    } else if (line.startsWith("skipping: no hosts matched")) {
+      this.skippedPlays.push(this.play);
     } else if (/^(fatal|failed): \[/.test(line)) {
       this.failure = { task: this.task, message: messageIn(line) };
     } else if (line.startsWith("...ignoring")) {

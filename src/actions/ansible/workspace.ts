@@ -1,13 +1,15 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
-import type { Entry } from "../../steps/files";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { ChangeoverError } from "../../core/errors";
+import { type Entry, permissionsOf } from "../../steps/files";
 import { isRecord } from "../arguments";
-import { PlannedFile } from "../planned-file";
+import { plannedBytes } from "../planned-file";
 
 /** Copies the planned files, so that Ansible finds no role or template that the digest does not cover. */
 export function copy(entries: readonly Entry[], folder: string): void {
   fs.mkdirSync(folder);
-  const buffer = Buffer.allocUnsafe(256 * 1024);
+  const permissions = permissionsOf(entries);
   for (const entry of entries) {
     const path = join(folder, entry.name);
     if (entry.type === "link") {
@@ -15,20 +17,27 @@ export function copy(entries: readonly Entry[], folder: string): void {
       continue;
     }
     if (entry.type === "folder") fs.mkdirSync(path);
-    else copyFile(entry, path, buffer);
-    fs.chmodSync(path, entry.type === "file" ? 0o644 : 0o755);
+    else {
+      fs.writeFileSync(path, "");
+      for (const chunk of plannedBytes(entry)) fs.appendFileSync(path, chunk);
+    }
+    fs.chmodSync(path, permissions.get(entry.name)?.mode ?? 0o600);
   }
+  // Ansible passes over variables behind a broken link in silence.
+  const broken = entries.find(({ type, name }) => type === "link" && !fs.existsSync(join(folder, name)));
+  if (!broken) return;
+  throw new ChangeoverError(`The link ${broken.name} would lead nowhere: ${broken.content} is not among the files.`, {
+    fix: "Give files() a folder that holds both, and name the playbook in it. Or leave the link out with the ignore option.",
+  });
 }
 
-function copyFile(entry: Entry, path: string, buffer: Buffer): void {
-  const file = new PlannedFile(entry);
-  try {
-    fs.writeFileSync(path, "");
-    while (file.left > 0) fs.appendFileSync(path, buffer.subarray(0, file.read(buffer, 0)));
-    file.verify();
-  } finally {
-    file.close();
-  }
+/** Reads a copied file, and leaves it in plain UTF-8. Ansible reads neither UTF-16, nor a byte order mark in INI. */
+export function cleanText(path: string): string {
+  const bytes = fs.readFileSync(path);
+  const text = legacyHookDecode(bytes);
+  // Only a byte order mark starts this way. A link may lead to a file that is not a copy.
+  if ((bytes[0] ?? 0) >= 0xef && fs.lstatSync(path).isFile()) fs.writeFileSync(path, text);
+  return text;
 }
 
 /** JSON data as YAML in which Ansible takes each string for text, and never for a Jinja template. */

@@ -1,96 +1,49 @@
-import type { Entry } from "../../steps/files";
-import { PlannedFile } from "../planned-file";
+import type { Pack } from "tar-stream";
+import type { Entry, Permissions } from "../../steps/files";
+import { plannedBytes } from "../planned-file";
 
-const block = 512;
-const chunkSize = 1024 * 1024;
-// Room for any entry's headers: a name and a link target of PATH_MAX each.
-const headerRoom = 16 * 1024;
-const kinds = {
-  file: { flag: "0", mode: "0000644" },
-  executable: { flag: "0", mode: "0000755" },
-  link: { flag: "2", mode: "0000777" },
-  folder: { flag: "5", mode: "0000755" },
-};
+export interface Contents {
+  entries: readonly Entry[];
+  permissions: Map<string, Permissions>;
+  /** More files, by name, to put beside the folder `files`. */
+  extras: Record<string, Buffer>;
+}
 
-/**
- * A tar stream, in GNU's dialect, with the entries under `files/` and then an empty file `complete`, which is there
- * only if every file was as planned. All chunks share one buffer: send each before taking the next.
- * Small files are read straight into it, many to a chunk, with no stream or copy for each.
- */
-export function* archive(entries: readonly Entry[]): Generator<{ data: Buffer; sent: number }> {
-  const buffer = Buffer.allocUnsafe(chunkSize + headerRoom);
-  const body = buffer.subarray(0, chunkSize);
-  let used = header(buffer, 0, "files", kinds.folder);
-  let sent = 0;
-  function take(): { data: Buffer; sent: number } {
-    const data = buffer.subarray(0, used);
-    used = 0;
-    return { data, sent };
-  }
+const types = { file: "file", executable: "file", link: "symlink", folder: "directory" } as const;
+
+/** A tar stream of the entries under `files/`, and then a file `complete`, which is there only if all were as planned. */
+export async function archive(contents: Contents): Promise<AsyncIterable<Buffer>> {
+  const tar = (await import("tar-stream")).pack();
+  fill(tar, contents).catch((error) => tar.destroy(error));
+  return tar as AsyncIterable<Buffer>;
+}
+
+async function fill(tar: Pack, { entries, permissions, extras }: Contents): Promise<void> {
+  await add(tar, { name: "files", type: "directory" }, []);
   for (const entry of entries) {
-    if (used >= chunkSize) yield take();
-    const target = entry.type === "link" ? entry.content : "";
-    used = header(buffer, used, `files/${entry.name}`, kinds[entry.type], entry.size, target);
-    if (entry.size === 0) continue;
-    const file = new PlannedFile(entry);
-    try {
-      while (file.left > 0) {
-        if (used >= chunkSize) yield take();
-        const count = file.read(body, used);
-        used += count;
-        sent += count;
-      }
-      file.verify();
-    } finally {
-      file.close();
-    }
-    used = zeros(buffer, used, padding(entry.size));
+    const { name, type, size, content } = entry;
+    const header = { name: `files/${name}`, type: types[type], size, mode: permissions.get(name)?.mode };
+    await add(tar, type === "link" ? { ...header, linkname: content } : header, size > 0 ? plannedBytes(entry) : []);
   }
-  used = zeros(buffer, header(buffer, used, "complete", kinds.file), 2 * block);
-  yield take();
+  for (const [name, data] of Object.entries(extras)) await add(tar, { name, size: data.length }, [data]);
+  await add(tar, { name: "complete" }, []);
+  tar.finalize();
 }
 
-/** Writes an entry's headers at `start`, and returns where they end. */
-function header(
-  buffer: Buffer,
-  start: number,
-  name: string,
-  kind: { flag: string; mode: string },
-  size = 0,
-  target = "",
-): number {
-  const at = longText(buffer, longText(buffer, start, "K", target), "L", name);
-  zeros(buffer, at, block);
-  buffer.write(name, at, 100);
-  buffer.write(`${kind.mode}\x000000000\x000000000\0`, at + 100, "latin1");
-  if (size < 8 ** 11) {
-    buffer.write(size.toString(8).padStart(11, "0"), at + 124, "latin1");
-  } else {
-    buffer[at + 124] = 0x80;
-    buffer.writeBigUInt64BE(BigInt(size), at + 128);
-  }
-  buffer.write(`00000000000\0        ${kind.flag}`, at + 136, "latin1");
-  if (target) buffer.write(target, at + 157, 100);
-  buffer.write("ustar  ", at + 257, "latin1");
-  let sum = 0;
-  for (let index = at; index < at + 265; index++) sum += buffer[index] ?? 0;
-  buffer.write(`${sum.toString(8).padStart(6, "0")}\0`, at + 148, "latin1");
-  return at + block;
+async function add(tar: Pack, header: Parameters<Pack["entry"]>[0], chunks: Iterable<Buffer>): Promise<void> {
+  const { promise: added, settle } = settling();
+  const sink = tar.entry(header, settle).on("error", settle);
+  for (const chunk of chunks)
+    if (!sink.write(chunk)) await Promise.race([added, new Promise((resolve) => sink.once("drain", () => resolve(0)))]);
+  sink.end(undefined);
+  await added;
 }
 
-/** Text that is too long for its field goes in an entry of its own, ahead of the header. */
-function longText(buffer: Buffer, start: number, flag: string, text: string): number {
-  const size = Buffer.byteLength(text) + 1;
-  if (size <= 100) return start;
-  const at = header(buffer, start, "././@LongLink", { flag, mode: kinds.file.mode }, size);
-  return zeros(buffer, at + buffer.write(text, at), 1 + padding(size));
-}
-
-function padding(size: number): number {
-  return (block - (size % block)) % block;
-}
-
-function zeros(buffer: Buffer, at: number, count: number): number {
-  buffer.fill(0, at, at + count);
-  return at + count;
+function settling(): { promise: Promise<void>; settle(error?: Error | null): void } {
+  let settle = (_error?: Error | null): void => {};
+  const promise = new Promise<void>((resolve, reject) => {
+    settle = (error) => (error ? reject(error) : resolve());
+  });
+  promise.catch(() => {});
+  return { promise, settle };
 }

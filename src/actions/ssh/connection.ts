@@ -33,7 +33,7 @@ export interface Connection {
   certificate?: string;
   /** The path of an agent's socket, in place of `SSH_AUTH_SOCK`. */
   agent?: string;
-  /** The server's public key, as "ssh-ed25519 AAAA…". Without it, the first key seen is pinned for the generation. */
+  /** The server's public key, as "ssh-ed25519 AAAA…". Without it, the first key seen is pinned. */
   hostKey?: string;
   /** A host to go through. */
   jump?: Connection;
@@ -41,7 +41,7 @@ export interface Connection {
   configFile?: string;
   /** How long to wait for the server to boot and accept the login. Defaults to "3m". */
   connectTimeout?: Duration;
-  /** How long to wait for cloud-init, where the server has it, or `false` not to. Defaults to "10m". */
+  /** How long to wait for cloud-init, where the server has it, or `false` to ignore it and its errors. Defaults to "10m". */
   cloudInit?: Duration | false;
 }
 

@@ -1,9 +1,12 @@
+import type { Permissions } from "../../steps/files";
+import { quote } from "../../system/shell";
 import { all, filled, matching, must } from "../arguments";
-import { quote } from "../script";
 import { type SudoOption, sudo } from "./connection";
+import { cannotKeepOwner, inherited, readListing, statArguments } from "./existing";
+import type { Server } from "./server";
 
 export interface PlacementOptions extends SudoOption {
-  /** "user" or "user:group". Defaults to the user who writes. */
+  /** "user" or "user:group". Defaults to the owner of a file that is replaced, or else to the user who writes. */
   owner?: string;
 }
 
@@ -35,4 +38,23 @@ near=\${dest%/*}/`;
 
 export function chown(owner: string | undefined, path: string): string {
   return owner ? `chown -hR ${quote(owner)} ${path}` : "";
+}
+
+/** Shell code that gives the staged `file` its owner and mode: those of the file at `dest`, if there is one. */
+export async function attributesFor(
+  server: Server,
+  paths: { dest: string; file: string },
+  fresh: Permissions,
+  options: PlacementOptions & { mode?: string } = {},
+): Promise<string> {
+  const code = `${statArguments}\n[ ! -f ${paths.dest} ] || stat -L "$@" ${paths.dest}`;
+  const [old] = readListing(
+    await server.ask({ what: "The look at the destination", code, sudo: options.sudo }),
+  ).values();
+  const kept = old && inherited(old, fresh, options.owner);
+  return [
+    chown(options.owner, paths.file),
+    kept?.chown ? `chown ${kept.chown} ${paths.file} || ${cannotKeepOwner}` : "",
+    `chmod ${options.mode ?? kept?.chmod ?? fresh.mode.toString(8)} ${paths.file}`,
+  ].join("\n");
 }

@@ -1,11 +1,12 @@
 /**
  * Picks one program's output from a stream in which it stands between two marks. Before the first is whatever the
- * login printed; after the second comes the exit status, and then whatever daemons still hold the stream.
+ * login printed; after the second comes a line with the exit status and a note, and then whatever daemons still hold the stream.
  */
 export class Frame {
   started = false;
   /** The exit status, once the program has ended. */
   status: number | undefined;
+  note = "";
   private held: Buffer = Buffer.alloc(0);
   private closed = false;
 
@@ -28,7 +29,10 @@ export class Frame {
       this.started = true;
     }
     this.held = data;
-    if (this.closed && data.includes("\n")) this.status = Number.parseInt(data.toString("latin1", 0, 4), 10);
+    if (!this.closed || !data.includes("\n")) return;
+    const [status, ...note] = data.toString("latin1", 0, data.indexOf("\n")).split(" ");
+    this.status = Number(status);
+    this.note = note.join(" ");
   }
 
   /** How many of the last bytes may be the start of a mark. */

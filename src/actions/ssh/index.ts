@@ -12,9 +12,9 @@ import { type WriteOptions, write } from "./write";
 
 export type { Connection, RebootOptions, SshRunOptions, UploadOptions, UploadResult, WriteOptions };
 
-/** Actions on a server, through OpenSSH. Each waits for the server to boot, and all share one connection. */
+/** Actions on a server, through OpenSSH. Each waits for the server to boot, and all but checks share one connection. */
 export const ssh = {
-  /** Runs a script in one shell, which stops at its first failure. */
+  /** Runs a script as a file. A shell stops at its first failure. */
   run(connection: Inputs<Connection>, script: Inputs<string>, options?: Inputs<SshRunOptions>): Action<CommandResult> {
     return run({ connection, script, options });
   },

@@ -50,6 +50,11 @@ export function hostKeyLines(value: unknown, name: string): string {
   });
 }
 
+/** Each public key in some text, as "ssh-ed25519 AAAA…". */
+export function publicKeysIn(text: string): string[] {
+  return [...text.matchAll(new RegExp(publicKey, "g"))].map(([, type, key]) => `${type} ${key}`);
+}
+
 export function maskCredentials(
   { privateKey, passphrase }: { privateKey?: string; passphrase?: string },
   context: ActionContext,

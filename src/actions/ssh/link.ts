@@ -5,61 +5,62 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { canonical } from "../../core/data";
 import { formatDuration, parseDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
-import type { ActionContext } from "../../steps/action";
+import type { BuiltInContext } from "../../steps/action";
 import { unreference } from "../../system/watchdog";
 import { bare } from "../arguments";
 import { type Running, until } from "../process";
 import { privateFolder } from "../watchdog";
 import { type Connection, nameOf, type StoredConnection, todayKey } from "./connection";
 import { maskCredentials } from "./keys";
-import { commonArguments, LoginError, logIn, options, pinName } from "./login";
+import { commonArguments, LoginError, logIn, options, type Route } from "./login";
+import { Machine } from "./machine";
+import { addPenalty, awaitAllowance } from "./penalties";
 import { waysToReach } from "./ways";
 
 // A booting server may answer before it has installed its keys.
 const refusalPatience = 20_000;
 
-/** The one control connection to a host, opened again whenever it has dropped. */
+/** A control connection to a host, opened again whenever it has dropped. */
 export class Link {
   private readonly folder = privateFolder();
-  readonly socket = join(this.folder.path, "ssh");
-  /** Whether cloud-init has been waited for since the last login. */
-  booted = false;
+  private readonly socket = join(this.folder.path, "ssh");
   private master: Running | undefined;
   private opening: Promise<void> | undefined;
+  private logins = 0;
 
   /** The way that the last login took. */
-  way: Connection;
+  route: Route;
 
   private constructor(
     private readonly connection: StoredConnection,
+    readonly machine: Machine,
     private readonly pinned: boolean,
   ) {
-    this.way = connection;
+    this.route = { connection, through: undefined };
   }
 
-  /** A link that is not `pinned` accepts any host key, so it serves only as a jump host and is shared with no step. */
-  static to(connection: StoredConnection, context: ActionContext, pinned = true): Promise<Link> {
-    for (let hop: Connection | undefined = connection; hop; hop = hop.jump) maskCredentials(hop, context);
+  /**
+   * The link that the generation's steps share. One that is not `pinned` accepts any host key, so it serves only as a
+   * jump host and is shared with no step.
+   */
+  static shared(connection: StoredConnection, context: BuiltInContext, pinned = true): Promise<Link> {
     const { connectTimeout: _, cloudInit: __, ...identity } = connection;
-    const digest = createHash("sha256").update(canonical([identity, pinned]));
     return context.share(
-      `changeover:ssh ${digest.digest("hex")}`,
-      async () => new Link(connection, pinned),
-      async (link) => {
-        await link.drop();
-        link.folder.remove();
-      },
+      `changeover:ssh ${digestOf([identity, pinned])}`,
+      () => Link.own(connection, context, pinned),
+      (link) => link.close(),
     );
   }
 
-  /** Makes ssh use this connection, and fail rather than open one of its own with no pinned key. */
-  get clientOptions(): string[] {
-    return options(`ControlPath=${this.socket}`, "ControlMaster=no", "ProxyCommand=false");
+  /** A link for the caller alone, who must close it. */
+  static async own(connection: StoredConnection, context: BuiltInContext, pinned = true): Promise<Link> {
+    return new Link(connection, await Machine.of(connection, context), pinned);
   }
 
+  /** Its options make ssh use this connection, and fail rather than open one of its own with no pinned key. */
   argv(command: string): string[] {
-    const common = commonArguments(this.way);
-    return ["ssh", ...this.clientOptions, ...common, "-o", "LogLevel=ERROR", "--", bare(this.connection.host), command];
+    const client = options(`ControlPath=${this.socket}`, "ControlMaster=no", "ProxyCommand=false", "LogLevel=ERROR");
+    return ["ssh", ...client, ...commonArguments(this.route.connection), "--", bare(this.connection.host), command];
   }
 
   get isOpen(): boolean {
@@ -67,7 +68,7 @@ export class Link {
   }
 
   /** Logs in if need be, and waits for a server that is still booting. */
-  async open(context: ActionContext, timeout = "3m"): Promise<void> {
+  async open(context: BuiltInContext, timeout = "3m"): Promise<void> {
     const limit = parseDuration(timeout, "connectTimeout");
     const deadline = Date.now() + limit;
     const name = nameOf(this.connection);
@@ -105,7 +106,12 @@ export class Link {
     await master?.stop();
   }
 
-  private async tryToOpen(context: ActionContext, limit: number): Promise<void> {
+  async close(): Promise<void> {
+    await this.drop();
+    this.folder.remove();
+  }
+
+  private async tryToOpen(context: BuiltInContext, limit: number): Promise<void> {
     context.signal.throwIfAborted();
     // Another step's failure, or its timeout, is not this one's.
     while (this.opening) await until(context.signal, Promise.allSettled([this.opening]).then());
@@ -117,14 +123,15 @@ export class Link {
   }
 
   /** Tries each way once, so that a login which is refused does not delay the one that works. */
-  private async logIn(context: ActionContext, limit: number): Promise<void> {
+  private async logIn(context: BuiltInContext, limit: number): Promise<void> {
     await this.drop();
-    const { connection, socket, pinned } = this;
-    const pin = pinName(connection);
-    const isKnown = Boolean(connection.hostKey) || (pinned && context.memory.has(pin));
+    const { connection, machine, pinned } = this;
+    const expected = pinned || connection.hostKey ? await machine.expectedKeys(connection, context) : undefined;
+    const isKnown = expected !== undefined;
+    const wasRefused = (way: Connection): number => Number(machine.refused.has(digestOf(way)));
     const errors: unknown[] = [];
     const deadEnds = new Set<string>();
-    for (const way of waysToReach(connection, isKnown)) {
+    for (const way of waysToReach(connection, isKnown).sort((a, b) => wasRefused(a) - wasRefused(b))) {
       const route = canonical([way.jump, way.configFile]);
       if (deadEnds.has(route)) continue;
       let isThrough = false;
@@ -133,11 +140,7 @@ export class Link {
         const through = way.jump && (await Link.jumpTo(way.jump, context, limit, pinned && !isKnown));
         isThrough = true;
         maskCredentials(way, context);
-        const folder = this.folder.path;
-        this.master = await logIn({ connection: way, folder, socket, through, pin, pinned, limit }, context);
-        this.way = way;
-        this.booted = false;
-        return unreference(this.master.child);
+        return await this.take({ connection: way, through }, expected, context, limit);
       } catch (error) {
         if (context.signal.aborted) throw error;
         errors.push(error);
@@ -147,20 +150,46 @@ export class Link {
     throw mostTelling(errors);
   }
 
+  private async take(
+    route: Route,
+    expected: string | undefined,
+    context: BuiltInContext,
+    limit: number,
+  ): Promise<void> {
+    const { machine, socket } = this;
+    await awaitAllowance(machine.name, context.signal);
+    const login = { ...route, expected, folder: this.folder.path, socket, limit };
+    const { master, seen } = await logIn(login, context).catch((error) => {
+      if (error instanceof LoginError) addPenalty(machine.name, error.penalty);
+      if (error instanceof LoginError && error.reason === "refused") machine.refused.add(digestOf(route.connection));
+      throw error;
+    });
+    this.master = master;
+    this.route = route;
+    // A connection that dropped may have dropped for a reboot.
+    if (this.logins++ > 0) machine.booted = false;
+    unreference(master.child);
+    await machine.loggedIn(this.connection, seen, context);
+  }
+
   /** Opens a jump host's link, and returns its control socket. */
   private static async jumpTo(
     jump: Connection,
-    context: ActionContext,
+    context: BuiltInContext,
     limit: number,
     pinned: boolean,
   ): Promise<string> {
-    const link = await Link.to(jump, context, pinned);
+    const link = await Link.shared(jump, context, pinned);
     await link.tryToOpen(context, limit).catch((error) => {
       if (!(error instanceof LoginError) || error.reason !== "unreachable") throw error;
       throw new LoginError("unreachable", `its jump host ${nameOf(jump)} is down: ${error.message}`);
     });
     return link.socket;
   }
+}
+
+function digestOf(value: unknown): string {
+  return createHash("sha256").update(canonical(value)).digest("hex");
 }
 
 /** A stranger ends the step. Otherwise an error that waiting may mend comes before one that it cannot. */

@@ -4,26 +4,37 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/duration";
 import { ChangeoverError } from "../../core/errors";
 import type { ActionContext } from "../../steps/action";
-import { address, bare } from "../arguments";
+import { quote } from "../../system/shell";
+import { bare } from "../arguments";
 import { type Running, start } from "../process";
-import { quote } from "../script";
 import { Tail } from "../tail";
 import { type Connection, nameOf } from "./connection";
-import { hostKeyLines, installOpenSsh, keyFile } from "./keys";
+import { installOpenSsh, keyFile } from "./keys";
+import { penalties } from "./penalties";
 
-export interface Login {
+/** One way to log in. */
+export interface Route {
   connection: Connection;
+  /** The control socket of the jump host. */
+  through: string | undefined;
+}
+
+export interface Login extends Route {
   /** A private folder, and the control socket to make in it. */
   folder: string;
   socket: string;
-  /** The control socket of the jump host. */
-  through: string | undefined;
-  /** The name of the host's key in the generation's memory. */
-  pin: string;
-  /** Whether a key pinned earlier must match. */
-  pinned: boolean;
+  /** The known_hosts lines that the server must match, if there are any. */
+  expected: string | undefined;
   /** The connection's connectTimeout, in milliseconds. */
   limit: number;
+}
+
+/** What lets an ssh log in. Its files are needed until it has. */
+export interface Credentials {
+  arguments: string[];
+  env: Record<string, string>;
+  knownHosts: string;
+  remove(): void;
 }
 
 /**
@@ -34,14 +45,11 @@ export class LoginError extends Error {
   constructor(
     readonly reason: "unreachable" | "refused" | "stranger" | "final",
     message: string,
+    /** What sshd holds against this machine for it, in milliseconds. */
+    readonly penalty = 0,
   ) {
     super(message);
   }
-}
-
-export function pinName(connection: Connection): string {
-  const route = connection.jump ? ` via ${address(connection.jump.host, connection.jump.port ?? 22)}` : "";
-  return `ssh.hostKey ${address(connection.host, connection.port ?? 22)}${route}`;
 }
 
 /** Arguments for every ssh that is started. They override what in a user's config would break a batch session. */
@@ -59,18 +67,43 @@ export function options(...settings: string[]): string[] {
   return settings.flatMap((setting) => ["-o", setting]);
 }
 
-/** Tries once to start an ssh that stays logged in and serves a control socket. Pins the host's key if it succeeds. */
-export async function logIn(login: Login, context: ActionContext): Promise<Running> {
-  const { connection, folder, socket } = login;
+/** Writes what the route needs into a private folder. */
+export async function credentialsFor(
+  { connection, through }: Route,
+  expected: string | undefined,
+  folder: string,
+  signal: AbortSignal,
+): Promise<Credentials> {
   const knownHosts = join(folder, "known_hosts");
-  const expected = connection.hostKey ?? (login.pinned ? context.memory.get(login.pin) : undefined);
-  fs.writeFileSync(knownHosts, expected ? hostKeyLines(expected, "hostKey") : "");
-  fs.rmSync(socket, { force: true });
+  fs.writeFileSync(knownHosts, expected ?? "");
   const certificate = join(folder, "certificate");
   if (connection.certificate) fs.writeFileSync(certificate, `${connection.certificate.trim()}\n`, { mode: 0o600 });
+  const key = connection.privateKey ? await keyFile(connection, folder, signal) : undefined;
+  const proxy = `ssh -F none -S ${through} -o ProxyCommand=false -W ${quote("[%h]:%p")} jump`;
+  return {
+    arguments: [
+      ...options("ServerAliveInterval=15", "ServerAliveCountMax=4"),
+      ...options(`StrictHostKeyChecking=${expected ? "yes" : "accept-new"}`, `UserKnownHostsFile=${knownHosts}`),
+      ...options("GlobalKnownHostsFile=/dev/null", "UpdateHostKeys=no", "CheckHostIP=no", "VerifyHostKeyDNS=no"),
+      ...options("NoHostAuthenticationForLocalhost=no", "AddKeysToAgent=no"),
+      ...(key ? options(`IdentityFile=${key.path}`, "IdentitiesOnly=yes") : []),
+      ...(connection.agent ? options("IdentityAgent=SSH_AUTH_SOCK") : []),
+      ...(connection.certificate ? options(`CertificateFile=${certificate}`) : []),
+      ...(through ? options(`ProxyCommand=${proxy}`) : []),
+    ],
+    // ssh hands a ProxyCommand to $SHELL.
+    env: { SHELL: "/bin/sh", ...(connection.agent && { SSH_AUTH_SOCK: connection.agent }) },
+    knownHosts,
+    remove: () => key?.remove(),
+  };
+}
+
+/** Tries once to start an ssh that stays logged in and serves a control socket. `seen` is its known_hosts file. */
+export async function logIn(login: Login, context: ActionContext): Promise<{ master: Running; seen: string }> {
+  const { connection, socket } = login;
+  fs.rmSync(socket, { force: true });
   const seconds = Math.max(3, Math.min(15, Math.ceil(login.limit / 1000)));
-  const key = connection.privateKey ? await keyFile(connection, folder, context.signal) : undefined;
-  const proxy = `ssh -F none -S ${login.through} -o ProxyCommand=false -W ${quote("[%h]:%p")} jump`;
+  const credentials = await credentialsFor(login, login.expected, login.folder, context.signal);
   const errors = new Tail();
   let master: Running | undefined;
   try {
@@ -78,18 +111,9 @@ export async function logIn(login: Login, context: ActionContext): Promise<Runni
       argv: [
         ...["ssh", "-N", "-S", socket, ...commonArguments(connection)],
         ...options("ControlMaster=yes", "LogLevel=INFO", `ConnectTimeout=${seconds}`),
-        ...options("ServerAliveInterval=15", "ServerAliveCountMax=4"),
-        ...options(`StrictHostKeyChecking=${expected ? "yes" : "accept-new"}`, `UserKnownHostsFile=${knownHosts}`),
-        ...options("GlobalKnownHostsFile=/dev/null", "UpdateHostKeys=no", "CheckHostIP=no", "VerifyHostKeyDNS=no"),
-        ...options("NoHostAuthenticationForLocalhost=no", "AddKeysToAgent=no"),
-        ...(key ? options(`IdentityFile=${key.path}`, "IdentitiesOnly=yes") : []),
-        ...(connection.agent ? options("IdentityAgent=SSH_AUTH_SOCK") : []),
-        ...(connection.certificate ? options(`CertificateFile=${certificate}`) : []),
-        ...(login.through ? options(`ProxyCommand=${proxy}`) : []),
-        ...["--", bare(connection.host)],
+        ...[...credentials.arguments, "--", bare(connection.host)],
       ],
-      // ssh hands a ProxyCommand to $SHELL.
-      env: { SHELL: "/bin/sh", ...(connection.agent && { SSH_AUTH_SOCK: connection.agent }) },
+      env: credentials.env,
       install: installOpenSsh,
       stderr: (chunk) => errors.add(chunk),
     });
@@ -106,14 +130,12 @@ export async function logIn(login: Login, context: ActionContext): Promise<Runni
         throw new LoginError("unreachable", `the login did not finish in ${formatDuration(patience)}`);
       }
     }
-    if (!expected && !context.memory.has(login.pin))
-      context.memory.set(login.pin, hostKeyLines(fs.readFileSync(knownHosts, "utf8"), "The key"));
-    return master;
+    return { master, seen: fs.readFileSync(credentials.knownHosts, "utf8") };
   } catch (error) {
     await master?.stop();
     throw error;
   } finally {
-    key?.remove();
+    credentials.remove();
   }
 }
 
@@ -140,7 +162,8 @@ function diagnose(connection: Connection, errors: Tail): Error {
       "stranger",
       connection.hostKey
         ? `The host key of ${name} is not the connection's hostKey. Check the address and the key.`
-        : `The host key of ${name} is not the one that it had when this generation first connected. Another machine may have the address now. If the server changed its own key, replace the unit.`,
+        : `The host key of ${name} is not the one that it had when this stack first connected. Another machine may have the address now. If you know that the change is right, give the new key as the connection's hostKey, or replace the unit whose server it is.`,
+      penalties.leftEarly,
     );
   }
   if (/Permission denied \(|Too many authentication failures/.test(said)) {
@@ -149,9 +172,12 @@ function diagnose(connection: Connection, errors: Tail): Error {
     return new LoginError(
       "refused",
       `${name} refused ${offered} for the user ${user}. Check the user, and that the server was created with the matching public key.`,
+      penalties.refused,
     );
   }
   if (/Unable to negotiate/.test(said)) return new LoginError("final", `ssh cannot talk to ${name}: ${last}.`);
+  // pam_nologin turns away every user but root until the server has booted.
+  if (/System is booting up/.test(said)) return new LoginError("unreachable", "it is still booting", penalties.refused);
   const forwarding = /open failed: .*|Stdio forwarding request failed/.test(said);
   return new LoginError("unreachable", forwarding ? "the jump host could not connect to it" : last || "ssh ended");
 }

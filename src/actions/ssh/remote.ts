@@ -1,16 +1,16 @@
 import { randomBytes } from "node:crypto";
 import type { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseDuration } from "../../core/duration";
-import type { ActionContext } from "../../steps/action";
-import { withSignal } from "../built-in";
+import type { BuiltInContext } from "../../steps/action";
+import { quote } from "../../system/shell";
 import { run } from "../process";
-import { failure, quote } from "../script";
+import { failure } from "../script";
 import { Tail } from "../tail";
 import { type Connection, nameOf, type SudoOption } from "./connection";
 import { Frame } from "./frame";
 import { installOpenSsh } from "./keys";
-import { Link } from "./link";
+import type { Link } from "./link";
+import { listHostKeys } from "./machine";
 
 export interface Program extends SudoOption {
   /** What errors call it: "The script". */
@@ -19,8 +19,8 @@ export interface Program extends SudoOption {
   code: string;
   /** Writes the code's input. Without it, the code is stopped if the step ends first. */
   feed?(input: Writable): Promise<unknown>;
-  /** Keeps its output out of the log. */
-  quiet?: boolean;
+  /** Takes its standard output, in place of the log. */
+  read?(chunk: Buffer): void;
 }
 
 /** The session ended with no exit status. `started` is false if the program never began. */
@@ -34,76 +34,33 @@ export class Disconnected extends Error {
 }
 
 /** The connection has as many sessions as the server's MaxSessions allows. */
-class Crowded extends Error {}
+export class Crowded extends Error {}
 
 // All that the login shell sees, and any kind can parse it. It reads one line of code, and leaves the rest as input.
 const loader = 'IFS= read -r code && eval "$(printf %b "$code")"';
 
-/** Runs a program on a server that is up and has finished booting, and returns its output. */
-export async function remotely(connection: Connection, program: Program, context: ActionContext): Promise<Tail> {
-  for (let tries = 0; ; ) {
-    try {
-      return await execute(await ready(connection, context), connection, program, context);
-    } catch (error) {
-      if (error instanceof Crowded) {
-        context.progress(`waiting for ${nameOf(connection)} to allow another session`);
-        await sleep(100, undefined, { signal: context.signal });
-        continue;
-      }
-      // A kept connection may have died unnoticed. Nothing ran, so it is safe to try a new one.
-      if (!(error instanceof Disconnected) || error.started || ++tries === 3) throw error;
-      await (await Link.to(connection, context)).drop();
-    }
-  }
-}
-
-/** The open connection to a server that has finished booting. */
-async function ready(connection: Connection, context: ActionContext): Promise<Link> {
-  const link = await Link.to(connection, context);
-  await link.open(context, connection.connectTimeout ?? undefined);
-  if (link.booted || connection.cloudInit === false) return link;
-  const limit = connection.cloudInit ?? "10m";
-  const deadline = AbortSignal.timeout(parseDuration(limit, "cloudInit"));
-  const code = `command -v cloud-init >/dev/null || exit 0
-    cloud-init status --wait >/dev/null 2>&1 || echo "cloud-init reported a problem: see /var/log/cloud-init-output.log."`;
-  let noticed = false;
-  const notice = setTimeout(() => {
-    noticed = true;
-    context.progress(`waiting for cloud-init on ${nameOf(connection)}`);
-  }, 1000);
-  try {
-    const signal = AbortSignal.any([context.signal, deadline]);
-    await execute(link, connection, { what: "The wait for cloud-init", code }, withSignal(context, signal));
-  } catch (error) {
-    // cloud-init may restart sshd or the whole server.
-    if (error instanceof Disconnected) throw new Disconnected(false, error.message);
-    if (!deadline.aborted && !context.signal.aborted) throw error;
-    throw new Error(
-      `cloud-init on ${nameOf(connection)} had not finished ${deadline.aborted ? `after ${limit}` : "when the step ended"}. See /var/log/cloud-init-output.log there, or set the connection's cloudInit to a longer time or to false.`,
-    );
-  } finally {
-    clearTimeout(notice);
-  }
-  if (noticed) context.progress("cloud-init has finished");
-  link.booted = true;
-  return link;
-}
-
-async function execute(link: Link, connection: Connection, program: Program, context: ActionContext): Promise<Tail> {
+/** Runs a program in one session of an open link, and returns its output. */
+export async function execute(
+  link: Link,
+  connection: Connection,
+  program: Program,
+  context: BuiltInContext,
+): Promise<Tail> {
   const { signal } = context;
   const id = randomBytes(12).toString("hex");
   const login = new Tail();
   const output = { stdout: new Tail(), stderr: new Tail() };
-  const frame = (tail: Tail): Frame =>
+  const frame = (tail: Tail, read?: Program["read"]): Frame =>
     new Frame(
       Buffer.from(`\x1e${id}`),
       (chunk) => login.add(chunk),
       (chunk) => {
+        if (read) return read(chunk);
         tail.add(chunk);
-        if (!program.quiet) context.log(chunk);
+        context.log(chunk);
       },
     );
-  const [stdout, stderr] = [frame(output.stdout), frame(output.stderr)];
+  const [stdout, stderr] = [frame(output.stdout, program.read), frame(output.stderr)];
   let finish = (): void => {};
   const finished = new Promise<void>((resolve) => {
     finish = resolve;
@@ -129,6 +86,7 @@ async function execute(link: Link, connection: Connection, program: Program, con
     },
   );
   const name = nameOf(connection);
+  await link.machine.listed(connection, stdout.note, context);
   if (stdout.status === 0) return output.stdout;
   if (stdout.status !== undefined) throw failure(program.what, name, stdout.status, output);
   if (stdout.started) {
@@ -143,18 +101,26 @@ async function execute(link: Link, connection: Connection, program: Program, con
   throw new Error(`${program.what} could not start on ${name}. ${fix}.\n${login.lines()}`);
 }
 
+// Output goes through this. When the session has closed it keeps reading, or a daemon's next write would kill the daemon.
+const relay = "{ cat 2>/dev/null || cat >/dev/null; }";
+
 function framed({ code, feed }: Program, id: string): string {
-  const mark = (rest: string): string => `printf '\\036%s${rest}' ${id} $status`;
+  const mark = `printf '\\036%s' ${id}`;
   // The input stays open for as long as the step waits, so its end means that nobody does.
-  const watch = "exec 9<&0 </dev/null; { read -r _ <&9; kill -s TERM 0; } >/dev/null 2>&1 & watcher=$!; exec 9<&-";
-  return [
-    `status=; ${mark("")}; ${mark("")} >&2`,
-    feed ? "" : watch,
-    `(\n${code}\n)`,
+  const onHangUp = (command: string): string => (feed ? "" : `{ read -r _ <&9; ${command}; } >/dev/null 2>&1 &`);
+  const body = [
+    `${mark}; ${mark} >&2`,
+    feed ? "" : "exec 9<&0 </dev/null",
+    onHangUp("kill -s TERM 0"),
+    `(\nexec 9<&-\n${code}\n)`,
     "status=$?",
-    feed ? "" : "kill $watcher",
-    `${mark("%s\\n")}; ${mark("%s\\n")} >&2`,
-  ].join("\n");
+    feed ? "" : "kill $!",
+    // The session's shell would wait for a daemon's output, and take up one of sshd's MaxSessions meanwhile.
+    onHangUp("kill -s PIPE $$"),
+    `keys=$( (\n${listHostKeys}\n) </dev/null 2>/dev/null)`,
+    `${mark}; printf '%s %s\\n' $status "$keys"; { ${mark}; echo $status; } >&2`,
+  ];
+  return `{ {\n${body.join("\n")}\n} 2>&1 >&3 3>&- | ${relay} >&2 3>&-; } 3>&1 | ${relay}`;
 }
 
 function elevate(sudo: SudoOption["sudo"]): string {

@@ -1,10 +1,10 @@
 import { fields, filled, flag, optional } from "../arguments";
 import { builtIn } from "../built-in";
-import { type Environment, environment, launcher, unixText } from "../script";
+import { type Environment, environment, launcher, scriptText, unixText } from "../script";
 import type { CommandResult } from "../tail";
 import { type Connection, connection, type SudoOption, sudo } from "./connection";
-import { Link } from "./link";
-import { remotely, remotePath } from "./remote";
+import { remotePath } from "./remote";
+import { onServer } from "./server";
 
 export interface SshRunOptions extends SudoOption {
   /** Variables for the script. They pass through sudo, and need no AcceptEnv on the server. */
@@ -20,7 +20,7 @@ export const run = builtIn<{ connection: Connection; script: string; options?: S
   {
     rules: {
       connection,
-      script: filled,
+      script: scriptText,
       options: optional(fields({}, { sudo, env: environment, cwd: filled, reconnect: flag })),
     },
     fingerprint: ({ connection, script, options }) => ({
@@ -33,9 +33,11 @@ export const run = builtIn<{ connection: Connection; script: string; options?: S
     async run({ connection, script, options }, context) {
       const enter = options?.cwd ? `cd ${remotePath(options.cwd)} || exit\n` : "";
       const code = enter + launcher(script, options?.env ?? {});
-      const stdout = await remotely(connection, { what: "The script", code, sudo: options?.sudo }, context);
-      if (options?.reconnect) await (await Link.to(connection, context)).drop();
-      return stdout.result();
+      return onServer(connection, context, async (server) => {
+        const stdout = await server.run({ what: "The script", code, sudo: options?.sudo });
+        if (options?.reconnect) await server.link.drop();
+        return stdout.result();
+      });
     },
   },
 );

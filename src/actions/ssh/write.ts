@@ -1,13 +1,15 @@
 import type { Writable } from "node:stream";
+import { holdsSecrets } from "../../steps/files";
 import { all, fields, flag, matching, optional, text } from "../arguments";
 import { builtIn } from "../built-in";
 import { send } from "../process";
 import { type Connection, connection } from "./connection";
-import { besideFile, chown, destination, type PlacementOptions, placementRules, stage } from "./destination";
-import { remotely, remotePath } from "./remote";
+import { attributesFor, besideFile, destination, type PlacementOptions, placementRules, stage } from "./destination";
+import { remotePath } from "./remote";
+import { onServer } from "./server";
 
 export interface WriteOptions extends PlacementOptions {
-  /** In octal, as text: "640". Defaults to "600" for content that is a Pulumi secret, else "644". */
+  /** In octal, as text: "640". A file that is replaced keeps its own. A new one gets "644", or "600" if it is secret. */
   mode?: string;
 }
 
@@ -41,14 +43,18 @@ export const write = builtIn<Args, { bytes: number }>("ssh.write", {
   async run({ connection, path, content, secret, options }, context) {
     if (secret && content.trim()) context.mask(content.trim());
     const bytes = Buffer.byteLength(content);
-    const code = `set -e; dest=${remotePath(path)}${besideFile}${stage}
+    const dest = remotePath(path);
+    const isPrivate = secret || holdsSecrets(path, () => content);
+    const fresh = { mode: isPrivate ? 0o600 : 0o644, isPrivate };
+    const feed = (input: Writable): Promise<boolean> => send(input, content);
+    await onServer(connection, context, async (server) => {
+      const code = `set -e; dest=${dest}${besideFile}${stage}
 cat > "$stage/file"
 [ $(wc -c < "$stage/file") -eq ${bytes} ] || { echo "The content was cut short." >&2; exit 1; }
-${chown(options?.owner, '"$stage/file"')}
-chmod ${options?.mode ?? (secret ? "600" : "644")} "$stage/file"
+${await attributesFor(server, { dest, file: '"$stage/file"' }, fresh, options ?? {})}
 mv -f "$stage/file" "$dest"`;
-    const feed = (input: Writable): Promise<boolean> => send(input, content);
-    await remotely(connection, { what: `Writing ${path}`, code, feed, sudo: options?.sudo }, context);
+      await server.run({ what: `Writing ${path}`, code, feed, sudo: options?.sudo });
+    });
     return { bytes };
   },
 });
