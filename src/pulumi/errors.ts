@@ -1,6 +1,7 @@
 // What the Pulumi CLI's failures mean, and what to do about each.
 import { tmpdir } from "node:os";
 import { ChangeoverError } from "../core/errors";
+import { isOutOfRoom } from "../system/room";
 
 /** An error of the CLI itself, as opposed to one in a deployment. */
 export class PulumiError extends ChangeoverError {
@@ -76,5 +77,18 @@ export function backendIsFull(folder: string): ChangeoverError {
   return new ChangeoverError(`The disk that holds the backend, ${folder}, is full.`, {
     fix: "Make room there, then run the same command again.",
     exitCode: 1,
+  });
+}
+
+/** Explains an error of the file system, if this machine's disks are the cause. */
+export function diskError(error: unknown): ChangeoverError | undefined {
+  // A failed write names no file, and nearly all that the command itself writes is temporary.
+  const { path: file = tmpdir(), syscall, code } = Object(error) as NodeJS.ErrnoException;
+  if (isOutOfRoom(error) && file.startsWith(tmpdir())) return tempIsFull();
+  if (isOutOfRoom(error))
+    return new ChangeoverError(`The disk that holds ${file} is full.`, { fix: "Make room there.", exitCode: 1 });
+  if (syscall !== "mkdtemp") return undefined;
+  return new ChangeoverError(`The temporary folder ${tmpdir()} cannot be written (${code}).`, {
+    fix: "Set TMPDIR to a folder that can.",
   });
 }

@@ -47,6 +47,10 @@ export function isMissing(error: unknown): boolean {
   return error instanceof PulumiError && error.kind === "no stack";
 }
 
+function unlessItExists(error: unknown): void {
+  if (!(error instanceof PulumiError && error.stderr.includes("already exists"))) throw error;
+}
+
 export class Stack {
   readonly workspace: Workspace;
   readonly isHosted: boolean;
@@ -147,8 +151,9 @@ export class Stack {
       return await exportStack(this.workspace, this.name);
     } catch (error) {
       if (!isMissing(error)) throw error;
-      if (Object.keys(this.encryption).length > 0 || (await this.siblings()).length > 0) throw await this.missing();
-      await pulumi(this.workspace, ["stack", "init", "--stack", this.name]);
+      // Another run may be creating it at this moment, so only a second read tells that it is missing.
+      if (Object.keys(this.encryption).length === 0 && (await this.siblings()).length === 0)
+        await pulumi(this.workspace, ["stack", "init", "--stack", this.name]).catch(unlessItExists);
       return this.export();
     }
   }
@@ -164,9 +169,7 @@ export class Stack {
       this.companionName,
       "--no-select",
       ...(secretsprovider ? ["--secrets-provider", String(secretsprovider)] : []),
-    ]).catch((error) => {
-      if (!(error instanceof PulumiError && error.stderr.includes("already exists"))) throw error;
-    });
+    ]).catch(unlessItExists);
   }
 
   /** Kills the Pulumi processes that work on this stack, and fails any later one, with this error. */

@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { Started } from "../core/claim/claim";
 import { whenAccepted } from "../core/claim/waiting";
@@ -7,13 +6,12 @@ import type { Json } from "../core/data";
 import { parseDuration } from "../core/duration";
 import { ChangeoverError } from "../core/errors";
 import type { Directive } from "../protocol/messages";
-import { tempIsFull } from "../pulumi/errors";
+import { diskError } from "../pulumi/errors";
 import { pulumiHome, Stack } from "../pulumi/stack";
 import { maskedData } from "../steps/masked-data";
 import { KeyFinder } from "../steps/private-keys";
 import { Redactor } from "../steps/redact";
 import { SecretTexts } from "../steps/secret-texts";
-import { isOutOfRoom } from "../system/room";
 import { watchBackend } from "./engine/backend-watch";
 import type { Event, EventBody } from "./events";
 import type { HostKeyJournal } from "./host-keys";
@@ -22,12 +20,6 @@ import type { RunOptions } from "./options";
 
 /** The fields that can hold what a program, a server or a provider said. */
 const freeText = new Set(["text", "message", "output", "fix"]);
-
-/** A failed write names no file, and nearly all that the command itself writes is temporary. */
-function outOfRoom({ path: file = tmpdir() }: NodeJS.ErrnoException): ChangeoverError {
-  if (file.startsWith(tmpdir())) return tempIsFull();
-  return new ChangeoverError(`The disk that holds ${file} is full.`, { fix: "Make room there.", exitCode: 1 });
-}
 
 /** What all parts of one command share. */
 export class Context {
@@ -73,8 +65,7 @@ export class Context {
     try {
       return await act(context);
     } catch (error) {
-      if (isOutOfRoom(error)) throw outOfRoom(error);
-      if (!ChangeoverError.is(error)) throw error;
+      if (!ChangeoverError.is(error)) throw diskError(error) ?? error;
       const { message, fix } = context.redact({ message: error.message, fix: error.fix });
       throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });
     } finally {

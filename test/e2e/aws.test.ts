@@ -26,7 +26,7 @@ beforeAll(async () => {
   const files = {
     "Pulumi.yaml": example("Pulumi.yaml"),
     "index.ts": example("index.ts"),
-    "site/index.html": "<h1>one",
+    "site/index.html": example("site/index.html"),
     "deploy-key": cloud.key.privateKey,
     "deploy-key.pub": cloud.key.publicKey,
   };
@@ -44,7 +44,7 @@ test("a good release takes the Elastic IP, and the previous instance is kept", {
   release("<h1>two");
   await app.up();
 
-  await expect.poll(() => load.report.sequence).toEqual(["<h1>one", "<h1>two"]);
+  await expect.poll(() => load.report.sequence).toEqual([expect.stringContaining("Hello from changeover"), "<h1>two"]);
   const second = cloud.serving().name;
   expect(cloud.moves.map(({ from, to }) => [from, to])).toEqual([
     [undefined, first],
@@ -66,7 +66,7 @@ describe.runIf(allCases)("and then", { timeout }, () => {
     expect(code, text).toBe(0);
 
     expect(cloud.serving().id).toBe(kept.id);
-    expect(await served()).toBe("<h1>one");
+    expect(await served()).toContain("Hello from changeover");
     expect(cloud.log.slice(from).filter(({ op }) => op === "create")).toEqual([]);
   });
 

@@ -63,7 +63,7 @@ test("the watcher rolls out a new base image, gives up on broken ones, and heals
   const created = () => cloud.calls({ op: "create", type: "Server" }).length;
 
   await release("two");
-  await watcher.says("ran", /^Done: image \S+base:stable \(linux\/amd64\) moved\. Serving: image 2, web 2\.$/);
+  await watcher.says("ran", /^Done: image \S+base:stable \(linux\/amd64\) moved\. Serving now: image 2, web 2\.$/);
   expect(watcher.events().find(({ type }) => type === "plan").plan.units).toMatchObject([
     { unit: "image", reason: "watched", why: [expect.stringMatching(/base:stable .* moved$/)] },
     { unit: "web", reason: "watched", why: ["it reads image"] },
@@ -71,7 +71,7 @@ test("the watcher rolls out a new base image, gives up on broken ones, and heals
 
   await release("forbids everything", { "etc/httpd.conf": "D:*\n" });
   await watcher.says("problem", /^Given up until a watched value moves again/);
-  expect(watcher.said("failed")).toEqual(Array(2).fill(expect.stringMatching(/answered 403.*Serving: image 2, web 2/)));
+  expect(watcher.said("failed")).toEqual(Array(2).fill(expect.stringMatching(/answered 403.*: image 2.*web 2/)));
   expect(created()).toBe(4);
   expect(await load.stop()).toMatchObject({ errors: [], sequence: ["one", "two"] });
 
@@ -80,12 +80,12 @@ test("the watcher rolls out a new base image, gives up on broken ones, and heals
   watcher = startWatcher(app, ...flags);
   await watcher.says("problem", /^Given up/);
   await cloud.serving().run("systemctl stop nginx");
-  await watcher.says("ran", /^Done: web 2 keeps failing its checks\. Serving: image 2, web 5\.$/);
+  await watcher.says("ran", /^Done: web 2 keeps failing its checks\. Serving now: web 5\. As recorded, and not looked at in this run: image 2\.$/);
   expect((await request(url)).body).toBe("two");
   expect([created(), cloud.servers().length]).toEqual([5, 1]);
 
   await release("vulnerable", { "etc/advisory": "CVE-0000-1234" });
-  await watcher.says("failed", /image \d+: build: .*Serving: image 2, web 5/);
+  await watcher.says("failed", /image \d+: build: .*As recorded.*image 2, web 5/);
   await watcher.stop();
   expect(watcher.seen.stdout).toContain("CVE-0000-1234");
   expect(created()).toBe(5);

@@ -149,7 +149,7 @@ test("the watcher merges a burst, outlives a kill, and spares a server that it o
 
   world.reachable = false;
   await watcher.says("failed", /web 1 passes its checks again, so it stays/);
-  await watcher.says("ran", /the last run did not finish\. Serving: web 1\./);
+  await watcher.says("ran", /the last run did not finish\. (Serving now|As recorded.*): web 1\./);
   expect(cloud.resources("Thing")).toHaveLength(1);
   await watcher.stop();
   const ups = [...before, ...watcher.said("acting")].filter((text) => text === "Starting a run: up.");
