@@ -40,6 +40,8 @@ export function builtIn<Args, Result>(
 export function withSignal(context: BuiltInContext, signal: AbortSignal): BuiltInContext {
   return {
     phase: context.phase,
+    stepKind: context.stepKind,
+    ownHost: context.ownHost,
     hostKeys: context.hostKeys,
     warn: context.warn,
     signal,

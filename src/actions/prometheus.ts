@@ -6,6 +6,7 @@ import type { Action, ActionContext, Inputs } from "../steps/action";
 import { duration, fields, filled, isPending, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import { get, type RequestOptions, requestRules, shown, webAddress, withoutLogin } from "./request";
+import { unixText } from "./script";
 import { excerpt } from "./tail";
 
 export interface PrometheusQuery extends RequestOptions {
@@ -46,8 +47,13 @@ interface Sample {
   series?: number;
 }
 
+/** The check failed through a fault of Prometheus, so healing does not take it for one of the server. */
+class Unmeasured extends Error {
+  readonly inconclusive = true;
+}
+
 /** An answer that lacks some of the data. It may lack just what would have failed, so no other sample makes up for it. */
-class PartialAnswer extends Error {}
+class PartialAnswer extends Unmeasured {}
 
 const bound = z.number("a number");
 const shape = fields(
@@ -82,13 +88,14 @@ const check = builtIn<{ options: PrometheusQuery }, PrometheusResult>("prometheu
       context.progress(`sample ${taken} of ${samples}: ${seen}`);
       const tally = `Of ${taken} taken, ${result.passed} passed, ${result.failed} failed, ${result.noData} had no data and ${result.errors} could not be measured.`;
       if (result.failed > (options.maxFailing ?? 0)) throw new Error(`The query gave ${seen}. ${tally}`);
+      const Fault = outcome === "errors" ? Unmeasured : Error;
       if (result.passed + samples - taken < needed) {
-        throw new Error(`${needed} of ${samples} samples must pass. ${tally} The last gave ${seen}`);
+        throw new Fault(`${needed} of ${samples} samples must pass. ${tally} The last gave ${seen}`);
       }
       // A server that dies in mid-window leaves good samples behind it, and then none.
       const isBlind = outcome === "noData" || outcome === "errors" || (hadSeries && series === 0);
       if (taken === samples && isBlind)
-        throw new Error(`The samples stopped before the window's end. ${tally} The last gave ${seen}`);
+        throw new Fault(`The samples stopped before the window's end. ${tally} The last gave ${seen}`);
       hadSeries ||= series === 1;
     }
     return result;
@@ -162,7 +169,7 @@ const vector = z.nullable(z.array(z.object({ value: point })));
 async function ask(options: PrometheusQuery, context: ActionContext): Promise<string[]> {
   const url = new URL(options.url);
   url.pathname = `${url.pathname.replace(/(\/api\/v1(\/query)?)?\/*$/, "")}/api/v1/query`;
-  url.searchParams.set("query", options.query);
+  url.searchParams.set("query", unixText(options.query).trim());
   const { status, body } = await get(url, options, context);
   const answer = parse(body);
   if (answer?.errorType === "bad_data") {

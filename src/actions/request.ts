@@ -21,7 +21,7 @@ export interface RequestOptions {
 
 export const headerMap = mapOf(
   matching("a header's name", /^[\w!#$%&'*+.^`|~-]+$/),
-  matching("one line of Latin-1 text", /^[\t\x20-\x7e\x80-\xff]*\s*$/),
+  matching("one line of Latin-1 text", /^\uFEFF?[\t\x20-\x7e\x80-\xff]*\s*$/),
 );
 
 export const webAddress = textThat(

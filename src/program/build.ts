@@ -78,6 +78,8 @@ export class Build {
   private sealed = false;
   private hasRunStep = false;
   private host: Promise<Json> | undefined;
+  /** Set once it is known. No step waits for it, since it may come from a resource that is declared later. */
+  private ownHost: string | undefined;
   private joining: Json | undefined;
   private failure: Failure | undefined;
   private draft: Seal | undefined;
@@ -216,6 +218,10 @@ export class Build {
     checkArguments("gen.host", { connection: connectionRule }, { connection });
     const reading = toData(connection, { what: "The connection of gen.host", where: here(), resources: "id" });
     this.host = this.wait("the connection of gen.host", reading);
+    const note = (host: Json): void => {
+      this.ownHost = (reveal(host) as Connection | null)?.host;
+    };
+    reading.then(note, () => {});
   }
 
   private declare<Result>(
@@ -328,7 +334,7 @@ export class Build {
     const { moved } = this.order;
     const today = { args: translated(step.args, moved), refusal: refusalOf(step.args, id, moved) };
     return withTodaysMemory(this.memory, moved, (memory) =>
-      session.steps.run({ ...step, ...today, subject: id, scope: session.scope, memory }),
+      session.steps.run({ ...step, ...today, subject: id, scope: session.scope, memory, ownHost: this.ownHost }),
     );
   };
 

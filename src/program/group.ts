@@ -13,7 +13,7 @@ import { faultIn } from "../core/strategy";
 import type { BuildDirective, Declared, Opening } from "../protocol/messages";
 import type { Action } from "../steps/action";
 import { misuse } from "../steps/misuse";
-import { type CheckOptions, checkStep, durationOf, timingOf } from "../steps/options";
+import { type CheckOptions, checkStep, durationOf, type StepOptions, timingOf } from "../steps/options";
 import { type Deferred, deferred, later, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { type Blueprint, Build, type BuildSession } from "./build";
@@ -57,7 +57,8 @@ export interface Hooks {
   health?: ((member: never) => Action | Action[]) | undefined;
   healthTiming?: Timing | undefined;
   cluster?:
-    | Partial<Record<"bootstrap" | "join" | "leave", (self: never, peers: never[]) => Action | Action[]>>
+    | (Partial<Record<"bootstrap" | "join" | "leave", (self: never, peers: never[]) => Action | Action[]>> &
+        StepOptions)
     | undefined;
   clusterTiming?: Timing | undefined;
 }

@@ -72,6 +72,7 @@ interface Task {
   members: Served[];
   memory: Map<string, string>;
   quiet?: boolean;
+  secret?: boolean | undefined;
 }
 
 function actionsFrom(make: () => Action | Action[]): Action[] {
@@ -203,7 +204,15 @@ export async function changeMembership(
     ...peers.flatMap((peer) => [...memoryOf(peer)]),
     ...(build ? todaysMemory(build.memory, build.order.moved) : memoryOf(member)),
   ]);
-  const task: Task = { subject: member.id, phase, name: phase, timing, members: [member, ...peers], memory };
+  const task: Task = {
+    subject: member.id,
+    phase,
+    name: phase,
+    timing,
+    members: [member, ...peers],
+    memory,
+    secret: cluster.secret,
+  };
   const failures = await runActions(session, task, () =>
     step(
       outputsOf(session, member),

@@ -51,6 +51,10 @@ export interface HostKeyStore {
 /** What the runner tells the built-in actions besides. */
 export interface BuiltInContext extends ActionContext {
   readonly phase?: Phase | undefined;
+  /** The kind of the step's own action, which may have run this one. */
+  readonly stepKind?: string | undefined;
+  /** The `host` of the generation's own server, as `gen.host` declared it. */
+  readonly ownHost?: string | undefined;
   readonly hostKeys?: HostKeyStore | undefined;
   /** Shows a warning with the run's own. */
   readonly warn?: ((text: string) => void) | undefined;

@@ -44,6 +44,8 @@ export interface StepRun {
   quiet?: boolean | undefined;
   /** Nothing that it prints or throws is shown or kept. */
   secret?: boolean | undefined;
+  /** The host that `gen.host` declared. */
+  ownHost?: string | undefined;
 }
 
 /** Where a runner's news goes. */
@@ -63,7 +65,7 @@ interface Shared {
   close(): unknown;
 }
 
-type Seen = Pick<Failure, "timedOut">;
+type Seen = Pick<Failure, "timedOut" | "inconclusive">;
 
 const polled: Phase[] = ["verify", "confirm", "health", "check"];
 
@@ -188,6 +190,10 @@ export class StepRunner implements KnownSecrets {
         if (Date.now() - passingSince >= stableFor) return result;
         progress(`passing for ${formatDuration(Date.now() - passingSince)} of ${formatDuration(stableFor)}`);
       } catch (error) {
+        // A try that the deadline cut short says no more than the one before it.
+        const cause = error === late && polls ? (last ?? late.cause) : error;
+        if (isInconclusive(cause)) seen.inconclusive = true;
+        else delete seen.inconclusive;
         if (ChangeoverError.is(error) || this.stopping.signal.aborted) throw error;
         if (error === late) seen.timedOut = true;
         if (error !== late) last = error;
@@ -250,6 +256,8 @@ export class StepRunner implements KnownSecrets {
     };
     const context: BuiltInContext = {
       phase: step.phase,
+      stepKind: step.kind,
+      ownHost: step.ownHost,
       hostKeys: this.output.hostKeys,
       warn: (text) =>
         step.secret || this.output.warn?.(this.redactor.redact(`${step.subject}, step "${step.name}": ${text}`)),
@@ -317,6 +325,12 @@ function withoutOutput(error: unknown, { kind, refusal }: StepRun, { timedOut }:
       fix: "To see its output, take secret: true off the step for one run, where nobody else reads the logs.",
     },
   );
+}
+
+/** A refused login, or a monitor that is down, says nothing of the server's health. */
+function isInconclusive(error: unknown): boolean {
+  const { reason, inconclusive } = Object(error);
+  return reason === "refused" || inconclusive === true;
 }
 
 function defined(kind: string): Definition {

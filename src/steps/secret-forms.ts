@@ -72,7 +72,7 @@ export function secretsWithin(secret: string): string[] {
   try {
     if (password) return [decodeURIComponent(password), password];
     // An integer with more digits than a number holds is printed as it was written, too.
-    return /^\s*[[{"]/.test(secret) ? [...partsOf(JSON.parse(secret)), ...(secret.match(/\d{16,}/g) ?? [])] : [];
+    return /^\s*[[{"]/.test(secret) ? [...partsOf(JSON.parse(secret.trim())), ...(secret.match(/\d{16,}/g) ?? [])] : [];
   } catch {
     return password ? [password] : [];
   }

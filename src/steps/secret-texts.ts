@@ -11,7 +11,7 @@ export interface Marking {
 
 export class SecretTexts {
   private readonly redactor = new Redactor();
-  /** A text that is too short to look for still counts when it stands alone. */
+  /** A text that is too short to look for still counts when it stands alone, unless it is as common as 0 or "no". */
   private readonly whole = new Set<string>();
 
   get isEmpty(): boolean {
@@ -19,7 +19,7 @@ export class SecretTexts {
   }
 
   add(parts: string[]): void {
-    for (const part of parts.filter(Boolean)) {
+    for (const part of parts.filter(({ length }) => length > 2)) {
       this.whole.add(part);
       this.redactor.add(part);
     }

@@ -40,7 +40,9 @@ test("samples the whole window, and passes within bounds", async () => {
   );
   expect(result).toEqual({ passed: 5, failed: 0, noData: 0, errors: 0, value: 0.05 });
   expect(performance.now() - began).toBeGreaterThan(390);
-  expect(await gen.run(prometheus.query({ url, query: "1", min: 1 }))).toMatchObject({ passed: 1 });
+  expect(await gen.run(prometheus.query({ url, query: "\uFEFF# saved on Windows\r\n1\r\n", min: 1 }))).toMatchObject({
+    passed: 1,
+  });
 });
 
 test("a value out of bounds fails at once, or once more than maxFailing have", async () => {
@@ -68,6 +70,8 @@ test("no data may be allowed to pass, but several series may not", async () => {
 test("errors are never a pass", async () => {
   const down = { url: `http://127.0.0.1:${await freePort()}`, minPassing: 1, noData: "pass" };
   expect(await message("0", down)).toMatch(/^1 of 5 samples must pass.* 5 could not be measured.*Nothing is listening/);
+  expect((await gen.error(query("0", down))).inconclusive).toBe(true);
+  expect((await gen.error(query("1"))).inconclusive).toBeUndefined();
   expect(await message("0", { url: `${url}elsewhere` })).toMatch(/answered 404/);
 });
 

@@ -301,3 +301,15 @@ test("a result that holds a private key is secret, and a certificate is left alo
   await run("provision", ({ log }) => log(newKey() + certificate));
   expect(reports.at(-1).output).toContain(certificate.trim());
 });
+
+test("a failure is inconclusive only if its last try was", async () => {
+  const blind = () => Promise.reject(Object.assign(new Error("The monitor is down."), { inconclusive: true }));
+  const tries = async (...each) =>
+    (await run("verify", (context) => each[context.attempt - 1](context), { retries: 1 })).failure.inconclusive;
+  const down = () => false;
+  expect([await tries(down, blind), await tries(blind, down), await tries(blind, untilAborted)]).toEqual([
+    true,
+    undefined,
+    true,
+  ]);
+});

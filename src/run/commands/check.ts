@@ -53,7 +53,7 @@ export async function check(context: Context): Promise<CheckResult> {
     ran.has(id) || ran.has(state.ledger.slots[slot]?.unit ?? slot);
   return context.redact({
     exitCode: drift.length + failures.length > 0 ? 1 : 0,
-    drift,
+    drift: drift.map((sentence) => context.redactor.redact(sentence)),
     failures,
     checked: live.filter(isTested).map(({ id }) => id),
     unchecked: live.filter((generation) => !isTested(generation)).map(({ id }) => id),
