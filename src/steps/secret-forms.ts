@@ -1,4 +1,5 @@
 // The spellings that tools give a secret when they print it.
+import { unescape as unescaped } from "node:querystring";
 import { partsOf } from "../core/data";
 
 const hex = (character: string, digits: number): string => character.charCodeAt(0).toString(16).padStart(digits, "0");
@@ -66,14 +67,26 @@ export function formsOf(secret: string): string[] {
   return [secret, JSON.stringify(secret).slice(1, -1), text, bytes.toString("hex"), ...encoded];
 }
 
-/** The secrets within a secret: the parts of JSON, which is how Pulumi hands over structured config, and a URL's password. */
+/** Text that starts as JSON does, perhaps after a comment or the fence that it was pasted with. */
+const jsonStart = /^\s*(?:(?:\/\/|#|```)[^\r\n]*[\r\n]\s*){0,20}(?:"|[[{][\s[{]*(?:["\d-]|\/[/*]))/;
+
+function partOf([token = "", quoted, colon]: RegExpMatchArray): string[] {
+  if (quoted === undefined) return [token];
+  try {
+    const text: string = JSON.parse(quoted);
+    return colon ? partsOf({ [text]: null }) : [text];
+  } catch {
+    return [quoted.slice(1, -1)];
+  }
+}
+
+/**
+ * The secrets within a secret: a URL's password, and the parts of JSON, which is how Pulumi hands over structured config.
+ * Those are read as tokens, so that a trailing comma hides none, and a long number keeps its digits.
+ */
 export function secretsWithin(secret: string): string[] {
   const password = /^\s*[a-z][\w+.-]*:\/\/[^\s/:@]*:([^\s/]+)@\S+\s*$/i.exec(secret)?.[1];
-  try {
-    if (password) return [decodeURIComponent(password), password];
-    // An integer with more digits than a number holds is printed as it was written, too.
-    return /^\s*[[{"]/.test(secret) ? [...partsOf(JSON.parse(secret.trim())), ...(secret.match(/\d{16,}/g) ?? [])] : [];
-  } catch {
-    return password ? [password] : [];
-  }
+  if (password) return [unescaped(password), password];
+  if (!jsonStart.test(secret)) return [];
+  return [...secret.matchAll(/("[^"\\\n]*(?:\\.[^"\\\n]*)*")(\s*:)?|\d+(?:\.\d+)?/g)].flatMap(partOf);
 }

@@ -69,6 +69,9 @@ export async function driven(body, directive = {}, outputsOf = () => ({})) {
   void exit.then(() => channel.close(new Error("The program ended.")));
   const reports = [];
   channel.handlers.step = (report) => reports.push(report);
+  const hostKeys = new Map();
+  channel.handlers.hostKey = (name) => hostKeys.get(name);
+  channel.handlers.pinHostKey = (name, _, keys) => void hostKeys.set(name, keys);
   const builds = directive.builds ?? { web: firstBuild };
   const args = [`--monitor=${engine.address}`, `--engine=${engine.address}`, "--project=app", "--stack=dev", "."];
   await channel.call(

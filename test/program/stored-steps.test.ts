@@ -94,7 +94,7 @@ describe("over SSH", () => {
     ...{ phase: "retire", name: "drain", timing },
     ...{ kind: "changeover:ssh.run", args: { connection, script: "hostname" } },
   });
-  const pinOf = ({ host, server }, via = "") => ({ [`ssh.hostKey ${host.host}:22${via}`]: server.hostKey });
+  const pinOf = ({ host, server }, via = "") => ({ [`ssh.hostKey ${host.host}:22${via}`]: `* ${server.hostKey}\n` });
   const stepsOnly = async (host) => {
     const program = await driven("", { builds: {}, today: { web: { steps: [], host } } });
     await program.call("idle");

@@ -83,7 +83,8 @@ test("base64 is masked at any offset, wherever its lines and its chunks break", 
 test("each leaf and key of a structured secret is masked, and the names of its fields stay readable", () => {
   const secret = { password: "hunter2", pin: 48151623, on: true, tokens: { "key-1111": ["anabel"] } };
   const text = "password hunter2, pin 48151623, true, tokens key-1111 of anabel";
-  for (const known of [partsOf(secret), [JSON.stringify(secret)]])
+  const typed = `\uFEFF// the database\r\n${JSON.stringify(secret, null, 2).replace(/\n}$/, ",\n}")}`;
+  for (const known of [partsOf(secret), [JSON.stringify(secret)], [typed]])
     expect(knowing(...known).redact(text)).toBe("password [secret], pin [secret], true, tokens [secret] of [secret]");
   expect(knowing("postgres://app:hush%40hush@db/app").redact("wrong: hush@hush")).toBe("wrong: [secret]");
   expect(knowing('{"id":12345678901234567891}').redact("12345678901234567891")).toBe("[secret]");
