@@ -188,6 +188,11 @@ function codeAmong(name: string, rest: Argument[], isProgram: boolean, input: Ar
   // A value that is the whole program is meant to be one.
   if (interpreters.test(name)) return following(/^-\w*[cer]$/).filter(({ whole }) => !whole);
   if (!isProgram) return [];
+  if (/^[gmn]?awk$/.test(name) && !rest.some(({ text }) => text === "-f"))
+    return rest
+      .slice(firstOperand(rest, /^-[vF]$/))
+      .slice(0, 1)
+      .filter(({ whole }) => !whole);
   if (name === "ssh") {
     const remote = rest.slice(firstOperand(rest, /^-\w*[BbcDEeFIiJLlmOoPpQRSWw]$/) + 1);
     return remote.length > 0 ? remote : input;

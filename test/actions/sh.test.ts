@@ -109,6 +109,7 @@ test.each([
   [() => sh`cd ${"a b"}; ssh host rm ${"a b"}`, /Value 2 .* read again as code/],
   [() => sh`sudo su app -c "ls ${"a;b"}"`, /read again as code/],
   [() => sh`python3 -c "print('${"a'b"}')"`, /read again as code/],
+  [() => sh`awk -v a=${"a b"} '/${'"'}/' ${"a b"}`, /Value 2 .* read again as code/],
   [() => sh`n=${"a[$(b)]"}; echo $((n + 1))`, /subscript/],
   [() => sh`#!/usr/bin/env python3\nprint(${"a'b"})`, /cannot be quoted/],
   [() => sh("echo"), /template tag/],

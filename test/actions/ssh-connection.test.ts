@@ -183,6 +183,11 @@ test("the stack's pin outlives a generation, and hostKey replaces it", async () 
   await lab.cloud.delete(lasting.server.id);
   const rebuilt = await lab.another("rebuilt");
   expect((await refusal(lasting.host)).message).toMatch(/is not the one that it had/);
+  // A generation's own server starts afresh, and leaves the stack's pin alone.
+  lab.gen.ownHost = lasting.host.host;
+  expect(await hostname(lasting.host)).toBe("rebuilt");
+  await nextGeneration();
+  expect((await refusal(lasting.host)).message).toMatch(/is not the one that it had/);
   await hostname({ ...lasting.host, hostKey: rebuilt.server.hostKey });
   await nextGeneration();
   expect(await hostname(lasting.host)).toBe("rebuilt");

@@ -79,6 +79,10 @@ test("a check logs in afresh, so it notices a lock-out that other steps do not",
   const before = processesWith(`-- ${lab.host.host}`);
   expect(await output("echo $SSH_CLIENT")).not.toBe(await output("echo $SSH_CLIENT"));
   expect(processesWith(`-- ${lab.host.host}`)).toEqual(before);
+  lab.gen.phase = "check";
+  expect(await output("echo $SSH_CLIENT")).not.toBe(await output("echo $SSH_CLIENT"));
+  lab.gen.stepKind = "a workflow's function";
+  expect(await output("echo $SSH_CLIENT")).toBe(await output("echo $SSH_CLIENT"));
 });
 
 test("a timeout stops the script on the server, and the connection serves on", async () => {

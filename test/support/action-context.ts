@@ -32,6 +32,8 @@ export function generation(memory = new Map()) {
         memory,
         phase: gen.phase,
         hostKeys: gen.hostKeys,
+        ownHost: gen.ownHost,
+        stepKind: gen.stepKind ?? action.kind,
         warn: (text) => gen.warnings.push(text),
         log(output) {
           gen.log = (gen.log + Buffer.from(output)).slice(-100_000);

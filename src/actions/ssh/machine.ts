@@ -1,6 +1,6 @@
 // What the steps of one generation or workflow know of a server, whichever login they use.
 import { createHash } from "node:crypto";
-import type { BuiltInContext } from "../../steps/action";
+import type { BuiltInContext, HostKeyStore } from "../../steps/action";
 import { address, bare } from "../arguments";
 import { type Connection, type StoredConnection, todayKey } from "./connection";
 import { hostKeyLines, publicKeysIn } from "./keys";
@@ -63,7 +63,7 @@ export class Machine {
     const pin = await this.pin(connection, context);
     const first = pin?.first ?? hostKeyLines(seen, "The key");
     if (!connection.hostKey) context.memory.set(this.name, first);
-    if (!pin || connection.hostKey) await context.hostKeys?.set(this.name, this.host, first);
+    if (!pin || connection.hostKey) await this.store(context)?.set(this.name, this.host, first);
     if (this.keyFiles === "removed" && (await this.follow(connection, publicKeysIn(seen), context)))
       this.keyFiles = "seen";
   }
@@ -83,18 +83,23 @@ export class Machine {
     if (!pin || pin.keys.includes("@cert-authority") || keys.some((key) => pin.keys.includes(key))) return false;
     const later = pin.keys.slice(pin.first.length) + keys.map((key) => `* ${key}\n`).join("");
     context.memory.set(pin.successors, later);
-    await context.hostKeys?.set(pin.successors, this.host, later);
+    await this.store(context)?.set(pin.successors, this.host, later);
     context.log(`${this.host} has new host keys, which later steps will trust.\n`);
     return true;
+  }
+
+  /** The next generation's server may have this one's address, though no resource of the stack shows it. */
+  private store({ ownHost, hostKeys }: BuiltInContext): HostKeyStore | undefined {
+    return ownHost && bare(ownHost) === this.host ? undefined : hostKeys;
   }
 
   /** The key that was given or first seen, and with it those that the server has taken since. */
   private async pin(
     { hostKey }: Connection,
-    { memory, hostKeys }: BuiltInContext,
+    context: BuiltInContext,
   ): Promise<{ first: string; keys: string; successors: string } | undefined> {
     const recall = async (name: string): Promise<string | undefined> =>
-      memory.get(name) ?? (await hostKeys?.get(name, this.host)) ?? undefined;
+      context.memory.get(name) ?? (await this.store(context)?.get(name, this.host)) ?? undefined;
     const first = hostKey ? hostKeyLines(hostKey, "hostKey") : await recall(this.name);
     if (!first) return undefined;
     const digest = createHash("sha256").update(publicKeysIn(first)[0] ?? "");

@@ -8,7 +8,12 @@ import { Link } from "./link";
 import { Crowded, Disconnected, execute, type Program } from "./remote";
 
 /** A login from before proves nothing about the server as it is now, so the steps of these phases make their own. */
-const checking = ["verify", "confirm", "health", "trial", "check"];
+const checking = ["verify", "confirm", "health", "trial"];
+
+/** In a workflow that goes only for a check that is one SSH action. A function may be polling while clients wait. */
+function logsInAfresh({ phase = "provision", stepKind = "" }: BuiltInContext): boolean {
+  return checking.includes(phase) || (phase === "check" && /^changeover:(ssh|ansible)\./.test(stepKind));
+}
 
 /** Gives an action its server. It logs in when the first program runs. */
 export async function onServer<Result>(
@@ -17,7 +22,7 @@ export async function onServer<Result>(
   use: (server: Server) => Promise<Result>,
 ): Promise<Result> {
   for (let hop: Connection | undefined = connection; hop; hop = hop.jump) maskCredentials(hop, context);
-  const isCheck = checking.includes(context.phase ?? "");
+  const isCheck = logsInAfresh(context);
   const link = await (isCheck ? Link.own(connection, context) : Link.shared(connection, context));
   try {
     return await use(new Server(link, connection, context));
