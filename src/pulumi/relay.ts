@@ -163,6 +163,10 @@ export class Relay {
     const { held, policy } = this;
     const urn = this.urnOf(request);
     const inputs = await this.withSecrets(urn, request.getObject());
+    // A trigger is stored too. The engine compares triggers without their marks, so marking one replaces nothing.
+    const trigger = request.getReplacementTrigger()?.toJavaScript() as Json | undefined;
+    if (trigger !== undefined && trigger !== null)
+      request.setReplacementTrigger((await this.withSecrets(urn, toStruct({ trigger })))?.getFieldsMap().get("trigger"));
     if (this.phase === "stopped") return never;
     request.setObject(inputs);
     const registration = registrationOf(urn, request, this.project);
