@@ -1,10 +1,11 @@
 // Each example passes the type checks of the SDK's runner, and plans. The tests that deploy them skip those checks.
-import { cpSync, readdirSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
+import { unchecked } from "../support/unchecked.js";
 
 const examples = join(import.meta.dirname, "../../examples");
 
@@ -39,4 +40,22 @@ test.each(allCases ? names : ["web-fleet"])("examples/%s", async (name) => {
   const [exit, said] = needRegistry.includes(name) ? [2, "Missing required configuration"] : [0, "Plan for stack dev"];
   expect(code, text).toBe(exit);
   expect(text).toContain(said);
+});
+
+test("examples/local does what its first lines say: a release, an edit, and a bad release that is refused", async () => {
+  const cloud = await startCloud({ bare: true });
+  const app = deployment(cloud, {}, unchecked(cloud.env));
+  cpSync(join(examples, "local"), app.folder, { recursive: true });
+  const read = (folder) => readFileSync(join(app.folder, folder, "index.html"), "utf8");
+  await app.up();
+  expect(read("releases/current")).toBe(read("site"));
+
+  const edited = read("site").replaceAll("Hello", "Welcome");
+  app.write({ "site/index.html": edited });
+  await app.up();
+  expect(read("releases/current")).toBe(edited);
+
+  app.write({ "site/index.html": edited.replace(/<h1>.*/, "") });
+  expect((await app.up(1)).text).toContain("index.html has no <h1>");
+  expect(read("releases/current")).toBe(edited);
 });
