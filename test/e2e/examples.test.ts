@@ -42,7 +42,7 @@ test.each(allCases ? names : ["web-fleet"])("examples/%s", async (name) => {
   expect(text).toContain(said);
 });
 
-test("examples/local does what its first lines say: a release, an edit, and a bad release that is refused", async () => {
+test.runIf(allCases)("examples/local releases an edit and refuses a bad one, as its first lines say", async () => {
   const cloud = await startCloud({ bare: true });
   const app = deployment(cloud, {}, unchecked(cloud.env));
   cpSync(join(examples, "local"), app.folder, { recursive: true });

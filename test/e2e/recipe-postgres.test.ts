@@ -1,5 +1,6 @@
 // Both PostgreSQL examples, exactly as their pages say, while a client writes through the address.
 import { expect, onTestFinished, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { startCloud } from "../support/lab.js";
 import { expectNoRowLost, password, sql, Writer } from "../support/postgres.js";
 import { recipePage } from "../support/recipe.js";
@@ -32,7 +33,7 @@ test("the move ends with version 18 as the only server", async () => {
   expect(cloud.servers()).toHaveLength(1);
 });
 
-test("the upgrade ends with both servers resized, and the former primary following", async () => {
+test.runIf(allCases)("the upgrade ends with both servers resized, and the former primary following", async () => {
   const cloud = await followUnderLoad("postgres-pair", { ...own, replicationPassword: password });
   expect(cloud.servers().map(({ inputs }) => inputs.size)).toEqual(["s-2vcpu-4gb", "s-2vcpu-4gb"]);
   expect(await sql(cloud.serving(), "select state from pg_stat_replication")).toBe("streaming");
