@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { ansible } from "../../src/actions";
+import { defaultsIn } from "../../src/actions/ansible/inventory";
 import { files } from "../../src/steps/files";
 import { folder, processesWith, sharedServer } from "../support/action-fixtures";
 
@@ -70,7 +71,7 @@ test("remote_user, the inventory's variables and a module's own ssh work as they
     "ansible.cfg": "\uFEFF[defaults]\r\ninventory = stage/hosts ; by hand\r\nremote_user = vagrant\r\n",
     "stage/hosts": "[web]\nother.invalid\n[db]\ndb.invalid\n[servers:children]\nweb\n[web:vars]\ninline=listed\n",
     "stage/group_vars/all.yml": "title: shop\n",
-    "stage/group_vars/servers.yml": "tier: front\n",
+    "stage/group_vars/servers.yml": Buffer.from("\uFEFFtier: front\r\n", "utf16le"),
     "payload/.env": "synced\n",
     "site.yml": site.join(""),
   });
@@ -118,4 +119,12 @@ test("a timeout ends Ansible and its workers", async () => {
   stop.abort();
   await failing;
   expect([...processesWith("stuck.yml"), ...processesWith("sleep 176")]).toEqual([]);
+});
+
+test.each([
+  "[defaults]\rInventory\u00a0= 'stage/hosts'  \r",
+  '[other]\ninventory = wrong\n[defaults]\nremote_user =\ninventory: "stage/hosts" ; note',
+  Buffer.from("\uFEFF[defaults]\r\ninventory=stage/hosts\r\n", "utf16le"),
+])("ansible.cfg is read as Ansible reads it: %#", (text) => {
+  expect([...defaultsIn(folder({ "ansible.cfg": text }))]).toEqual([["inventory", "stage/hosts"]]);
 });

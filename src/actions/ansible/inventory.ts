@@ -29,8 +29,11 @@ export function defaultsIn(root: string): Map<string, string> {
   const path = join(root, "ansible.cfg");
   const text = fs.existsSync(path) ? cleanText(path) : "";
   const section = text.split(/^\s*(?=\[)/m).find((part) => part.startsWith("[defaults]")) ?? "";
-  const settings = [...section.matchAll(/^[ \t]*(\w+)[ \t]*[=:][ \t]*(.*?)[ \t]*(?:[ \t];.*)?$/gm)];
-  return new Map(settings.map(([, name = "", value = ""]) => [name.toLowerCase(), value]));
+  const settings = section.split(/[\r\n]+/).flatMap((line): [string, string][] => {
+    const [, name, , value] = /^\s*(\w+)\s*[=:]\s*(["']?)(.*?)\2\s*(\s;.*)?$/.exec(line) ?? [];
+    return name && value ? [[name.toLowerCase(), value]] : [];
+  });
+  return new Map(settings);
 }
 
 /** `paths` must exist. */

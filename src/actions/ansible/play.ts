@@ -65,7 +65,10 @@ export class Play {
   async run(): Promise<PlaybookResult> {
     const { server, folder, options } = this;
     copy(this.entries, this.root);
-    cleanText(join(this.root, this.playbook));
+    const variableFiles = this.entries.filter(
+      ({ name, type }) => type === "file" && /(^|\/)(group|host)_vars\//.test(name),
+    );
+    for (const name of [this.playbook, ...variableFiles.map((entry) => entry.name)]) cleanText(join(this.root, name));
     const defaults = defaultsIn(this.root);
     const inventories = await this.writeInventory(this.findInventory(defaults.get("inventory")));
     const variables = join(folder, "variables.yml");
@@ -88,7 +91,9 @@ export class Play {
 
   private findInventory(configured: string | undefined): Inventory {
     const { inventory } = this.options;
-    const given = inventory ? [inventory.replaceAll("\\", "/")] : (configured?.split(",") ?? []);
+    const given = inventory
+      ? [inventory.replaceAll("\\", "/")]
+      : (configured?.split(",").filter((path) => path.trim()) ?? []);
     const paths = given.map((path) => posix.normalize(path.trim()).replace(/\/$/, "").normalize("NFC"));
     const isCopied = (path: string): boolean => !/^(\/|~|\.\.(\/|$))/.test(path) && existsSync(join(this.root, path));
     for (const path of paths.filter((each) => !isCopied(each))) {
