@@ -49,7 +49,7 @@ export async function attributesFor(
 ): Promise<string> {
   const code = `${statArguments}\n[ ! -f ${paths.dest} ] || stat -L "$@" ${paths.dest}`;
   const [old] = readListing(
-    await server.ask({ what: "The look at the destination", code, sudo: options.sudo }),
+    await server.ask({ what: "The look at the destination", code, sudo: options.sudo, isPlain: true }),
   ).values();
   const kept = old && inherited(old, fresh, options.owner);
   return [

@@ -19,6 +19,8 @@ export interface Program extends SudoOption {
   code: string;
   /** Writes the code's input. Without it, the code is stopped if the step ends first. */
   feed?(input: Writable): Promise<unknown>;
+  /** It starts no daemon and touches no host key, so the session need not provide for either. */
+  isPlain?: boolean;
   /** Takes its standard output, in place of the log. */
   read?(chunk: Buffer): void;
 }
@@ -104,7 +106,7 @@ export async function execute(
 // Output goes through this. When the session has closed it keeps reading, or a daemon's next write would kill the daemon.
 const relay = "{ cat 2>/dev/null || cat >/dev/null; }";
 
-function framed({ code, feed }: Program, id: string): string {
+function framed({ code, feed, isPlain }: Program, id: string): string {
   const mark = `printf '\\036%s' ${id}`;
   // The input stays open for as long as the step waits, so its end means that nobody does.
   const onHangUp = (command: string): string => (feed ? "" : `{ read -r _ <&9; ${command}; } >/dev/null 2>&1 &`);
@@ -117,9 +119,10 @@ function framed({ code, feed }: Program, id: string): string {
     feed ? "" : "kill $!",
     // The session's shell would wait for a daemon's output, and take up one of sshd's MaxSessions meanwhile.
     onHangUp("kill -s PIPE $$"),
-    `keys=$( (\n${listHostKeys}\n) </dev/null 2>/dev/null)`,
+    isPlain ? "keys=" : `keys=$( (\n${listHostKeys}\n) </dev/null 2>/dev/null)`,
     `${mark}; printf '%s %s\\n' $status "$keys"; { ${mark}; echo $status; } >&2`,
   ];
+  if (isPlain) return body.join("\n");
   return `{ {\n${body.join("\n")}\n} 2>&1 >&3 3>&- | ${relay} >&2 3>&-; } 3>&1 | ${relay}`;
 }
 

@@ -43,7 +43,7 @@ export class UploadRecord {
 
   async read(): Promise<Uploaded> {
     const files = [...new Set([this.former, this.file])].join(" ");
-    const text = await this.server.ask({ what: "The upload", code: `cat ${files} 2>/dev/null || :` });
+    const text = await this.server.ask({ what: "The upload", code: `cat ${files} 2>/dev/null || :`, isPlain: true });
     const lines = text.toString().split("\n");
     return new Map(lines.filter(Boolean).flatMap((line) => JSON.parse(line)));
   }
@@ -58,6 +58,6 @@ set -e; new=$(mktemp ${this.file}.XXXXXX); trap 'rm -f "$new"' EXIT
 cat >"$new"; [ $(wc -c <"$new") -eq ${Buffer.byteLength(text)} ]
 mv -f "$new" ${this.file}
 ${this.former === this.file ? "" : `rm -f ${this.former}`}`;
-    await this.server.run({ what: "Noting the upload", code, feed: (input) => send(input, text) });
+    await this.server.run({ what: "Noting the upload", code, feed: (input) => send(input, text), isPlain: true });
   }
 }

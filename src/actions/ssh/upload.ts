@@ -213,7 +213,7 @@ ${statArguments}
 cd "$dest" 2>/dev/null && ${list} 2>/dev/null || :`;
   const input = pathList(options?.delete ? [] : names.map((name) => Buffer.from(`./${name}`)));
   return readListing(
-    await server.ask({ what: "The upload", code, feed: (to) => send(to, input), sudo: options?.sudo }),
+    await server.ask({ what: "The upload", code, feed: (to) => send(to, input), isPlain: true, sudo: options?.sudo }),
   );
 }
 
