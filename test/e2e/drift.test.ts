@@ -59,16 +59,19 @@ test("check runs the live generation's verify and confirm steps, and finds drift
   expect(await exported()).toEqual(before);
 });
 
-test("a kept server that the address was moved to by hand is not deleted, until a plan has shown the move back", async () => {
-  app.set({ release: 2, keep: "1s" });
-  await sleep(1000);
-  const held = await app.up(1);
-  expect(held.calls).toEqual([]);
-  expect(held.text).toContain("web 1 was not deleted");
-  const { calls, text } = await app.up();
-  expect(text).toMatch(/ip .*update serverId/);
-  expect(calls).toEqual(["update FloatingIp ip", "delete Server web-1"]);
-});
+test.runIf(allCases)(
+  "a kept server that the address was moved to by hand is not deleted, until a plan has shown the move back",
+  async () => {
+    app.set({ release: 2, keep: "1s" });
+    await sleep(1000);
+    const held = await app.up(1);
+    expect(held.calls).toEqual([]);
+    expect(held.text).toContain("web 1 was not deleted");
+    const { calls, text } = await app.up();
+    expect(text).toMatch(/ip .*update serverId/);
+    expect(calls).toEqual(["update FloatingIp ip", "delete Server web-1"]);
+  },
+);
 
 test.runIf(allCases)("a lost server is sent no step, and is not kept in place of one that runs", async () => {
   app.set({ release: 3, keep: "1h" });

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { Cloud, startCloud } from "../support/lab.js";
 import { notedSite, sketch } from "../support/sketch.js";
 
@@ -95,43 +96,48 @@ describe("a release that fails", () => {
   });
 });
 
-test("keepPrevious keeps a generation for rollback, and the first run after its time removes it", async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = sketch(
-    cloud,
-    `${notedSite}
+test.runIf(allCases)(
+  "keepPrevious keeps a generation for rollback, and the first run after its time removes it",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = sketch(
+      cloud,
+      `${notedSite}
     new Unit("brief", {
       keepPrevious: "1s",
       inputs: { release: settings.release },
       build: (gen) => void new lab.Thing("it", { name: "brief-" + gen.number }, { parent: gen }),
     });`,
-  );
-  await app.up();
-  app.set({ release: 2, options: { keepPrevious: "1h" } });
-  expect((await app.up()).calls).toContain(move);
-  expect(cloud.servers()).toHaveLength(2);
+    );
+    await app.up();
+    app.set({ release: 2, options: { keepPrevious: "1h" } });
+    expect((await app.up()).calls).toContain(move);
+    expect(cloud.servers()).toHaveLength(2);
 
-  app.notes();
-  const from = cloud.log.length;
-  expect(await app.run("rollback", "web", "--yes")).toMatchObject({ code: 0 });
-  expect(cloud.transcript(from)).toEqual([move, "delete Server web-2"]);
-  expect(app.notes()).toEqual(["verify 1", "activate 1", "retire 2"]);
-  expect(await app.run("rollback", "web", "--yes")).toMatchObject({
-    code: 2,
-    stderr: expect.stringContaining("web has no earlier generation"),
-  });
+    app.notes();
+    const from = cloud.log.length;
+    expect(await app.run("rollback", "web", "--yes")).toMatchObject({ code: 0 });
+    expect(cloud.transcript(from)).toEqual([move, "delete Server web-2"]);
+    expect(app.notes()).toEqual(["verify 1", "activate 1", "retire 2"]);
+    expect(await app.run("rollback", "web", "--yes")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("web has no earlier generation"),
+    });
 
-  // The program still describes release 2.
-  expect((await app.up()).calls).toContain("create Server web-3");
-  expect(await app.states()).toEqual({ "brief 2": "live", "web 3": "live", "web 1": "kept" });
-  expect(cloud.resources("Thing").map(({ name }) => name)).toEqual(["brief-2"]);
-});
+    // The program still describes release 2.
+    expect((await app.up()).calls).toContain("create Server web-3");
+    expect(await app.states()).toEqual({ "brief 2": "live", "web 3": "live", "web 1": "kept" });
+    expect(cloud.resources("Thing").map(({ name }) => name)).toEqual(["brief-2"]);
+  },
+);
 
-test("retire runs as it was stored, and has ways out when its host is dead or its action is gone", async () => {
-  const cloud = await startCloud();
-  const app = sketch(
-    cloud,
-    `const { publicKey, privateKey } = lab.keyPair();
+test.runIf(allCases)(
+  "retire runs as it was stored, and has ways out when its host is dead or its action is gone",
+  async () => {
+    const cloud = await startCloud();
+    const app = sketch(
+      cloud,
+      `const { publicKey, privateKey } = lab.keyPair();
     const first = settings.release === 1;
     const farewell = first && defineAction("farewell", () => {});
     for (const name of ["alive", "dead", "optional", "undefined"]) {
@@ -147,24 +153,27 @@ test("retire runs as it was stored, and has ways out when its host is dead or it
         },
       });
     }`,
-  );
-  await app.up();
-  await cloud.server("dead-1").kill();
-  await cloud.server("optional-1").kill();
-  app.set({ release: 2 });
+    );
+    await app.up();
+    await cloud.server("dead-1").kill();
+    await cloud.server("optional-1").kill();
+    app.set({ release: 2 });
 
-  const { code, events, last } = await app.json("up", "--yes");
-  expect(code).toBe(1);
-  expect(events).toContainEqual(expect.objectContaining({ subject: "alive 1", output: "drained alive-1" }));
-  expect(events).toContainEqual(expect.objectContaining({ text: 'The optional step "drain" of optional 1 failed.' }));
-  expect(last.result.failures.toSorted((a, b) => a.subject.localeCompare(b.subject))).toMatchObject([
-    { subject: "dead 1", phase: "retire" },
-    { subject: "undefined 1", message: expect.stringContaining('no longer defines the action "farewell"') },
-  ]);
-  expect(last.result.next.map(({ command }) => command)).toContain("changeover up --skip-retire 'dead 1' --stack dev");
-  const deleted = () => cloud.calls({ op: "delete" }).map(({ name }) => name);
-  expect(deleted().sort()).toEqual(["alive-1", "optional-1"]);
+    const { code, events, last } = await app.json("up", "--yes");
+    expect(code).toBe(1);
+    expect(events).toContainEqual(expect.objectContaining({ subject: "alive 1", output: "drained alive-1" }));
+    expect(events).toContainEqual(expect.objectContaining({ text: 'The optional step "drain" of optional 1 failed.' }));
+    expect(last.result.failures.toSorted((a, b) => a.subject.localeCompare(b.subject))).toMatchObject([
+      { subject: "dead 1", phase: "retire" },
+      { subject: "undefined 1", message: expect.stringContaining('no longer defines the action "farewell"') },
+    ]);
+    expect(last.result.next.map(({ command }) => command)).toContain(
+      "changeover up --skip-retire 'dead 1' --stack dev",
+    );
+    const deleted = () => cloud.calls({ op: "delete" }).map(({ name }) => name);
+    expect(deleted().sort()).toEqual(["alive-1", "optional-1"]);
 
-  await app.up(0, "--skip-retire", "dead 1", "--skip-retire", "undefined");
-  expect(deleted().sort()).toEqual(["alive-1", "dead-1", "optional-1", "undefined-1"]);
-});
+    await app.up(0, "--skip-retire", "dead 1", "--skip-retire", "undefined");
+    expect(deleted().sort()).toEqual(["alive-1", "dead-1", "optional-1", "undefined-1"]);
+  },
+);

@@ -135,11 +135,13 @@ test.runIf(allCases)("a generation is held whatever its providers do, and whatev
   await expectInStep(cloud, app, [found.id]);
 });
 
-test("a provider's new version rebuilds nothing, and a provider is never replaced under a generation", async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = sketch(
-    cloud,
-    `const { version = "0.9.0", name = "regional", region = "north", keep } = settings;
+test.runIf(allCases)(
+  "a provider's new version rebuilds nothing, and a provider is never replaced under a generation",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = sketch(
+      cloud,
+      `const { version = "0.9.0", name = "regional", region = "north", keep } = settings;
     const provider = new lab.Provider(name, { region }, { version });
     const web = new Unit("web", {
       keepPrevious: keep,
@@ -151,42 +153,43 @@ test("a provider's new version rebuilds nothing, and a provider is never replace
     });
     new lab.FloatingIp("ip", { serverId: web.outputs.id });
     web.confirm("confirm", note("confirm"), once);`,
-  );
-  await app.up();
-  app.notes();
+    );
+    await app.up();
+    app.notes();
 
-  app.set({ version: "1.0.0" });
-  expect((await app.up()).calls).toEqual([]);
-  expect(app.notes()).toEqual([]);
+    app.set({ version: "1.0.0" });
+    expect((await app.up()).calls).toEqual([]);
+    expect(app.notes()).toEqual([]);
 
-  app.set({ version: "1.0.0", region: "south" });
-  const refused = await app.up(2);
-  expect(refused.text).toMatch(/"regional" would be replaced, .* no way back to web 1.*new name/s);
-  expect(refused.calls).toEqual([]);
+    app.set({ version: "1.0.0", region: "south" });
+    const refused = await app.up(2);
+    expect(refused.text).toMatch(/"regional" would be replaced, .* no way back to web 1.*new name/s);
+    expect(refused.calls).toEqual([]);
 
-  app.set({ version: "1.0.0" });
-  await app.pulumi("config", "set", "lab:region", "south");
-  expect((await app.up(2)).text).toMatch(/no way back to web 1.*explicit provider/s);
-  await app.pulumi("config", "rm", "lab:region");
+    app.set({ version: "1.0.0" });
+    await app.pulumi("config", "set", "lab:region", "south");
+    expect((await app.up(2)).text).toMatch(/no way back to web 1.*explicit provider/s);
+    await app.pulumi("config", "rm", "lab:region");
 
-  const moved = { version: "1.0.0", name: "southern", region: "south" };
-  app.set({ ...moved, failing: ["confirm"] });
-  await app.up(1);
-  expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1"], "web-1"]);
-  await expectInStep(cloud, app);
+    const moved = { version: "1.0.0", name: "southern", region: "south" };
+    app.set({ ...moved, failing: ["confirm"] });
+    await app.up(1);
+    expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1"], "web-1"]);
+    await expectInStep(cloud, app);
 
-  app.set({ ...moved, keep: "1h" });
-  await app.up();
-  expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1", "web-3"], "web-3"]);
-  await expectInStep(cloud, app);
+    app.set({ ...moved, keep: "1h" });
+    await app.up();
+    expect([names(cloud, "Server"), cloud.serving().name]).toEqual([["web-1", "web-3"], "web-3"]);
+    await expectInStep(cloud, app);
 
-  app.set(moved);
-  await app.run("replace", "web", "--yes");
-  expect(names(cloud, "Server")).toEqual(["web-4"]);
-  await expectInStep(cloud, app);
-});
+    app.set(moved);
+    await app.run("replace", "web", "--yes");
+    expect(names(cloud, "Server")).toEqual(["web-4"]);
+    await expectInStep(cloud, app);
+  },
+);
 
-test("what depends on a component waits until the unit inside it is verified", async () => {
+test.runIf(allCases)("what depends on a component waits until the unit inside it is verified", async () => {
   const cloud = await startCloud({ bare: true });
   const app = sketch(
     cloud,

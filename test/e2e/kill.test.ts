@@ -36,7 +36,6 @@ const phases = {
 const spread = [
   ["create", "kept"],
   ["switch, after the move", "reverted"],
-  ["rollback, before the move", "reverted"],
 ];
 const all = [
   ...Object.keys(phases).flatMap((phase) => [

@@ -35,28 +35,31 @@ test("a second run is told who holds the stack, and of two that race for a dead 
   expect((await app.json("history")).last.history.map(({ outcome }) => outcome)).toEqual(["done", "killed"]);
 });
 
-test("on S3, the claim of a run that died on another machine frees itself, and a fresh runner recovers", async () => {
-  const cloud = await startCloud({ bare: true });
-  const s3 = await cloud.startS3();
-  const shared = { ...s3.env, PULUMI_BACKEND_URL: s3.backendUrl(), CHANGEOVER_CLAIM_TIME: "45s" };
-  const runner = () => sketch(cloud, notedSite, { ...cloud.freshEnv(), ...shared });
-  const first = runner();
-  await first.up();
+test.runIf(allCases)(
+  "on S3, the claim of a run that died on another machine frees itself, and a fresh runner recovers",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const s3 = await cloud.startS3();
+    const shared = { ...s3.env, PULUMI_BACKEND_URL: s3.backendUrl(), CHANGEOVER_CLAIM_TIME: "45s" };
+    const runner = () => sketch(cloud, notedSite, { ...cloud.freshEnv(), ...shared });
+    const first = runner();
+    await first.up();
 
-  first.set({ release: 2 });
-  const moved = cloud.faults.pause({ op: "update", type: "FloatingIp" }, { when: "after" });
-  const remote = startElsewhere(first, "up", "--yes");
-  await moved.reached;
-  const fresh = runner();
-  fresh.set({ release: 2 });
-  expect((await fresh.up(3)).text).toMatch(/held by \S+@elsewhere \(pid \d+\) since 20.*\n.*frees itself after 45s/);
-  expect(await fresh.run("unlock", "--yes")).toMatchObject({ code: 3, stderr: expect.stringContaining("is alive") });
+    first.set({ release: 2 });
+    const moved = cloud.faults.pause({ op: "update", type: "FloatingIp" }, { when: "after" });
+    const remote = startElsewhere(first, "up", "--yes");
+    await moved.reached;
+    const fresh = runner();
+    fresh.set({ release: 2 });
+    expect((await fresh.up(3)).text).toMatch(/held by \S+@elsewhere \(pid \d+\) since 20.*\n.*frees itself after 45s/);
+    expect(await fresh.run("unlock", "--yes")).toMatchObject({ code: 3, stderr: expect.stringContaining("is alive") });
 
-  await remote.kill();
-  expect((await fresh.up(0, "--wait-for-lock", "5m")).calls).toEqual(["delete Server web-1"]);
-  expect(fresh.notes()).toEqual(expect.arrayContaining(["verify 2", "confirm", "retire 1"]));
-  expect(cloud.serving().name).toBe("web-2");
-});
+    await remote.kill();
+    expect((await fresh.up(0, "--wait-for-lock", "5m")).calls).toEqual(["delete Server web-1"]);
+    expect(fresh.notes()).toEqual(expect.arrayContaining(["verify 2", "confirm", "retire 1"]));
+    expect(cloud.serving().name).toBe("web-2");
+  },
+);
 
 test.for(allCases ? ["the command", "the whole machine"] : ["the command"])(
   "an owner that is frozen past its claim (%s) changes nothing when it wakes",

@@ -85,7 +85,7 @@ describe("every kind of reader", () => {
     expect(await output()).toBe("web-1");
   });
 
-  test("is shown by rollback and moved by it, with no edit that was never applied", async () => {
+  test.runIf(allCases)("is shown by rollback and moved by it, with no edit that was never applied", async () => {
     app.set({ release: 3 });
     await app.up();
     allOn("web-3");
@@ -124,11 +124,13 @@ describe("every kind of reader", () => {
   );
 });
 
-test("a unit's first generation goes back to what its readers had, and a unit that shares nothing goes on", async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = sketch(
-    cloud,
-    `const unit = (name) => {
+test.runIf(allCases)(
+  "a unit's first generation goes back to what its readers had, and a unit that shares nothing goes on",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = sketch(
+      cloud,
+      `const unit = (name) => {
       const made = new Unit(name, {
         inputs: { release: settings.release },
         build: (gen) => ({ id: new lab.Server("vm", { name: name + "-" + gen.number }, { parent: gen }).id }),
@@ -140,17 +142,18 @@ test("a unit's first generation goes back to what its readers had, and a unit th
     new lab.FloatingIp("ip", { name: "ip", serverId });
     if (settings.release > 1) new lab.DnsRecord("new", { name: "new", value: serverId });
     exports.other = new lab.FloatingIp("other", { name: "other", serverId: unit("other") }).serverId;`,
-  );
-  await app.up();
-  app.set({ release: 2, failing: ["confirm web"] });
-  const { calls } = await app.up(1);
+    );
+    await app.up();
+    app.set({ release: 2, failing: ["confirm web"] });
+    const { calls } = await app.up(1);
 
-  expect(["ip", "other"].map((name) => named(cloud, "FloatingIp", name).holder.name)).toEqual(["plain", "other-2"]);
-  expect(calls.filter((call) => call === "update FloatingIp other")).toHaveLength(1);
-  expect(serverNames(cloud).sort()).toEqual(["other-2", "plain"]);
-  expect(cloud.resources("DnsRecord")).toEqual([]);
-  expect((await app.pulumi("stack", "output", "other")).stdout.trim()).toBe(cloud.server("other-2").id);
-});
+    expect(["ip", "other"].map((name) => named(cloud, "FloatingIp", name).holder.name)).toEqual(["plain", "other-2"]);
+    expect(calls.filter((call) => call === "update FloatingIp other")).toHaveLength(1);
+    expect(serverNames(cloud).sort()).toEqual(["other-2", "plain"]);
+    expect(cloud.resources("DnsRecord")).toEqual([]);
+    expect((await app.pulumi("stack", "output", "other")).stdout.trim()).toBe(cloud.server("other-2").id);
+  },
+);
 
 test.runIf(allCases)(
   "a switch keeps to its plan: odd names, an alias, a .get() of what is gone, and a late change",

@@ -4,6 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 
@@ -103,11 +104,13 @@ test("a killed workflow resumes from another folder and home, repeats no finishe
   expect(level()).toBe(5);
 }, 480_000);
 
-test("a failed apply is taken back, handlers run in reverse, and one that fails is resumed", async () => {
-  const { cloud, program, marks, flag, level } = await setUp();
-  const app = deployment(
-    cloud,
-    program(`
+test.runIf(allCases)(
+  "a failed apply is taken back, handlers run in reverse, and one that fails is resumed",
+  async () => {
+    const { cloud, program, marks, flag, level } = await setUp();
+    const app = deployment(
+      cloud,
+      program(`
       new lab.Thing("fragile", { value: thing.value });
       new Workflow("raise", async (wf) => {
         wf.always("first", () => wf.step("first", () => mark("first")));
@@ -118,23 +121,30 @@ test("a failed apply is taken back, handlers run in reverse, and one that fails 
         wf.onAbort("third", () => wf.step("third", () => mark("third")));
         await wf.apply([level.to(2)]);
       });`),
-  );
-  cloud.faults.fail({ op: "create", name: "fragile" }, "out of stock");
-  const { last } = expectExit(await app.json("run", "raise", "--yes"), 4, "out of stock");
-  expect(last.result).toMatchObject({ outcome: "halted", status: { workflow: { state: "failed", undoing: true } } });
-  expect(cloud.calls({ op: "create", name: "thing" })[0].inputs.value).toBe(2);
-  expect(level()).toBe(1);
+    );
+    cloud.faults.fail({ op: "create", name: "fragile" }, "out of stock");
+    const { last } = expectExit(await app.json("run", "raise", "--yes"), 4, "out of stock");
+    expect(last.result).toMatchObject({ outcome: "halted", status: { workflow: { state: "failed", undoing: true } } });
+    expect(cloud.calls({ op: "create", name: "thing" })[0].inputs.value).toBe(2);
+    expect(level()).toBe(1);
 
-  flag("mended");
-  const { result } = expectExit(await app.json("resume", "--yes"), 1).last;
-  expect(result).toMatchObject({ outcome: "failed", failures: [{ message: expect.stringContaining("out of stock") }] });
-  expect(result.status.workflow).toBeUndefined();
-  expect(marks()).toEqual(["third", marks()[1], marks()[1], "first"]);
-}, 480_000);
+    flag("mended");
+    const { result } = expectExit(await app.json("resume", "--yes"), 1).last;
+    expect(result).toMatchObject({
+      outcome: "failed",
+      failures: [{ message: expect.stringContaining("out of stock") }],
+    });
+    expect(result.status.workflow).toBeUndefined();
+    expect(marks()).toEqual(["third", marks()[1], marks()[1], "first"]);
+  },
+  480_000,
+);
 
-test("plans can be read, go stale with the stack or the program, and after a commit the way is forward", async () => {
-  const { cloud, program, marks, flag, level } = await setUp();
-  const source = (size) => `
+test.runIf(allCases)(
+  "plans can be read, go stale with the stack or the program, and after a commit the way is forward",
+  async () => {
+    const { cloud, program, marks, flag, level } = await setUp();
+    const source = (size) => `
     new Unit("web", { inputs: { size: "${size}", level: level.value }, build: () => ({}) });
     new Workflow("raise", async (wf) => {
       const tell = (name, text) => wf.step(name, () => mark(text));
@@ -152,43 +162,50 @@ test("plans can be read, go stale with the stack or the program, and after a com
       await wf.check("mended", () => exists("mended"), { retries: 0 });
       await tell("end", "end");
     });`;
-  const app = deployment(cloud, program(source("small")));
-  const stale = 'true apply "level" failed: The plan is stale: the stack or the program has changed since it was made.';
-  expectExit(await app.run("run", "raise", "--yes"), 4, "Go to four?");
-  expect(marks()).toEqual(["create thing, create", stale]);
+    const app = deployment(cloud, program(source("small")));
+    const stale =
+      'true apply "level" failed: The plan is stale: the stack or the program has changed since it was made.';
+    expectExit(await app.run("run", "raise", "--yes"), 4, "Go to four?");
+    expect(marks()).toEqual(["create thing, create", stale]);
 
-  // The plan would read the same, and build something else.
-  app.write(program(source("large")));
-  expectExit(await app.run("approve", "--yes"), 4, 'check "mended" failed');
-  expectExit(await app.run("abort", "--yes"), 4, "past its point of no return");
-  flag("mended");
-  expectExit(await app.run("resume", "--yes"), 0);
-  expect(marks()).toEqual(["create thing, create", stale, stale, "timedOut true", "end"]);
-  expect(level()).toBe(3);
-}, 480_000);
+    // The plan would read the same, and build something else.
+    app.write(program(source("large")));
+    expectExit(await app.run("approve", "--yes"), 4, 'check "mended" failed');
+    expectExit(await app.run("abort", "--yes"), 4, "past its point of no return");
+    flag("mended");
+    expectExit(await app.run("resume", "--yes"), 0);
+    expect(marks()).toEqual(["create thing, create", stale, stale, "timedOut true", "end"]);
+    expect(level()).toBe(3);
+  },
+  480_000,
+);
 
-test("through the library: arguments are checked, abort undoes, and a workflow whose code is gone can be forgotten", async () => {
-  const { cloud, program, marks } = await setUp();
-  const { run, abort, resume } = createRequire(import.meta.url)("../../dist");
-  const app = deployment(
-    cloud,
-    program(`
+test.runIf(allCases)(
+  "through the library: arguments are checked, abort undoes, and a workflow whose code is gone can be forgotten",
+  async () => {
+    const { cloud, program, marks } = await setUp();
+    const { run, abort, resume } = createRequire(import.meta.url)("../../dist");
+    const app = deployment(
+      cloud,
+      program(`
       new Workflow("ask", { args: { count: { type: "number", default: 1 } } }, async (wf) => {
         await wf.step("key", (context) => mark(context.idempotencyKey));
         wf.onAbort("undo", () => wf.step("undo", () => mark("undo")));
         await wf.approve("go", "Go?");
       });`),
-  );
-  const options = { cwd: app.folder, stack: "dev", env: cloud.env };
-  await expect(run("ask", { ...options, args: { count: "many" } })).rejects.toThrow('needs a number as "count"');
-  expect(await run("ask", options)).toMatchObject({ outcome: "waiting", exitCode: 4 });
-  expect(await abort(options)).toMatchObject({ outcome: "aborted", exitCode: 0 });
-  await run("ask", options);
-  expect(marks()).toEqual([expect.any(String), "undo", expect.not.stringContaining(marks()[0])]);
+    );
+    const options = { cwd: app.folder, stack: "dev", env: cloud.env };
+    await expect(run("ask", { ...options, args: { count: "many" } })).rejects.toThrow('needs a number as "count"');
+    expect(await run("ask", options)).toMatchObject({ outcome: "waiting", exitCode: 4 });
+    expect(await abort(options)).toMatchObject({ outcome: "aborted", exitCode: 0 });
+    await run("ask", options);
+    expect(marks()).toEqual([expect.any(String), "undo", expect.not.stringContaining(marks()[0])]);
 
-  app.write(program(""));
-  await expect(resume(options)).rejects.toMatchObject({ fix: expect.stringContaining("abort --forget") });
-  expect((await abort({ ...options, forget: true })).status.workflow).toBeUndefined();
-  expect(marks()).toHaveLength(3);
-  expect(cloud.log).toEqual([]);
-}, 480_000);
+    app.write(program(""));
+    await expect(resume(options)).rejects.toMatchObject({ fix: expect.stringContaining("abort --forget") });
+    expect((await abort({ ...options, forget: true })).status.workflow).toBeUndefined();
+    expect(marks()).toHaveLength(3);
+    expect(cloud.log).toEqual([]);
+  },
+  480_000,
+);

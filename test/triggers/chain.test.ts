@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
 import { recipe } from "../support/recipe.js";
 import { startRegistry } from "../support/registry.js";
@@ -45,50 +46,57 @@ async function imageChain(cloud, registry) {
   return app;
 }
 
-test("the watcher rolls out a new base image, gives up on broken ones, and heals", { timeout: 1_200_000 }, async () => {
-  const cloud = await startCloud();
-  const registry = await startRegistry(cloud);
-  const release = (base, files = {}) => registry.push("base:stable", { "www/base": base, ...files });
-  await release("one");
-  const app = await imageChain(cloud, registry);
-  await app.up();
-  const posts = [];
-  const notify = await serve(async (incoming, response) =>
-    response.end(void posts.push(JSON.parse(await text(incoming)))),
-  );
-  const flags = ["--interval=3s", "--backoff=1ms", "--tries=2", "--heal-after=2", `--notify=${notify}`];
-  let watcher = startWatcher(app, ...flags);
-  const url = `http://${app.address()}/base`;
-  const load = cloud.load(url, { intervalMs: 100, durationMs: 1_200_000 });
-  const created = () => cloud.calls({ op: "create", type: "Server" }).length;
+test.runIf(allCases)(
+  "the watcher rolls out a new base image, gives up on broken ones, and heals",
+  { timeout: 1_200_000 },
+  async () => {
+    const cloud = await startCloud();
+    const registry = await startRegistry(cloud);
+    const release = (base, files = {}) => registry.push("base:stable", { "www/base": base, ...files });
+    await release("one");
+    const app = await imageChain(cloud, registry);
+    await app.up();
+    const posts = [];
+    const notify = await serve(async (incoming, response) =>
+      response.end(void posts.push(JSON.parse(await text(incoming)))),
+    );
+    const flags = ["--interval=3s", "--backoff=1ms", "--tries=2", "--heal-after=2", `--notify=${notify}`];
+    let watcher = startWatcher(app, ...flags);
+    const url = `http://${app.address()}/base`;
+    const load = cloud.load(url, { intervalMs: 100, durationMs: 1_200_000 });
+    const created = () => cloud.calls({ op: "create", type: "Server" }).length;
 
-  await release("two");
-  await watcher.says("ran", /^Done: image \S+base:stable \(linux\/amd64\) moved\. Serving now: image 2, web 2\.$/);
-  expect(watcher.events().find(({ type }) => type === "plan").plan.units).toMatchObject([
-    { unit: "image", reason: "watched", why: [expect.stringMatching(/base:stable .* moved$/)] },
-    { unit: "web", reason: "watched", why: ["it reads image"] },
-  ]);
+    await release("two");
+    await watcher.says("ran", /^Done: image \S+base:stable \(linux\/amd64\) moved\. Serving now: image 2, web 2\.$/);
+    expect(watcher.events().find(({ type }) => type === "plan").plan.units).toMatchObject([
+      { unit: "image", reason: "watched", why: [expect.stringMatching(/base:stable .* moved$/)] },
+      { unit: "web", reason: "watched", why: ["it reads image"] },
+    ]);
 
-  await release("forbids everything", { "etc/httpd.conf": "D:*\n" });
-  await watcher.says("problem", /^Given up until a watched value moves again/);
-  expect(watcher.said("failed")).toEqual(Array(2).fill(expect.stringMatching(/answered 403.*: image 2.*web 2/)));
-  expect(created()).toBe(4);
-  expect(await load.stop()).toMatchObject({ errors: [], sequence: ["one", "two"] });
+    await release("forbids everything", { "etc/httpd.conf": "D:*\n" });
+    await watcher.says("problem", /^Given up until a watched value moves again/);
+    expect(watcher.said("failed")).toEqual(Array(2).fill(expect.stringMatching(/answered 403.*: image 2.*web 2/)));
+    expect(created()).toBe(4);
+    expect(await load.stop()).toMatchObject({ errors: [], sequence: ["one", "two"] });
 
-  // A new watcher knows that, and heals with the image that was good.
-  await watcher.stop();
-  watcher = startWatcher(app, ...flags);
-  await watcher.says("problem", /^Given up/);
-  await cloud.serving().run("systemctl stop nginx");
-  await watcher.says("ran", /^Done: web 2 keeps failing its checks\. Serving now: web 5\. As recorded, and not looked at in this run: image 2\.$/);
-  expect((await request(url)).body).toBe("two");
-  expect([created(), cloud.servers().length]).toEqual([5, 1]);
+    // A new watcher knows that, and heals with the image that was good.
+    await watcher.stop();
+    watcher = startWatcher(app, ...flags);
+    await watcher.says("problem", /^Given up/);
+    await cloud.serving().run("systemctl stop nginx");
+    await watcher.says(
+      "ran",
+      /^Done: web 2 keeps failing its checks\. Serving now: web 5\. As recorded, and not looked at in this run: image 2\.$/,
+    );
+    expect((await request(url)).body).toBe("two");
+    expect([created(), cloud.servers().length]).toEqual([5, 1]);
 
-  await release("vulnerable", { "etc/advisory": "CVE-0000-1234" });
-  await watcher.says("failed", /image \d+: build: .*As recorded.*image 2, web 5/);
-  await watcher.stop();
-  expect(watcher.seen.stdout).toContain("CVE-0000-1234");
-  expect(created()).toBe(5);
-  expect(posts[0]).toMatchObject({ version: 1, project: "image-chain", stack: "dev", status: "ran" });
-  expect(posts.map(({ text }) => text)).toContainEqual("image-chain/dev: web 2 keeps failing its checks.");
-});
+    await release("vulnerable", { "etc/advisory": "CVE-0000-1234" });
+    await watcher.says("failed", /image \d+: build: .*As recorded.*image 2, web 5/);
+    await watcher.stop();
+    expect(watcher.seen.stdout).toContain("CVE-0000-1234");
+    expect(created()).toBe(5);
+    expect(posts[0]).toMatchObject({ version: 1, project: "image-chain", stack: "dev", status: "ran" });
+    expect(posts.map(({ text }) => text)).toContainEqual("image-chain/dev: web 2 keeps failing its checks.");
+  },
+);

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 
@@ -42,58 +43,67 @@ new lab.Thing("label", { name: "label", value: base() });
 new lab.Thing("allowed", { name: "allowed", value: web.candidates.apply((all) => all.map(({ name }) => name).sort().join()) });
 `;
 
-test("triggers are told from edits after a failure, a kill and a rollback", { timeout: 900_000 }, async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = deployment(cloud, { "index.js": program, "settings.json": "{}", base: "v1" });
-  const set = (settings) => app.write({ "settings.json": JSON.stringify(settings), reads: "" });
-  const reads = () => readFileSync(join(app.folder, "reads"), "utf8").length;
-  const built = (from) =>
-    cloud.log.slice(from).flatMap(({ op, inputs }) => (op === "create" ? `${inputs.key} ${inputs.value}` : []));
-  await app.up();
+test.runIf(allCases)(
+  "triggers are told from edits after a failure, a kill and a rollback",
+  { timeout: 900_000 },
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = deployment(cloud, { "index.js": program, "settings.json": "{}", base: "v1" });
+    const set = (settings) => app.write({ "settings.json": JSON.stringify(settings), reads: "" });
+    const reads = () => readFileSync(join(app.folder, "reads"), "utf8").length;
+    const built = (from) =>
+      cloud.log.slice(from).flatMap(({ op, inputs }) => (op === "create" ? `${inputs.key} ${inputs.value}` : []));
+    await app.up();
 
-  app.write({ base: "down" });
-  const down = await app.up(1, "--only-triggered");
-  expect(down.text).toMatch(/The watched value base cannot be read\. The source is down\.\s+at index\.js:7/);
-  expect(down.calls).toEqual([]);
+    app.write({ base: "down" });
+    const down = await app.up(1, "--only-triggered");
+    expect(down.text).toMatch(/The watched value base cannot be read\. The source is down\.\s+at index\.js:7/);
+    expect(down.calls).toEqual([]);
 
-  // The roll stops at the second member.
-  app.write({ base: "v2" });
-  set({ failing: "1" });
-  let from = cloud.log.length;
-  const halted = await app.up(1, "--only-triggered");
-  expect(halted.text).toContain("value base: v1 → v2");
-  expect(halted.text).toContain("image 1 → 2: value base moved");
-  expect(built(from)).toEqual(["v2 watched", "v2 watched", "v2 watched"]);
-  expect(reads()).toBe(1);
+    // The roll stops at the second member.
+    app.write({ base: "v2" });
+    set({ failing: "1" });
+    let from = cloud.log.length;
+    const halted = await app.up(1, "--only-triggered");
+    expect(halted.text).toContain("value base: v1 → v2");
+    expect(halted.text).toContain("image 1 → 2: value base moved");
+    expect(built(from)).toEqual(["v2 watched", "v2 watched", "v2 watched"]);
+    expect(reads()).toBe(1);
 
-  // An edit cannot hide in the very property that the trigger has still to change.
-  set({ edit: "!" });
-  const refused = await app.up(2, "--only-triggered");
-  expect(refused.text).toMatch(/no trigger asked for: web\[0\] \(vm\.key changed\); web\[1\] \(vm\.key changed\)\./);
-  expect(refused.calls).toEqual([]);
+    // An edit cannot hide in the very property that the trigger has still to change.
+    set({ edit: "!" });
+    const refused = await app.up(2, "--only-triggered");
+    expect(refused.text).toMatch(/no trigger asked for: web\[0\] \(vm\.key changed\); web\[1\] \(vm\.key changed\)\./);
+    expect(refused.calls).toEqual([]);
 
-  set({});
-  const pause = cloud.faults.pause({ op: "update", name: "balancer" }, { when: "after" });
-  const killed = app.start("up", "--yes", "--only-triggered");
-  await Promise.race([pause.reached, killed.done.then(({ text }) => Promise.reject(new Error(text)))]);
-  await killed.kill();
-  await pause.abandoned;
-  from = cloud.log.length;
-  await app.up(0, "--only-triggered");
-  expect(built(from)).toEqual([]);
-  expect(await app.states()).toMatchObject({ "image 2": "live", "web[0] 2": "live", "web[1] 3": "live" });
+    set({});
+    const pause = cloud.faults.pause({ op: "update", name: "balancer" }, { when: "after" });
+    const killed = app.start("up", "--yes", "--only-triggered");
+    await Promise.race([pause.reached, killed.done.then(({ text }) => Promise.reject(new Error(text)))]);
+    await killed.kill();
+    await pause.abandoned;
+    from = cloud.log.length;
+    await app.up(0, "--only-triggered");
+    expect(built(from)).toEqual([]);
+    expect(await app.states()).toMatchObject({ "image 2": "live", "web[0] 2": "live", "web[1] 3": "live" });
 
-  // Going back needs no look-up.
-  app.write({ base: "down", reads: "" });
-  expect(await app.run("rollback", "image", "web", "--yes")).toMatchObject({ code: 0 });
-  expect(reads()).toBe(0);
-  app.write({ base: "v2" });
-  expect((await app.up(2, "--only-triggered")).text).toContain("and an unattended run would undo it");
+    // Going back needs no look-up.
+    app.write({ base: "down", reads: "" });
+    expect(await app.run("rollback", "image", "web", "--yes")).toMatchObject({ code: 0 });
+    expect(reads()).toBe(0);
+    app.write({ base: "v2" });
+    expect((await app.up(2, "--only-triggered")).text).toContain("and an unattended run would undo it");
 
-  // A person's `up` ends the pause.
-  app.write({ base: "v1" });
-  await app.up();
-  set({ maxAge: "1ms" });
-  const { plan } = (await app.json("preview", "--only-triggered")).last;
-  expect(plan.units[0]).toMatchObject({ unit: "image", action: "replace", reason: "maxAge", why: ["older than 1ms"] });
-});
+    // A person's `up` ends the pause.
+    app.write({ base: "v1" });
+    await app.up();
+    set({ maxAge: "1ms" });
+    const { plan } = (await app.json("preview", "--only-triggered")).last;
+    expect(plan.units[0]).toMatchObject({
+      unit: "image",
+      action: "replace",
+      reason: "maxAge",
+      why: ["older than 1ms"],
+    });
+  },
+);

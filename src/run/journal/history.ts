@@ -100,7 +100,7 @@ function isEntry(raw: unknown): boolean {
 export function entriesFrom(raw: unknown[]): Entry[] {
   if (raw.every(isEntry)) return raw as Entry[];
   throw new ChangeoverError("The stack's journal is damaged. Nothing was changed.", {
-    fix: "Remove the stack whose name ends in .changeover with `pulumi stack rm --force`. That loses only the history and any unfinished workflow.",
+    fix: "Remove the stack whose name ends in .changeover with `pulumi stack rm --force`. That loses only the history, the pinned host keys and any unfinished workflow.",
     exitCode: 4,
   });
 }
