@@ -137,7 +137,9 @@ export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome[
   const { pass, state } = run;
   const proven = pass.concludes?.units.flatMap(({ slots }) => slots).filter(({ switches }) => switches) ?? [];
   const isWayBack = (generation: Generation): boolean => {
-    const { served, rejected, retired, joined, dead } = marksOf(state, generation);
+    const { served, rejected, retiring, retired, joined, dead } = marksOf(state, generation);
+    // A rollback has just verified what it went back to. Other tidying up finishes what an earlier pass began.
+    if (pass.kind === "settle" && !pass.courtesy && !(pass.purpose === "tidy" && retiring)) return false;
     const isSpent = retired && (joined !== undefined || run.has(generation.slot, generation.number, "retire"));
     return (
       served === true &&

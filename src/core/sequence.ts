@@ -59,8 +59,7 @@ async function removeOld(run: PassState, outcome: Outcome): Promise<Failure[]> {
   );
   if (unfit.length > 0) return unfit;
   driver.scope.checkReaders();
-  // A rollback has just verified what it went back to, and after a failure only what was blamed goes.
-  outcome.spared = pass.kind === "forward" || pass.courtesy ? await lastThatWork(run) : [];
+  outcome.spared = await lastThatWork(run);
   outcome.again = outcome.spared.length > 0;
   if (outcome.again) return [];
   const retireFailures = await retire(run);
@@ -98,7 +97,11 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
     if (failures.length > 0) return ending(failures);
 
-    if (!isReleased) {
+    const closed = pass.units.filter((unit) => !opened.includes(unit));
+    const ready = closed.filter((unit) => canOpen(run, unit));
+    const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
+    // A check that is a function may read a unit that stays as it is, so the probes wait for those gates.
+    if (!isReleased && quiet.length === 0) {
       const unfit = await inEach(pass.units, (unit) => checkBefore(run, unit));
       if (unfit.length > 0) return ending(unfit);
       isReleased = true;
@@ -110,9 +113,6 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     if (joined) continue;
 
     // Gates that move nobody open first, so that a build which waits behind one can fail before any switch.
-    const closed = pass.units.filter((unit) => !opened.includes(unit));
-    const ready = closed.filter((unit) => canOpen(run, unit));
-    const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
     // On the way back, a reader behind any gate may get its former inputs, so none opens before the activate steps.
     const opening = quiet.length > 0 && pass.kind === "forward" ? quiet : ready;
     if (opening.length === 0 && closed.length > 0 && driver.scope.hasRenamed) return { ...ending([]), again: true };

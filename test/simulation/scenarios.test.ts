@@ -403,6 +403,18 @@ test("a kept server that an address was moved to by hand is not deleted under it
   expect(running(sim)).toContain(serving(sim));
 });
 
+test("a reader that a failed try made from the new server's address is gone after going back", async () => {
+  const readers = [{ kind: "Attachment", each: "server", byAddress: true }, { kind: "Record" }];
+  for (const seed of [1, 2, 3, 4]) {
+    const sim = newStack(seed);
+    sim.write(programOf(unit("web", { readers })));
+    await sim.up();
+    sim.edit("web", { release: 2 });
+    const { exit } = await sim.up({ fail: { switch: 1 }, only: "web's record" });
+    expect([exit.exitCode, serving(sim)]).toEqual([1, "web 1, web 1"]);
+  }
+});
+
 /** A stack that serves these units, with nothing waiting. */
 async function deployed(...parts) {
   const sim = newStack();

@@ -6,7 +6,7 @@ import { mentions } from "../stack/mentions";
 import { isChange, mainStep } from "../stack/update";
 import { isPlain, relativeUrn } from "../stack/urn";
 import { exportedToWire } from "../stack/values";
-import { liveIn, mayBeServing, recordOf, slotsOf } from "../state";
+import { type Generation, liveIn, mayBeServing, recordOf, slotsOf } from "../state";
 import { readersOf, type Scope, type Setting } from "./scope";
 
 /** The ledger, with the readers that these units' switches may change. A reader's earliest entry stands. */
@@ -20,9 +20,13 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
     const hasMoved = slots.some((slot) => recordOf(state, slot)?.switching?.exposed.length);
     // The readers are somewhere between two generations, and nothing says where they began.
     if (hasMoved && !Object.values(readers).some((entry) => entry.units.includes(unit))) continue;
-    const candidates = state.generations
-      .filter((each) => slots.includes(each.slot) && mayBeServing(state, each) && liveIn(state, each.slot) !== each)
-      .flatMap((each) => stored.placementOf(each).contents.map(({ id }) => id));
+    const serving = state.generations.filter((each) => slots.includes(each.slot) && mayBeServing(state, each));
+    const isLive = (each: Generation): boolean => liveIn(state, each.slot) === each;
+    const kept = serving.filter(isLive).flatMap((each) => stored.identityOf(each));
+    const candidates = serving
+      .filter((each) => !isLive(each))
+      .flatMap((each) => stored.identityOf(each))
+      .filter((word) => !kept.includes(word));
     const inApply = candidates.length > 0 ? stored.declaredInApply() : new Set<string>();
     const urns = [...readersOf(setting, [unit]).keys()].filter(
       (urn) => pass.kind === "settle" || isPlanned(urn) || !preview?.steps.has(urn),
@@ -42,7 +46,7 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;
       // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
-      const hasArrived = mentions(resource?.inputs, candidates);
+      const hasArrived = mentions(resource?.inputs, candidates) || (hasMoved && !earlier && inApply.has(urn));
       if (hasArrived && !earlier && !inApply.has(urn)) continue;
       const was =
         resource && !resource.pendingReplacement && !hasArrived

@@ -61,7 +61,7 @@ export class Cloud {
   constructor(readonly note: (line: string) => void) {}
 
   server(id: unknown) {
-    return this.servers.find((server) => server.id === id);
+    return this.servers.find((server) => server.id === id || server.address === id);
   }
 
   newAddress() {
@@ -133,7 +133,7 @@ export class Cloud {
     const { door } = link;
     door.readInRun = this.run;
     const isThere =
-      kind === "Attachment" ? door.servers.some((on) => on.id === link.inputs.target) : door.holder === link;
+      kind === "Attachment" ? door.servers.includes(this.server(link.inputs.target) as Server) : door.holder === link;
     if (!isThere) return undefined;
     if (replacing[kind]) return { inputs: link.inputs, outputs: link.inputs };
     const ids = door.servers.map((on) => on.id);
@@ -239,19 +239,22 @@ export class Cloud {
     this.referee.beforeDetach(door, urn);
     if (this.luck.fails("detach", name)) this.refuse("detach", name, name);
     if (kind === "Attachment") {
-      const others = door.servers.filter(({ id }) => id !== link.inputs.target);
+      const others = door.servers.filter((on) => on !== this.server(link.inputs.target));
       this.show(door, others);
     } else if (door.holder === link) {
       door.holder = undefined;
       this.show(door, []);
     }
+    door.deleteIsLost = true;
     this.luck.point("record detach", name);
+    door.deleteIsLost = false;
   }
 
   private show(door: Door, servers: Server[]) {
     this.referee.moved(door, servers);
     door.servers = servers;
     door.drifted = false;
+    door.deleteIsLost = false;
     door.cutShortInRun = undefined;
     door.changedInRun = this.run;
     this.note(`  ${door.name} -> ${namesOf(servers)}`);

@@ -55,6 +55,8 @@ export interface ReaderSpec {
   source: string;
   /** It is declared in an `apply`, once for each server, and named for the server or for its member. */
   each?: "server" | "member" | undefined;
+  /** With `each`: it holds its server's address, and not its ID. Only scenarios use this, since addresses drift. */
+  byAddress?: boolean | undefined;
   /** A setting that has nothing to do with the source. A change replaces a volume, and updates the other kinds. */
   setting: number;
 }

@@ -102,6 +102,8 @@ export class Door {
   readInRun = 0;
   /** The run that changed it last, if that run was killed. */
   cutShortInRun: number | undefined = undefined;
+  /** A kill lost the record of its delete, and no call has changed it since. */
+  deleteIsLost = false;
   changedInRun = 0;
   /** Every setting that it has been given, in order. */
   readonly settings: unknown[] = [];

@@ -297,7 +297,7 @@ export class RunningProgram {
     );
   }
 
-  private *declareEach({ door, name, kind, source, setting, each }: ReaderSpec): Task {
+  private *declareEach({ door, name, kind, source, setting, each, byAddress }: ReaderSpec): Task {
     while (!this.targets.has(source)) yield false;
     const { value } = this.targets.get(source) as Resolved;
     const gate = this.gates.get(source);
@@ -305,7 +305,11 @@ export class RunningProgram {
     const members = [value].flat().map((target, index) => ({ target, member: gate?.served?.[index]?.member }));
     for (const { target, member } of this.isDryRun ? members : this.session.cloud.luck.dice.shuffled(members)) {
       const whose = each === "member" ? `member ${member}` : (target ?? undefined);
-      this.plain(kind, { name: `${name} for ${whose}` }, { door, setting, target: target ?? undefined });
+      this.plain(
+        kind,
+        { name: `${name} for ${whose}` },
+        { door, setting, target: (byAddress ? this.session.cloud.server(target)?.address : target) ?? undefined },
+      );
       yield true;
     }
   }

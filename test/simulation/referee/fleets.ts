@@ -4,7 +4,7 @@ import { broken, type Run } from "./run";
 
 export function mustKeepMinimum(run: Run, server: Server) {
   const minimum = run.specOf(server)?.minHealthy;
-  if (minimum === undefined || !server.healthy || server.condemned || !run.lived.has(server)) return;
+  if (minimum === undefined || !server.healthy || server.draining || server.condemned || !run.lived.has(server)) return;
   if (server.downInRun === run.cloud.run || run.command.verb === "rollback") return;
   const left = run
     .liveOf(server.role)

@@ -112,8 +112,10 @@ export class Referee {
     for (const server of targets.filter((other) => !door.servers.includes(other))) {
       if (!server.live && server.number > 0) run.switching.add(server.role);
       if (!server.exists && door.kind !== "Record") continue;
-      // A record that was to leave a removed unit is put back as it was, with any lost server that it named.
-      if (!server.exists && !run.isDeclared(server.role) && run.left.get(door)?.includes(server)) continue;
+      // A record that was to leave a removed unit or member is put back as it was, with any lost server that it named.
+      const isRemoved =
+        !run.isDeclared(server.role) || run.specOf(server)?.members?.includes(server.member ?? "") === false;
+      if (!server.exists && isRemoved && run.left.get(door)?.includes(server)) continue;
       this.mustBeFit(server, door.name);
       const spec = run.specOf(server);
       const active = memory.active.get(server.place);

@@ -132,10 +132,10 @@ export class Run {
 
   /**
    * No client can know where this door is. Its provider cannot read, a kill lost the record of its last change, and a
-   * whole run has passed since, whose refresh cleared the pending operation.
+   * whole run has passed since, whose refresh cleared the pending operation. A lost delete is unknown at once.
    */
   isForgotten(door: Door) {
-    return door.kind === "Record" && (door.cutShortInRun ?? Infinity) < this.cloud.run - 1;
+    return door.kind === "Record" && (door.deleteIsLost || (door.cutShortInRun ?? Infinity) < this.cloud.run - 1);
   }
 
   /** An association was made by hand, in place of the stack's own, and this run is not one that makes that anew. */
