@@ -1,6 +1,7 @@
 // How a workflow's cost grows with its length. Run it as: scripts/in-lab tsx bench/workflow.ts [PAIRS]
+import { readFileSync } from "node:fs";
+import { Cloud } from "../lab/index.js";
 import { deployment } from "../test/support/changeover.js";
-import { Cloud } from "../test/support/lab.js";
 
 const [short, long] = [100, 1000];
 const allowed = 12;
@@ -11,37 +12,37 @@ new Workflow("count", { args: { steps: { type: "number" } } }, async (wf, { step
   for (let index = 0; index < steps; index++) await wf.step("step " + index, ({ log }) => (log("done\\n"), { index }));
 });`;
 
-/** In seconds: the whole command, and the time from its first step's start to its last step's end. */
-async function measure(cloud, steps) {
-  const app = deployment(cloud, { "index.js": program, "Pulumi.yaml": `name: count-${Date.now()}\nruntime: nodejs\n` });
-  await app.up();
-  const began = performance.now();
-  const { code, text, events } = await app.json("run", "count", "--yes", "--arg", `steps=${steps}`);
-  const whole = (performance.now() - began) / 1000;
-  const times = events.filter(({ type }) => type === "step").map(({ time }) => Date.parse(time));
-  if (code !== 0 || events.filter(({ status }) => status === "passed").length !== steps) throw new Error(text);
-  return { whole, steps: (times.at(-1) - times[0]) / 1000 };
+/** The seconds of CPU that the processes which have ended under this one have used. */
+function childrensCpu() {
+  const [user, system] = readFileSync("/proc/self/stat", "utf8").split(") ").at(-1).split(" ").slice(13, 15);
+  return (Number(user) + Number(system)) / 100;
 }
 
-async function main() {
+/** Runs the whole command on a new stack. */
+async function measure(steps) {
   const cloud = await Cloud.start({ bare: true });
-  const ratios = [];
   try {
-    for (let pair = 0; pair < Number(process.argv[2] ?? 3); pair++) {
-      const [a, b] = [await measure(cloud, short), await measure(cloud, long)];
-      ratios.push(b.whole / a.whole);
-      for (const [count, { whole, steps }] of [
-        [short, a],
-        [long, b],
-      ])
-        console.log(`${count} steps: ${whole.toFixed(1)} s, of which ${steps.toFixed(1)} s from the first to the last`);
-    }
+    const app = deployment(cloud, { "index.js": program });
+    await app.up();
+    const [began, used] = [performance.now(), childrensCpu()];
+    const { code, text, events } = await app.json("run", "count", "--yes", "--arg", `steps=${steps}`);
+    const [wall, cpu] = [(performance.now() - began) / 1000, childrensCpu() - used];
+    if (code !== 0 || events.filter(({ status }) => status === "passed").length !== steps) throw new Error(text);
+    console.log(`${steps} steps: ${wall.toFixed(1)} s, and ${cpu.toFixed(1)} s of CPU`);
+    return { wall, cpu };
   } finally {
     await cloud.stop();
   }
-  const median = ratios.sort((a, b) => a - b)[Math.floor(ratios.length / 2)];
-  console.log(`${long} steps take ${median.toFixed(1)} times as long as ${short}. The limit is ${allowed}.`);
-  process.exitCode = median <= allowed ? 0 : 1;
+}
+
+async function main() {
+  const pairs = [];
+  while (pairs.length < Number(process.argv[2] ?? 3)) pairs.push([await measure(short), await measure(long)]);
+  const [wall, cpu] = ["wall", "cpu"].map(
+    (kind) => pairs.map(([a, b]) => b[kind] / a[kind]).sort((a, b) => a - b)[Math.floor(pairs.length / 2)],
+  );
+  console.log(`${long} steps take ${wall.toFixed(1)} times the time of ${short}, and ${cpu.toFixed(1)} times the CPU.`);
+  process.exitCode = Math.max(wall, cpu) <= allowed ? 0 : 1;
 }
 
 void main();
