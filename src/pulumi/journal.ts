@@ -1,10 +1,12 @@
 // The journal as Pulumi stores it: pages of entries, each a component of the companion stack.
+import { gunzipSync, gzipSync } from "node:zlib";
 import * as z from "zod/mini";
 import { ChangeoverError } from "../core/errors";
 import { nameOf } from "../core/stack/urn";
 import { secretOnWire } from "../core/stack/values";
 import { decode, encode } from "../format/decode";
 import { recordIn } from "../format/stack";
+import { attempt } from "../system/processes";
 import { withLazyCollector } from "./cli";
 import { PulumiError } from "./errors";
 import { isMissing, type Stack } from "./stack";
@@ -12,8 +14,26 @@ import { Update } from "./update";
 
 const pageType = "changeover:index:Journal";
 
-/** `whole`: this page replaces all before it. */
-const pageSchema = z.object({ whole: z.boolean(), entries: z.array(z.unknown()) });
+const entriesSchema = z.array(z.unknown());
+
+/** `whole`: this page replaces all before it. `packed`: its entries, as a record that is gzipped, in base64. */
+const pageSchema = z.object({ whole: z.boolean(), entries: entriesSchema, packed: z.optional(z.string()) });
+
+type Page = z.infer<typeof pageSchema>;
+
+/** Pulumi writes every page again with each new one, so a long workflow pays for the whole page's size at every step. */
+function pageOf(entries: unknown[], whole: boolean): Page {
+  return whole ? { whole, entries: [], packed: gzipSync(encode(entries)).toString("base64") } : { whole, entries };
+}
+
+function entriesOf({ entries, packed, urn }: Page & { urn: string }): unknown[] {
+  if (packed === undefined) return entries;
+  return decode(
+    entriesSchema,
+    attempt(() => gunzipSync(Buffer.from(packed, "base64")).toString()),
+    urn,
+  );
+}
 
 interface Pages {
   entries: unknown[];
@@ -37,13 +57,17 @@ export async function readJournal(stack: Stack): Promise<Pages> {
     const { resources } = await stack.exportCompanion();
     const pages = resources
       .filter(({ type }) => type === pageType)
-      .map((page) => ({ number: Number(nameOf(page.urn)), ...decode(pageSchema, recordIn(page), page.urn) }))
+      .map((page) => ({
+        urn: page.urn,
+        number: Number(nameOf(page.urn)),
+        ...decode(pageSchema, recordIn(page), page.urn),
+      }))
       .sort((a, b) => a.number - b.number);
     const first = Math.max(
       0,
       pages.findLastIndex(({ whole }) => whole),
     );
-    return { entries: pages.slice(first).flatMap(({ entries }) => entries), last: pages.at(-1)?.number ?? 0 };
+    return { entries: pages.slice(first).flatMap(entriesOf), last: pages.at(-1)?.number ?? 0 };
   } catch (error) {
     if (isMissing(error)) return { entries: [], last: 0 };
     throw await explained(stack, error);
@@ -87,7 +111,7 @@ export class JournalUpdate {
 
   async write(entries: unknown[], whole: boolean): Promise<void> {
     try {
-      await this.update.monitor.record(pageType, String(++this.last), secretOnWire(encode({ whole, entries })));
+      await this.update.monitor.record(pageType, String(++this.last), secretOnWire(encode(pageOf(entries, whole))));
       this.isWhole ||= whole;
     } catch {
       const { error } = await this.update.finish(false);

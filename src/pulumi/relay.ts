@@ -166,7 +166,9 @@ export class Relay {
     // A trigger is stored too. The engine compares triggers without their marks, so marking one replaces nothing.
     const trigger = request.getReplacementTrigger()?.toJavaScript() as Json | undefined;
     if (trigger !== undefined && trigger !== null)
-      request.setReplacementTrigger((await this.withSecrets(urn, toStruct({ trigger })))?.getFieldsMap().get("trigger"));
+      request.setReplacementTrigger(
+        (await this.withSecrets(urn, toStruct({ trigger })))?.getFieldsMap().get("trigger"),
+      );
     if (this.phase === "stopped") return never;
     request.setObject(inputs);
     const registration = registrationOf(urn, request, this.project);

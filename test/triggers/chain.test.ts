@@ -84,10 +84,7 @@ test.runIf(allCases)(
     watcher = startWatcher(app, ...flags);
     await watcher.says("problem", /^Given up/);
     await cloud.serving().run("systemctl stop nginx");
-    await watcher.says(
-      "ran",
-      /^Done: web 2 keeps failing its checks\. Serving now: web 5\. As recorded, and not looked at in this run: image 2\.$/,
-    );
+    await watcher.says("ran", /^Done: web 2 keeps failing its checks\. Serving now: image 2, web 5\.$/);
     expect((await request(url)).body).toBe("two");
     expect([created(), cloud.servers().length]).toEqual([5, 1]);
 

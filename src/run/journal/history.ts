@@ -64,7 +64,7 @@ export interface RunRecord {
 }
 
 const keptRuns = 20;
-const keptSteps = 100;
+export const keptSteps = 100;
 
 const entrySchema = z.looseObject({ kind: z.string() });
 const ofRun = { run: z.string() };

@@ -12,7 +12,7 @@ import { PulumiStackDriver } from "../stack-driver";
 import { refuseOverWorkflow } from "../workflow/journal";
 import { refuseOverMark } from "../workflow/mark";
 import { takeClaim } from "./claim";
-import { type Entry, entryFor, folded, ofKind } from "./history";
+import { type Entry, entryFor, folded, keptSteps, ofKind } from "./history";
 
 export interface Frame {
   /** The command may run while a workflow is unfinished. */
@@ -44,9 +44,12 @@ export async function locked(
     return isOnlyHistory(entry) ? claim.note(entry) : claim.record(entry);
   };
   context.hostKeys = { entries, add: (entry) => claim.note(entry) };
+  let passedSteps = 0;
   context.listeners.push((event) => {
     const entry = entryFor(run, event);
-    if (entry) claim.note(entry);
+    // The history keeps only a run's first steps, and each entry makes every later write of the journal dearer.
+    const isSurplus = entry?.kind === "step" && entry.status === "passed" && ++passedSteps > keptSteps;
+    if (entry && !isSurplus) claim.note(entry);
   });
   try {
     const first = await checking.then(() => stack.ensure());
