@@ -211,11 +211,22 @@ export function isWanted(goal: Goal, state: State, progress: Progress, generatio
 /** The generations that a pass with no switch would remove, once the cloud has been looked at. */
 export function unwantedIn(goal: Goal, state: State, progress: Progress, now: number): Generation[] {
   const isLast = isOver(goal, progress);
+  // An update in place that was cut short may have moved a server to a generation that the stack does not show it on.
+  const isHalfFollowed = (name = ""): boolean =>
+    goal.units.some(
+      (unit) =>
+        followed(unit).includes(name) &&
+        unit.slots.some(({ slot }) =>
+          Object.values(recordOf(state, slot)?.marks ?? {}).some(({ updating }) => updating),
+        ) &&
+        movesLeft(unit, progress).length > 0,
+    );
   const stays = (generation: Generation): boolean => {
     const unit = recordOf(state, generation.slot)?.unit;
     if (mustStay(state, progress, generation, goal.deleteData) || isHalted(progress, unit)) return true;
     // The readers of a unit that has left the program may be moving to another.
     if (mayBeServing(state, generation)) return !isLast || goal.units.some(({ name }) => name === unit);
+    if (marksOf(state, generation).served && isHalfFollowed(unit)) return true;
     return isWanted(goal, state, progress, generation, now);
   };
   const held = withUsed(state.generations, state.generations.filter(stays));

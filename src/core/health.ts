@@ -140,6 +140,8 @@ export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome[
     const { served, rejected, retiring, retired, joined, dead } = marksOf(state, generation);
     // A rollback has just verified what it went back to. Other tidying up finishes what an earlier pass began.
     if (pass.kind === "settle" && !pass.courtesy && !(pass.purpose === "tidy" && retiring)) return false;
+    const unit = recordOf(state, generation.slot)?.unit;
+    if (pass.units.every(({ name }) => name !== unit)) return false;
     const isSpent = retired && (joined !== undefined || run.has(generation.slot, generation.number, "retire"));
     return (
       served === true &&

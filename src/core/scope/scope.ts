@@ -175,9 +175,11 @@ function urgentIn({ stored }: Setting, { readers, traces }: Shared, inApply: Set
  * An update that ends well deletes the old copy of every resource that it targets, and refuses to end if it targets
  * something that such a copy depends on. So where a copy must stay, all of that is left out, once it has been applied.
  */
-function pinnedIn({ stored }: Setting, { keepsOldCopy }: Shared, isDue: (urn: string) => boolean): string[] {
+function pinnedIn({ stored, lessons }: Setting, { keepsOldCopy }: Shared, isDue: (urn: string) => boolean): string[] {
   const { checkpoint } = stored;
-  const kept = checkpoint.oldCopies.filter(({ urn }) => isPlain(urn) && keepsOldCopy(urn, false));
+  const kept = checkpoint.oldCopies.filter(
+    ({ urn }) => isPlain(urn) && (keepsOldCopy(urn, false) || lessons.retry?.undeclared.has(urn)),
+  );
   const pinned = [...checkpoint.withDependencies(kept.flatMap(needsOf)), ...kept.map(({ urn }) => urn)].filter(isPlain);
   return pinned.some(isDue) ? [] : pinned;
 }
@@ -217,7 +219,9 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
     !dropped.includes(urn) &&
     !isDefaultProvider(urn) &&
     (readers.has(urn) || (isChange(stepOf(urn)) && stepOf(urn)?.op !== "delete-replaced" && !lessons.applied.has(urn)));
-  const pinned = pinnedIn(setting, shared, isDue);
+  // The plan knows a resource that it renames by the new name.
+  const planned = (urn: string): string => [...shared.renames].find(([, former]) => former === urn)?.[0] ?? urn;
+  const pinned = pinnedIn(setting, shared, (urn) => isDue(planned(urn)));
   // A gate opens only on a generation that is held in full, and nothing else need be until the update ends.
   const shown = held.filter(({ slot, number }) =>
     slotOrders(pass).some((order) => order.slot === slot && (order.serve === number || order.trial === number)),

@@ -8,9 +8,11 @@ import { isBookkeeping } from "../stack/urn";
 /** Gates open only while the program is idle, so whatever it registers until it is idle again follows from them. */
 export class Wave {
   private gates: { seals: string[]; words: string[] }[] = [];
+  private hasEmptyFleet = false;
   private readers = new Set<string>();
 
   opened({ seals, served }: { seals: string[]; served?: Served[] | undefined }): void {
+    this.hasEmptyFleet ||= seals.length === 0;
     if (seals.length === 0) return;
     // A word of a character or two could be any count or index.
     const words = wordsIn(served?.map(({ outputs }) => outputs)).filter((word) => word.length > 2);
@@ -21,6 +23,7 @@ export class Wave {
   /** The program is idle. */
   passed(): void {
     this.gates = [];
+    this.hasEmptyFleet = false;
     this.readers = new Set();
   }
 
@@ -33,7 +36,10 @@ export class Wave {
     if (isProvided(registration)) readers.add(urn);
     if (isLinked || isBookkeeping(urn)) return [];
     // Where several gates opened together, its inputs usually tell which it follows from.
-    const named = gates.length > 1 ? gates.filter(({ words }) => mentions(inputs, words)) : [];
+    const named = gates.filter(({ words }) => mentions(inputs, words));
+    // A fleet with no member has no seal for its readers to depend on. They have an empty list or text to show for it.
+    const isEmpty = (value: unknown): boolean => value === "" || (Array.isArray(value) && value.length === 0);
+    if (named.length === 0 && this.hasEmptyFleet && Object.values(inputs).some(isEmpty)) return [];
     const seals = (named.length > 0 ? named : gates).flatMap((gate) => gate.seals);
     registration.inApply = true;
     needs.push(...seals);

@@ -214,6 +214,10 @@ export class Stored {
     placement.contents = seal?.resources ?? (seal && earlier?.seal ? earlier.contents : contentsOf(resources));
     const noted = seal?.resources ? [] : (own(ledger.slots, slot)?.marks[birth.number]?.lost ?? []);
     const lost = [...new Set([...noted, ...lostFrom(placement.contents, resources)])];
+    // A `destroy` that is cut short deletes the seal first, and with it the list of what there was.
+    const { live, marks } = own(ledger.slots, slot) ?? {};
+    if (!seal && live === birth.number && marks?.[live]?.retiring && !resources.some(isManaged))
+      lost.push("its server");
     return {
       ...{ id: idOf(slot, birth.number), slot, number: birth.number, birth, seal, uses: [] },
       parts: resources

@@ -22,6 +22,7 @@ class Rehearsal extends PulumiPassDriver {
 /** The pass must build nothing. The resources that it turns out to need are added to the setting's lessons. */
 export async function rehearse(context: Context, setting: Setting): Promise<ResourceChange[]> {
   const { pass, state, stored } = setting;
+  const changes = new Map<string, ResourceChange>();
   for (const lessons = new Lessons(); ; lessons.applied.clear()) {
     const scope = new UpdateScope({ ...setting, lessons });
     const execution = await Execution.start(context, stored, {
@@ -43,6 +44,8 @@ export async function rehearse(context: Context, setting: Setting): Promise<Reso
     }
     refuseReplacingProvider(execution, state, stored);
     for (const urn of lessons.missed) setting.lessons.missed.add(urn);
-    if (!outcome.again) return plainChanges(execution.steps);
+    // A pass that runs again leaves out some of what it has done.
+    for (const change of plainChanges(execution.steps)) changes.set(change.urn, change);
+    if (!outcome.again) return [...changes.values()];
   }
 }

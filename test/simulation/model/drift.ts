@@ -27,6 +27,7 @@ export function move(cloud: Cloud, name: string, server: Server) {
   cloud.note(`# ${name} is moved to ${server.name} by hand`);
   door.servers = [...door.servers.filter(({ place }) => place !== server.place), server];
   Object.assign(door, { drifted: true, readInRun: 0 });
+  door.movedByHandTo.add(server);
   door.madeBy.delete(server);
   if (door.kind === "Association") door.holder = undefined;
 }

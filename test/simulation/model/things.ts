@@ -97,6 +97,7 @@ export class Door {
   readonly madeBy = new Map<Server, Link>();
   /** It was moved by hand or has lost a server, and no call has changed it since. */
   drifted = false;
+  readonly movedByHandTo = new Set<Server>();
   /** A read has found it on no server, so going back may leave it so again. */
   wasUnassigned = false;
   readInRun = 0;

@@ -42,7 +42,9 @@ function saidLive(run: Run, subject: string) {
     if (run.roleOf(door) !== server.role || run.isForgotten(door) || (door.drifted && server.live)) continue;
     if (run.isForeign(door) || run.isUndeclared(door)) continue;
     const here = door.servers.filter(
-      (other) => other.place === server.place && (other === server || !door.madeBy.get(other)?.leaked),
+      (other) =>
+        other.place === server.place &&
+        (other === server || !(door.madeBy.get(other)?.leaked || run.isDropped(door, other))),
     );
     // A reader that this run was to add, or to bring from elsewhere, is as it was if the run went back.
     const isNew = server.live && here.length === 0 && !run.memory.settled.get(door)?.includes(server);
@@ -108,7 +110,8 @@ export function noteSettled(run: Run) {
   const { open, settled } = run.memory;
   for (const door of run.cloud.doors.values()) {
     const roles = [run.roleOf(door), ...door.servers.map(({ role }) => role), settled.get(door)?.[0]?.role];
-    if (run.command.verb === "destroy") settled.set(door, run.serversOn(door));
+    if (run.command.verb === "destroy" || (run.roleOf(door) === undefined && door.servers.length === 0))
+      settled.set(door, run.serversOn(door));
     else if (!roles.some((role) => open.has(role ?? ""))) settled.set(door, door.servers);
   }
 }

@@ -62,6 +62,8 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   if (!run.advanced.has(role) && before.length < live.length && within(before, now) && within(now, live)) return;
   // A new reader of a first generation has nothing to go back to, nor has one whose server was lost.
   if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;
+  // Nor has one whose fleet deleted its last member first.
+  if (run.advanced.has(role) && live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
   broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
 }
 

@@ -56,7 +56,12 @@ export class Referee {
     const junk = own.filter(
       (other) => !other.verified && !other.served && !other.live && other.bornInRun < this.cloud.run,
     );
-    if (junk.length > 0 && !run.command.keepFailed && !run.hasFailed("retire", "leave", "delete", "detach", "read"))
+    if (
+      junk.length > 0 &&
+      !isMadeAnew &&
+      !run.command.keepFailed &&
+      !run.hasFailed("retire", "leave", "delete", "detach", "read")
+    )
       broken("tidy first", `${namesOf(junk)} is still there`);
     mustFitBatch(run, server);
     mustLookBack(run, server);
@@ -115,7 +120,10 @@ export class Referee {
       // A record that was to leave a removed unit or member is put back as it was, with any lost server that it named.
       const isRemoved =
         !run.isDeclared(server.role) || run.specOf(server)?.members?.includes(server.member ?? "") === false;
-      if (!server.exists && isRemoved && run.left.get(door)?.includes(server)) continue;
+      if (!server.exists && isRemoved && memory.settled.get(door)?.includes(server)) continue;
+      // So is an address that a person had moved.
+      if (door.movedByHandTo.has(server) && run.switching.has(server.role) && !server.live && !server.draining)
+        continue;
       this.mustBeFit(server, door.name);
       const spec = run.specOf(server);
       const active = memory.active.get(server.place);

@@ -116,7 +116,16 @@ export class Run {
   /** An `apply` no longer declares the reader that holds this server here. No preview can tell that from a move. */
   isDropped(door: Door, server: Server) {
     if (this.command.verb !== "up") return false;
-    return this.roleOf(door) !== server.role && door.madeBy.get(server)?.urn.includes(" for server") === true;
+    // A fleet that is renamed when none of its members is live starts afresh, as another unit.
+    const { name } = this.specOf(server) ?? {};
+    const isUnderOldName = ({ generation }: { generation: string }) => {
+      const unit = generation.replace(/(\[.*\])? \d+$/, "");
+      return unit !== name && this.memory.roles.get(unit) === server.role;
+    };
+    const isOrphan = server.condemned && this.plans.some(({ cleanup }) => cleanup.some(isUnderOldName));
+    return (
+      (this.roleOf(door) !== server.role || isOrphan) && door.madeBy.get(server)?.urn.includes(" for server") === true
+    );
   }
 
   /** An `apply` declared its readers for each server, and the program has dropped that. A rollback cannot know what to declare. */
