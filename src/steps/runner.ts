@@ -20,6 +20,7 @@ import {
 import { asAction, awaitAction } from "./leftovers";
 import { StepLog } from "./log";
 import { Redactor } from "./redact";
+import { silently } from "./silence";
 import { unlessMocked } from "./stand-in";
 import { type KnownSecrets, StepMask } from "./step-mask";
 import { toData } from "./values";
@@ -280,7 +281,8 @@ export class StepRunner implements KnownSecrets {
     };
     try {
       return await awaitAction(async () => {
-        const result = await perform(step.kind, step.args);
+        const begin = (): Promise<unknown> => perform(step.kind, step.args);
+        const result = await (step.secret ? silently(begin) : begin());
         signal.throwIfAborted();
         return storedResult(result, step.phase, `The result of step "${step.name}"`);
       }, givenUp);

@@ -1,5 +1,5 @@
 // The cloud is changed behind Pulumi's back. These follow one another on one stack.
-import { setTimeout as sleep } from "node:timers/promises";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
 import { Cloud } from "../support/lab.js";
@@ -32,7 +32,7 @@ beforeAll(async () => {
     web.confirm("public", note("confirm"), once);`,
   );
   await app.up();
-  app.set({ release: 2, keep: "1s" });
+  app.set({ release: 2, keep: "1h" });
   await app.up();
 });
 afterAll(() => cloud.stop());
@@ -48,7 +48,7 @@ test("check runs the live generation's verify and confirm steps, and finds drift
   expect(app.notes()).toEqual(["verify 2", "confirm"]);
 
   await moveByHand("web-1");
-  app.set({ release: 2, keep: "1s", sick: true });
+  app.set({ release: 2, keep: "1h", sick: true });
   const { code, last } = await app.json("check");
   expect(code).toBe(1);
   expect(last.check).toMatchObject({
@@ -62,8 +62,9 @@ test("check runs the live generation's verify and confirm steps, and finds drift
 test.runIf(allCases)(
   "a kept server that the address was moved to by hand is not deleted, until a plan has shown the move back",
   async () => {
-    app.set({ release: 2, keep: "1s" });
-    await sleep(1000);
+    app.set({ release: 2, keep: "1h" });
+    const clock = join(import.meta.dirname, "../histories/project/clock.js");
+    Object.assign(app.env, { NODE_OPTIONS: `--require ${clock}`, CLOCK_AHEAD: String(2 * 3_600_000) });
     const held = await app.up(1);
     expect(held.calls).toEqual([]);
     expect(held.text).toContain("web 1 was not deleted");
@@ -80,7 +81,7 @@ test.runIf(allCases)("a lost server is sent no step, and is not kept in place of
   app.notes();
   const { text } = await app.up(0, "--refresh");
   expect(text).toContain("web 3 → 4: vm is gone from the cloud");
-  expect(app.notes()).toEqual(["verify 4", "confirm"]);
+  expect(app.notes()).toEqual(["verify 4", "confirm", "verify 4"]);
   expect(await app.states()).toEqual({ "web 4": "live", "web 2": "kept" });
 });
 
