@@ -42,7 +42,7 @@ const program = (image, confirm = "true") => ({
       build: (gen) => ({ id: new lab.Server("vm", { name: gen.name, image: "${image}" }, { parent: gen }).id }),
     });
     new lab.FloatingIp("ip", { serverId: web.outputs.id });
-    web.confirm("answers", local.run("${confirm}"), { timeout: "1s" });`,
+    web.confirm("answers", local.run("${confirm}"), { retries: 0 });`,
 });
 
 async function project(image) {
