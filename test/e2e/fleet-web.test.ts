@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { fleetExample, killAt } from "../support/fleet.js";
 import { request, startCloud } from "../support/lab.js";
 
@@ -39,46 +40,50 @@ test("five web servers roll under load, through a kill, with no failed request",
   );
 });
 
-test("Prometheus catches a canary with 20% errors and passes a good one through a kill", {
-  timeout,
-}, async () => {
-  const cloud = await startCloud();
-  const app = fleetExample(cloud, "canary");
-  const release = (answer) =>
-    app.write({ "canary/app/server.py": app.files["canary/app/server.py"].replace('200, "release 1\\n"', answer) });
-  await app.up();
-  // Prometheus takes up to ten seconds to start on a new target.
-  await app.pulumi("config", "set", "watchSeconds", "12");
-  const url = `http://${frontOf(cloud).address}/`;
-  const ids = () => cloud.servers().map(({ id }) => id);
-  const next = async (count) => {
-    const bodies = [];
-    while (bodies.length < count) bodies.push((await request(url)).body.trim());
-    return bodies;
-  };
-  const before = ids();
+test.runIf(allCases)(
+  "Prometheus catches a canary with 20% errors and passes a good one through a kill",
+  {
+    timeout,
+  },
+  async () => {
+    const cloud = await startCloud();
+    const app = fleetExample(cloud, "canary");
+    const release = (answer) =>
+      app.write({ "canary/app/server.py": app.files["canary/app/server.py"].replace('200, "release 1\\n"', answer) });
+    await app.up();
+    // Prometheus takes up to ten seconds to start on a new target.
+    await app.pulumi("config", "set", "watchSeconds", "12");
+    const url = `http://${frontOf(cloud).address}/`;
+    const ids = () => cloud.servers().map(({ id }) => id);
+    const next = async (count) => {
+      const bodies = [];
+      while (bodies.length < count) bodies.push((await request(url)).body.trim());
+      return bodies;
+    };
+    const before = ids();
 
-  cloud.resetPeak();
-  const during = cloud.load(url, { intervalMs: 40, durationMs: timeout });
-  release('(500 if number % 5 == 0 else 200), "bad\\n"');
-  const { text } = await app.up(1);
-  expect(text).toContain("app, stage 2 of 4: try a new app[0] on 50% of the traffic");
-  expect(text).toMatch(/app: trial "20%.*" failed\n +The query gave 0\.\d+, above 0\.02/);
-  expect((await during.stop()).failures).toBeGreaterThan(0);
-  expect(ids()).toEqual(before);
-  expect(cloud.peakServers).toBe(1 + 3 + 1);
-  expect(new Set(await next(20))).toEqual(new Set(["release 1"]));
+    cloud.resetPeak();
+    const during = cloud.load(url, { intervalMs: 40, durationMs: timeout });
+    release('(500 if number % 5 == 0 else 200), "bad\\n"');
+    const { text } = await app.up(1);
+    expect(text).toContain("app, stage 2 of 4: try a new app[0] on 50% of the traffic");
+    expect(text).toMatch(/app: trial "20%.*" failed\n +The query gave 0\.\d+, above 0\.02/);
+    expect((await during.stop()).failures).toBeGreaterThan(0);
+    expect(ids()).toEqual(before);
+    expect(cloud.peakServers).toBe(1 + 3 + 1);
+    expect(new Set(await next(20))).toEqual(new Set(["release 1"]));
 
-  const load = cloud.load(url, { intervalMs: 40, durationMs: timeout });
-  release('200, "release 2\\n"');
-  await killAt(app, /· app +trial 20%/);
-  // The kill has left the canary on its share.
-  const { requests, bodies } = load.report;
-  const [from, seen] = [requests, bodies["release 2"] ?? 0];
-  await expect.poll(() => load.report.requests).toBeGreaterThan(from + 100);
-  expect((bodies["release 2"] - seen) / (load.report.requests - from)).toBeCloseTo(0.2, 1);
-  expect((await app.up()).text).toMatch(/✓ app +trial 20%, 2 of 2.*✓ app +trial 50%, 2 of 2/s);
-  expect((await load.stop()).errors).toEqual([]);
-  expect(new Set(await next(20))).toEqual(new Set(["release 2"]));
-  expect(cloud.servers()).toHaveLength(1 + 3);
-});
+    const load = cloud.load(url, { intervalMs: 40, durationMs: timeout });
+    release('200, "release 2\\n"');
+    await killAt(app, /· app +trial 20%/);
+    // The kill has left the canary on its share.
+    const { requests, bodies } = load.report;
+    const [from, seen] = [requests, bodies["release 2"] ?? 0];
+    await expect.poll(() => load.report.requests).toBeGreaterThan(from + 100);
+    expect((bodies["release 2"] - seen) / (load.report.requests - from)).toBeCloseTo(0.2, 1);
+    expect((await app.up()).text).toMatch(/✓ app +trial 20%, 2 of 2.*✓ app +trial 50%, 2 of 2/s);
+    expect((await load.stop()).errors).toEqual([]);
+    expect(new Set(await next(20))).toEqual(new Set(["release 2"]));
+    expect(cloud.servers()).toHaveLength(1 + 3);
+  },
+);

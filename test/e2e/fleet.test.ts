@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { bareFleets, fleetExample } from "../support/fleet.js";
 import { startCloud } from "../support/lab.js";
@@ -19,7 +20,7 @@ function inWaves(calls) {
   return waves.map((wave) => wave.sort().join(", "));
 }
 
-test("fleets are created together, and roll, grow and shrink in turn", { timeout }, async () => {
+test.runIf(allCases)("fleets are created together, and roll, grow and shrink in turn", { timeout }, async () => {
   const cloud = await startCloud({ bare: true });
   const app = bareFleets(cloud);
   const fleets = {
@@ -75,70 +76,81 @@ test("fleets are created together, and roll, grow and shrink in turn", { timeout
   expect(text).toContain("  tight, stage 1 of 4: remove tight[0]\n  tight, stage 2 of 4: create tight[0]\n");
 });
 
-test("a failure leaves a mixed fleet, and the next up goes on or back, the balancer with it", { timeout }, async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = bareFleets(cloud);
-  const web = (release, more = {}) => ({ web: { size: ["a", "b", "c"], balancer: true, release, ...more } });
-  const balanced = ({ steps }) => steps.filter((line) => line.startsWith("balance")).map((line) => line.slice(8));
-  await app.deploy(web("v1"));
+test.runIf(allCases)(
+  "a failure leaves a mixed fleet, and the next up goes on or back, the balancer with it",
+  { timeout },
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = bareFleets(cloud);
+    const web = (release, more = {}) => ({ web: { size: ["a", "b", "c"], balancer: true, release, ...more } });
+    const balanced = ({ steps }) => steps.filter((line) => line.startsWith("balance")).map((line) => line.slice(8));
+    await app.deploy(web("v1"));
 
-  const failed = await app.deploy(web("v2"), { failing: ["verify web[b] 2"], code: 1 });
-  expect(failed.calls).toEqual(["create web[a] 2", "delete web[a] 1", "create web[b] 2"]);
-  expect(balanced(failed)).toEqual(["web[a] 2, web[b] 1, web[c] 1"]);
-  expect(failed.steps).not.toContain("install front");
-  const { text } = await app.run("status");
-  expect(text).toMatch(/front 1 +live {2}/);
-  expect(text).toContain("mixed: 2 of the 3 members of web are outdated");
-  expect(text).toMatch(
-    /web\[a\] 2 +live {2}.*web\[b\] 2 +tainted.*web\[b\] 1 +live, outdated.*web\[c\] 1 +live, outdated/s,
-  );
+    const failed = await app.deploy(web("v2"), { failing: ["verify web[b] 2"], code: 1 });
+    expect(failed.calls).toEqual(["create web[a] 2", "delete web[a] 1", "create web[b] 2"]);
+    expect(balanced(failed)).toEqual(["web[a] 2, web[b] 1, web[c] 1"]);
+    expect(failed.steps).not.toContain("install front");
+    const { text } = await app.run("status");
+    expect(text).toMatch(/front 1 +live {2}/);
+    expect(text).toContain("mixed: 2 of the 3 members of web are outdated");
+    expect(text).toMatch(
+      /web\[a\] 2 +live {2}.*web\[b\] 2 +tainted.*web\[b\] 1 +live, outdated.*web\[c\] 1 +live, outdated/s,
+    );
 
-  // It goes on with the unhealthy member. The next batch fails its confirm step, and goes back.
-  const refused = "web[a] 2, web[b] 3, web[c] 2";
-  const onward = await app.deploy(web("v2"), { failing: ["verify web[c] 1", `confirm ${refused}`], code: 1 });
-  expect(onward.text).toContain("web[c] 1 is not healthy: verify web[c] 1 is broken");
-  expect(balanced(onward)).toEqual(["web[a] 2, web[b] 1, web[c] 2", refused, "web[a] 2, web[b] 1, web[c] 2"]);
-  expect(onward.steps).not.toContain("install front");
-  expect(onward.steps.at(-1)).toBe("retire web[b] 3");
-  expect(app.servers()).toEqual(["front 1", "web[a] 2", "web[b] 1", "web[c] 2"]);
+    // It goes on with the unhealthy member. The next batch fails its confirm step, and goes back.
+    const refused = "web[a] 2, web[b] 3, web[c] 2";
+    const onward = await app.deploy(web("v2"), { failing: ["verify web[c] 1", `confirm ${refused}`], code: 1 });
+    expect(onward.text).toContain("web[c] 1 is not healthy: verify web[c] 1 is broken");
+    expect(balanced(onward)).toEqual(["web[a] 2, web[b] 1, web[c] 2", refused, "web[a] 2, web[b] 1, web[c] 2"]);
+    expect(onward.steps).not.toContain("install front");
+    expect(onward.steps.at(-1)).toBe("retire web[b] 3");
+    expect(app.servers()).toEqual(["front 1", "web[a] 2", "web[b] 1", "web[c] 2"]);
 
-  const back = await app.deploy(web("v1", { keepPrevious: "1h" }), { failing: ["verify web[c] 2"] });
-  expect(back.calls).toEqual(["create web[c] 3", "create web[a] 3"]);
-  expect(balanced(back).at(-1)).toBe("web[a] 3, web[b] 1, web[c] 3");
-  expect(back.text.split("Serving now")[1]).not.toContain("outdated");
+    const back = await app.deploy(web("v1", { keepPrevious: "1h" }), { failing: ["verify web[c] 2"] });
+    expect(back.calls).toEqual(["create web[c] 3", "create web[a] 3"]);
+    expect(balanced(back).at(-1)).toBe("web[a] 3, web[b] 1, web[c] 3");
+    expect(back.text.split("Serving now")[1]).not.toContain("outdated");
 
-  const rolledBack = await app.deploy(web("v1", { keepPrevious: "1h" }), { command: ["rollback", "web[a]"] });
-  expect(rolledBack.steps).toEqual(["verify web[a] 2", "balance web[a] 2, web[b] 1, web[c] 3", "retire web[a] 3"]);
-  expect(rolledBack.calls).toEqual(["delete web[a] 3"]);
-});
+    const rolledBack = await app.deploy(web("v1", { keepPrevious: "1h" }), { command: ["rollback", "web[a]"] });
+    expect(rolledBack.steps).toEqual(["verify web[a] 2", "balance web[a] 2, web[b] 1, web[c] 3", "retire web[a] 3"]);
+    expect(rolledBack.calls).toEqual(["delete web[a] 3"]);
+  },
+);
 
-test("a failed join is followed by leave, and a shrinking cluster keeps each majority", { timeout }, async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = bareFleets(cloud);
-  const db = (keys) => ({ db: { size: [...keys], cluster: true } });
-  const peers = (keys) => [...keys].map((key) => `db[${key}] 1`).join(", ");
-  const first = await app.deploy(db("abcde"));
-  expect(first.steps.filter((line) => !line.startsWith("verify")).sort()).toEqual(
-    [..."abcde"].map((key) => `bootstrap db[${key}] 1 with ${peers("abcde")}`),
-  );
+test.runIf(allCases)(
+  "a failed join is followed by leave, and a shrinking cluster keeps each majority",
+  { timeout },
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = bareFleets(cloud);
+    const db = (keys) => ({ db: { size: [...keys], cluster: true } });
+    const peers = (keys) => [...keys].map((key) => `db[${key}] 1`).join(", ");
+    const first = await app.deploy(db("abcde"));
+    expect(first.steps.filter((line) => !line.startsWith("verify")).sort()).toEqual(
+      [..."abcde"].map((key) => `bootstrap db[${key}] 1 with ${peers("abcde")}`),
+    );
 
-  const joining = `join db[f] 1 with ${peers("bcdea")}`;
-  const grown = await app.deploy(db("abcdef"), { failing: ["verify db[a] 1", joining], code: 1 });
-  expect(grown.steps.filter((line) => !line.startsWith("verify"))).toEqual([
-    joining,
-    `leave db[f] 1 with ${peers("bcdea")}`,
-  ]);
-  expect(grown.calls).toEqual(["create db[f] 1", "delete db[f] 1"]);
+    const joining = `join db[f] 1 with ${peers("bcdea")}`;
+    const grown = await app.deploy(db("abcdef"), { failing: ["verify db[a] 1", joining], code: 1 });
+    expect(grown.steps.filter((line) => !line.startsWith("verify"))).toEqual([
+      joining,
+      `leave db[f] 1 with ${peers("bcdea")}`,
+    ]);
+    expect(grown.calls).toEqual(["create db[f] 1", "delete db[f] 1"]);
 
-  // Two healthy members are a majority of the three that stay, but not of the four on the way there.
-  const shrunk = await app.deploy(db("abc"), { failing: ["verify db[a] 1", "verify db[b] 1"], code: 1 });
-  expect(shrunk.text).toContain("would leave 2 healthy of the 3 that db needs");
-  expect(shrunk.calls).toEqual([]);
-});
+    // Two healthy members are a majority of the three that stay, but not of the four on the way there.
+    const shrunk = await app.deploy(db("abc"), { failing: ["verify db[a] 1", "verify db[b] 1"], code: 1 });
+    expect(shrunk.text).toContain("would leave 2 healthy of the 3 that db needs");
+    expect(shrunk.calls).toEqual([]);
+  },
+);
 
-test("in place, each server is back from its reboot before the next, and none is replaced", { timeout }, async () => {
-  const cloud = await startCloud({ bootDelayMs: 500 });
-  const program = (size, image) => `
+test.runIf(allCases)(
+  "in place, each server is back from its reboot before the next, and none is replaced",
+  { timeout },
+  async () => {
+    const cloud = await startCloud({ bootDelayMs: 500 });
+    const program = (size, image) => `
     const lab = require("@changeover/lab");
     const { Fleet, Unit, inPlace, tcp } = require("changeover");
     function build(gen) {
@@ -147,22 +159,25 @@ test("in place, each server is back from its reboot before the next, and none is
     }
     new Fleet("db", { size: 2, update: inPlace(), minHealthy: 1, build });
     new Unit("single", { update: inPlace(), build });`;
-  const app = deployment(cloud, { "index.js": program("small", "debian-12") });
-  await app.up();
+    const app = deployment(cloud, { "index.js": program("small", "debian-12") });
+    await app.up();
 
-  app.write({ "index.js": program("large", "debian-12") });
-  const { calls, text } = await app.up();
-  expect(calls.map((call) => call.split(" ")[0])).toEqual(["update", "update", "update"]);
-  expect(text).toMatch(/✓ db\[0\] 1 +update Server.*✓ db\[0\] 1 +verify booted.*· db\[1\] 1 +update Server/s);
-  expect(text).toContain("single 1: in place; vm.size changed");
-  expect(text.split("Serving now")[1].match(/ 1 +live {2}/g)).toHaveLength(3);
-  expect(cloud.servers().map(({ boots, inputs }) => `${inputs.size} ${boots}`)).toEqual(Array(3).fill("large 2"));
+    app.write({ "index.js": program("large", "debian-12") });
+    const { calls, text } = await app.up();
+    expect(calls.map((call) => call.split(" ")[0])).toEqual(["update", "update", "update"]);
+    expect(text).toMatch(/✓ db\[0\] 1 +update Server.*✓ db\[0\] 1 +verify booted.*· db\[1\] 1 +update Server/s);
+    expect(text).toContain("single 1: in place; vm.size changed");
+    expect(text.split("Serving now")[1].match(/ 1 +live {2}/g)).toHaveLength(3);
+    expect(cloud.servers().map(({ boots, inputs }) => `${inputs.size} ${boots}`)).toEqual(Array(3).fill("large 2"));
 
-  app.write({ "index.js": program("large", "debian-13") });
-  const refused = await app.up(2);
-  expect(refused.text).toMatch(/db\[0\] is updated in place, but its provider can only change .*vm.* by replacing it/);
-  expect(refused.calls).toEqual([]);
-});
+    app.write({ "index.js": program("large", "debian-13") });
+    const refused = await app.up(2);
+    expect(refused.text).toMatch(
+      /db\[0\] is updated in place, but its provider can only change .*vm.* by replacing it/,
+    );
+    expect(refused.calls).toEqual([]);
+  },
+);
 
 test("a strategy made of public exports plans a roll zone by zone", { timeout }, async () => {
   const cloud = await startCloud();

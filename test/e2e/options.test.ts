@@ -16,7 +16,7 @@ beforeAll(async () => {
     new lab.Thing("rotated", {}, { replacementTrigger: rotation });
     const web = new Unit("web", {
       build(gen) {
-        const goodbye = new pulumi.ResourceHook("goodbye", ({ oldInputs }) => fs.appendFileSync("notes", "hook " + oldInputs.name + "\n"));
+        const goodbye = new pulumi.ResourceHook("goodbye", ({ oldInputs }) => fs.appendFileSync("notes", "hook " + oldInputs.name + "\\n"));
         const opts = { parent: gen, replacementTrigger: month, replaceWith: [first], hooks: { beforeDelete: [goodbye] } };
         const vm = new lab.Server("vm", { name: "web-" + gen.number }, opts);
         new lab.Thing("module", { module: true }, { parent: gen });
