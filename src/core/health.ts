@@ -65,6 +65,7 @@ function objectionTo(run: PassState, unit: UnitOrder, order: HealthOrder, member
   const changing = `Changing ${leaving.join(", ")}`;
   const losesNothing = going.every(({ health }) => health === "dead");
 
+  if (members.every(({ id }) => run.isLost(id))) return undefined;
   // Replacing only dead members loses nothing, but a cluster below its minimum cannot safely change its membership.
   if (healthy.length < minimum && (unit.cluster || !losesNothing))
     return `${changing} would leave ${healthy.length} healthy of the ${minimum} that ${unit.name} needs.`;

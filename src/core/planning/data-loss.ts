@@ -7,6 +7,7 @@ import type { Declared } from "../program";
 import { isMachine, isStore } from "../stack/stores";
 import { labelOf } from "../stack/urn";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, slotsOf } from "../state";
+import { majorityOf } from "../strategy";
 import type { SlotDiff } from "./diff";
 import type { Preview } from "./request";
 
@@ -28,6 +29,22 @@ export function refuseTriggersOnData(unit: Declared, slot: string, { parts }: Sl
     fix: `Remove ${trigger}, and run \`changeover replace '${slot}'\` when you mean to. If nothing there is worth keeping, give ${unit.name} scratch: true.`,
     where: unit.where,
   });
+}
+
+/** A cluster below its minimum changes no member, so one that a `destroy` has left like that could never recover. */
+export function refuseHalfDestroyed(state: State, { name, cluster, minHealthy = 0, members = [] }: Declared): void {
+  const retiring = slotsOf(state, name)
+    .flatMap((slot) => liveIn(state, slot) ?? [])
+    .filter((generation) => marksOf(state, generation).retiring);
+  const left = retiring.filter(({ lost }) => !lost);
+  const minimum = minHealthy === "majority" ? majorityOf(members.length) : minHealthy;
+  if (!cluster || left.length === 0 || left.length === retiring.length || left.length >= minimum) return;
+  throw new ChangeoverError(
+    `An unfinished destroy has left ${name} with ${left.map(({ id }) => id).join(", ")}, of the ${minimum} members that it needs.`,
+    {
+      fix: "To keep its state, restore its quorum with its own tools, and lower minHealthy for one run. Otherwise finish with `changeover destroy`.",
+    },
+  );
 }
 
 /** Whether a moment comes at which no member is left to hand the cluster's state on. */

@@ -24,7 +24,7 @@ import { generationTypeOf } from "../stack/urn";
 import { find, type Generation, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../state";
 import type { Stage } from "../strategy";
 import { causeOf, spuriousWarning } from "./cause";
-import { refuseDataLoss, refuseTriggersOnData } from "./data-loss";
+import { refuseDataLoss, refuseHalfDestroyed, refuseTriggersOnData } from "./data-loss";
 import { diffSlot, type SlotDiff } from "./diff";
 import { linksOf } from "./links";
 import { refuseUnmeasured, refuseUnsafe } from "./refusals";
@@ -148,6 +148,7 @@ class Walk {
     refuseUnsafe(result, stored, this.diffs);
     if (!request.deleteData) return result;
     for (const unit of declared) {
+      refuseHalfDestroyed(this.state, unit);
       for (const slot of declaredSlots(unit)) {
         refuseTriggersOnData(unit, slot, this.diffs.get(slot) as SlotDiff);
         refuseUnmeasured(unit, this.diffs.get(slot) as SlotDiff);

@@ -172,6 +172,10 @@ export class Player {
     const drifted = cloud.servers.some(({ lost }) => lost) || [...cloud.doors.values()].some((door) => door.drifted);
     let options: Omit<Command, "verb"> = drifted ? { refresh: true } : {};
     let { exit, run } = await this.up(options);
+    if ("message" in exit && exit.message.startsWith("An unfinished destroy")) {
+      await this.run({ verb: "destroy" });
+      ({ exit, run } = await this.up(options));
+    }
     if (asksForNames(exit)) {
       options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
