@@ -1,4 +1,5 @@
 import { ChangeoverError } from "../core/errors";
+import { all, text as anyText } from "../core/rules";
 import { quote } from "../system/shell";
 import { either, mapOf, matching, must } from "./arguments";
 import type { Status } from "./process";
@@ -17,10 +18,13 @@ export const word = either(
 export const variableName = matching("a variable's name: letters, digits and _", /^[A-Za-z_]\w*$/);
 export const environment = mapOf(variableName, word);
 
-export const scriptText = must(
-  "text that is not empty and has no NUL character",
-  (value) => typeof value === "string" && /^(?=\s*\S)[^\0]*$/.test(unixText(value)),
-  "If it was read from a file, save that as UTF-8.",
+export const scriptText = all(
+  anyText,
+  must(
+    "text that is not empty and has no NUL character",
+    (value) => /^(?=\s*\S)[^\0]*$/.test(unixText(String(value))),
+    "If it was read from a file, save that as UTF-8.",
+  ),
 );
 
 /** Text as any editor saved it, with Unix line ends and no byte order mark. */
