@@ -58,7 +58,7 @@ test("a plain stack's server becomes generation 1, is renamed, and is then repla
     "delete Thing disk",
     "delete Server legacy",
   ]);
-  expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "retire 1"]);
+  expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "verify 2", "retire 1"]);
 });
 
 test.runIf(allCases)("a unit's server leaves for plain Pulumi by an alias", async () => {

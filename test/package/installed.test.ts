@@ -124,7 +124,7 @@ test("the tarball holds the build, the templates and the licence, and names noth
     readdirSync(root)
       .filter((name) => name !== "node_modules")
       .sort(),
-  ).toEqual(["LICENSE", "README.md", "dist", "examples", "package.json"]);
+  ).toEqual(["LICENSE", "README.md", "dist", "examples", "package.json", "plugin"]);
   expect(readdirSync(join(root, "examples")).sort()).toEqual(["aws", "digitalocean", "local"]);
   const files = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true }).filter((entry) =>
     entry.isFile(),

@@ -72,7 +72,8 @@ export class Contest<Entry> {
       }
       const found = this.rivalIn(opened.journal.entries);
       if (found?.fate === "dead") await backend.endLeftovers(found);
-      if (!found || found.fate === "dead" || stampOf(found) === stampOf(claim)) {
+      // A run of format 1 keeps the journal open for as long as it lives.
+      if (!found || found.fate === "dead" || found.claimTime === undefined || stampOf(found) === stampOf(claim)) {
         if (found)
           backend.warn(`An earlier run died holding the stack, and its claim was taken over: ${found.holder}.`);
         return opened;
