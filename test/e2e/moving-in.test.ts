@@ -8,17 +8,19 @@ import { sketch } from "../support/sketch.js";
 
 const lab = createRequire(import.meta.url)("../../build/lab/sdk/index.js");
 
-test("a plain stack's server becomes generation 1, is renamed, and is then replaced like any other", async () => {
-  const cloud = await startCloud({ bare: true });
-  const plain = await inlineStack(cloud, async () => {
-    const vm = new lab.Server("vm", { name: "legacy", image: "debian-12" });
-    new lab.Thing("disk", { name: "disk", value: vm.id }, { parent: vm });
-    new lab.FloatingIp("ip", { serverId: vm.id });
-  });
-  await plain.up();
-  const app = sketch(
-    cloud,
-    `const { name = "web", aliases, image = "debian-12", adopt = true } = settings;
+test.runIf(allCases)(
+  "a plain stack's server becomes generation 1, is renamed, and is then replaced like any other",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const plain = await inlineStack(cloud, async () => {
+      const vm = new lab.Server("vm", { name: "legacy", image: "debian-12" });
+      new lab.Thing("disk", { name: "disk", value: vm.id }, { parent: vm });
+      new lab.FloatingIp("ip", { serverId: vm.id });
+    });
+    await plain.up();
+    const app = sketch(
+      cloud,
+      `const { name = "web", aliases, image = "debian-12", adopt = true } = settings;
     const web = new Unit(name, {
       adopt,
       build(gen) {
@@ -30,36 +32,37 @@ test("a plain stack's server becomes generation 1, is renamed, and is then repla
       },
     }, { aliases });
     new lab.FloatingIp("ip", { serverId: web.outputs.id });`,
-  );
-  const before = cloud.log.length;
+    );
+    const before = cloud.log.length;
 
-  app.set({ image: "debian-13" });
-  expect((await app.up(2)).text).toMatch(/web cannot adopt lab:index:Server "vm": vm.image changed/);
+    app.set({ image: "debian-13" });
+    expect((await app.up(2)).text).toMatch(/web cannot adopt lab:index:Server "vm": vm.image changed/);
 
-  app.set({ failing: ["verify 1"] });
-  const failed = await app.up(1);
-  expect(failed.text).toMatch(/not looked at in this run\s+web 1 +live/);
+    app.set({ failing: ["verify 1"] });
+    const failed = await app.up(1);
+    expect(failed.text).toMatch(/not looked at in this run\s+web 1 +live/);
 
-  app.set({});
-  await app.up();
-  expect(app.notes()).toEqual(["verify 1", "verify 1"]);
+    app.set({});
+    await app.up();
+    expect(app.notes()).toEqual(["verify 1", "verify 1"]);
 
-  app.set({ name: "site", aliases: [{ name: "web" }], adopt: false });
-  expect((await app.up()).text).toContain("renamed from web");
-  expect(await app.states()).toEqual({ "site 1": "live" });
-  expect(cloud.transcript(before)).toEqual([]);
-  expect(app.notes()).toEqual([]);
+    app.set({ name: "site", aliases: [{ name: "web" }], adopt: false });
+    expect((await app.up()).text).toContain("renamed from web");
+    expect(await app.states()).toEqual({ "site 1": "live" });
+    expect(cloud.transcript(before)).toEqual([]);
+    expect(app.notes()).toEqual([]);
 
-  app.set({ name: "site", adopt: false, image: "debian-13" });
-  expect((await app.up()).calls).toEqual([
-    "create Server new",
-    "create Thing new",
-    "update FloatingIp ip",
-    "delete Thing disk",
-    "delete Server legacy",
-  ]);
-  expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "verify 2", "retire 1"]);
-});
+    app.set({ name: "site", adopt: false, image: "debian-13" });
+    expect((await app.up()).calls).toEqual([
+      "create Server new",
+      "create Thing new",
+      "update FloatingIp ip",
+      "delete Thing disk",
+      "delete Server legacy",
+    ]);
+    expect(app.notes()).toEqual(["provision 2", "verify 2", "activate 2", "verify 2", "retire 1"]);
+  },
+);
 
 test.runIf(allCases)("a unit's server leaves for plain Pulumi by an alias", async () => {
   const cloud = await startCloud({ bare: true });

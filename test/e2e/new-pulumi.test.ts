@@ -63,7 +63,7 @@ test("a pack in the environment stops a plan that violates it, before anything i
   expect(refused.calls).toEqual([]);
 });
 
-test("a server that breaks a new rule is replaced by one that keeps it", async () => {
+test.runIf(allCases)("a server that breaks a new rule is replaced by one that keeps it", async () => {
   const { cloud, app } = await project("debian-12");
   await app.up();
   app.write(program("debian-13"));

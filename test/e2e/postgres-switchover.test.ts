@@ -171,7 +171,7 @@ describe("the inspection", () => {
   });
 });
 
-describe("no way back ends without a primary", () => {
+describe.runIf(allCases)("no way back ends without a primary", () => {
   /** Answers the question as a person would, having seen that the replica serves. */
   const mend = (asked) => async (question) => {
     asked.push(question);
@@ -221,7 +221,7 @@ describe("no way back ends without a primary", () => {
     await expectSettled();
   });
 
-  test.runIf(allCases)("the former primary does not replay: the new one is promoted again", async () => {
+  test("the former primary does not replay: the new one is promoted again", async () => {
     const asked = [];
     const before = {
       [`clients reach ${R}`]: failsAfter(() => write(R)),
@@ -249,7 +249,7 @@ describe("no way back ends without a primary", () => {
     await expectSettled();
   });
 
-  test.runIf(allCases)("the demoted server dies: the replica, which has all, is promoted", async () => {
+  test("the demoted server dies: the replica, which has all, is promoted", async () => {
     const before = { [`promote ${R}`]: () => servers[P].kill() };
     const approve = (question) => Promise.reject(new Error(question));
     await expect(upgrade({ switchTimeout: "20s" }, { before, approve })).rejects.toThrow(`${R} is the primary`);

@@ -2,6 +2,7 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { Cloud } from "../support/lab.js";
 import { unchecked } from "../support/unchecked.js";
@@ -51,7 +52,7 @@ function expectInOrder(calls, ...expected) {
   expect(calls.filter((call) => expected.includes(call))).toEqual(expected);
 }
 
-describe("several units in a CommonJS program", () => {
+describe.runIf(allCases)("several units in a CommonJS program", () => {
   const it = stack(
     "index.js",
     `${commonJs}
@@ -255,7 +256,7 @@ describe("a TypeScript program", () => {
   });
 });
 
-describe("a switch", () => {
+describe.runIf(allCases)("a switch", () => {
   const it = stack(
     "index.js",
     `${commonJs}

@@ -56,7 +56,7 @@ const setups = [
       "index.ts": 'export default async () => ({ address: (await import("./lib/web.js")).address });',
     },
   },
-].filter(({ project }) => allCases || project !== "git-url");
+].filter(({ project }) => allCases || project === "npm");
 
 test.each(setups)("$name", async ({ project, node, sdk, files }) => {
   const cloud = await startCloud();

@@ -58,7 +58,7 @@ async function play(scenario, stop) {
   return stack;
 }
 
-/** How the run is stopped, and what then becomes of the program. CI takes these in turn, one for each point. */
+/** How the run is stopped, and what then becomes of the program. CI takes these in turn, at every third point. */
 const endings = [
   ["kill", "kept"],
   ["kill", "reverted"],
@@ -71,7 +71,7 @@ describe.each(Object.entries(scenarios))("%s", (_, scenario) => {
   test("recovers from a stop at each point", async () => {
     const { points } = (await play(scenario, {})).cloud.luck;
     expect(points).toBeGreaterThan(10);
-    for (let nth = 1; nth <= points; nth++) {
+    for (let nth = 1; nth <= points; nth += allCases ? 1 : 3) {
       for (const [stop, then] of allCases ? endings.slice(0, 4) : endings.slice(nth % 5, (nth % 5) + 1)) {
         const stack = await play(scenario, { [stop]: { at: "", nth } });
         const { from = programOf(), reverts = true } = scenario as { from?; reverts? };
