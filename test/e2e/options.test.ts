@@ -12,11 +12,14 @@ beforeAll(async () => {
   app = sketch(
     cloud,
     `const { month = 1, key = "a", rotation, ignoreChanges } = settings;
-    const first = new lab.Thing("first", { key }, { deleteBeforeReplace: true });
+    const hook = () => new pulumi.ResourceHook("goodbye", ({ oldInputs }) => fs.appendFileSync("notes", "hook " + oldInputs.name + "\\n"));
+    // Pulumi itself fails a delete whose hook is not registered yet, and "first" takes the server with it at once.
+    const early = key === "b" ? hook() : undefined;
+    const first = new lab.Thing("first", { key }, { deleteBeforeReplace: true, hooks: early && { beforeCreate: [early] } });
     new lab.Thing("rotated", {}, { replacementTrigger: rotation });
     const web = new Unit("web", {
       build(gen) {
-        const goodbye = new pulumi.ResourceHook("goodbye", ({ oldInputs }) => fs.appendFileSync("notes", "hook " + oldInputs.name + "\\n"));
+        const goodbye = early ?? hook();
         const opts = { parent: gen, replacementTrigger: month, replaceWith: [first], hooks: { beforeDelete: [goodbye] } };
         const vm = new lab.Server("vm", { name: "web-" + gen.number }, opts);
         new lab.Thing("module", { module: true }, { parent: gen });

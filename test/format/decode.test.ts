@@ -1,31 +1,24 @@
 import { expect, test } from "vitest";
 import { emptyLedger } from "../../src/core/state";
-import { birthSchema, decode, ledgerSchema, sealSchema } from "../../src/format/decode";
-import { encode } from "../../src/format/decode.js";
-import { play } from "../simulation/history";
+import { birthSchema, decode, encode, ledgerSchema, sealSchema } from "../../src/format/decode";
+import { load } from "../simulation/bundled";
 
 const birth = { unit: "web", number: 1, name: "web-1", createdAt: 5, reason: "first", why: "" };
 
-test("every record of 50 simulated histories is read back whole", async () => {
-  let ledgers = 0;
-  const checking = (venue) => {
-    const store = venue.store.bind(venue);
-    venue.store = (ledger) => {
-      ledgers++;
-      expect(encode(decode(ledgerSchema, encode(ledger), "ledger"))).toBe(encode(ledger));
-      return store(ledger);
-    };
-    return venue;
-  };
-  for (let seed = 1; seed <= 50; seed++) {
-    const { sim, error } = await play(seed, { venue: checking });
-    expect(error).toBeUndefined();
-    for (const { birth, seal } of sim.stack.read().generations) {
-      expect(decode(birthSchema, encode(birth), "birth")).toEqual(birth);
-      expect(decode(sealSchema, encode(seal), "seal")).toEqual(seal);
-    }
+test("every record of 200 simulated histories is read back whole", async () => {
+  const { records, search } = await load();
+  records.texts = new Set();
+  expect(await search(1, 200)).toEqual([]);
+  const all = [...records.texts].map((text) => JSON.parse(text));
+  for (const [field, schema] of Object.entries({
+    slots: ledgerSchema,
+    fingerprint: sealSchema,
+    createdAt: birthSchema,
+  })) {
+    const ofKind = all.filter((record) => field in record);
+    expect(ofKind.length).toBeGreaterThan(100);
+    for (const record of ofKind) expect(decode(schema, encode(record), field)).toEqual(record);
   }
-  expect(ledgers).toBeGreaterThan(500);
 });
 
 test("null is a value", () => {
@@ -48,5 +41,5 @@ test.each([
 });
 
 test("a newer format asks for an upgrade", () => {
-  expect(() => decode(birthSchema, '{"format":2,"data":0}', "web 1")).toThrow(/newer changeover \(format 2/);
+  expect(() => decode(birthSchema, '{"format":3,"data":0}', "web 1")).toThrow(/newer changeover \(format 3/);
 });

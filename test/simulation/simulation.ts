@@ -4,6 +4,7 @@ import { Player } from "./model/player";
 import { SimulatedStack } from "./run/stack";
 
 export * from "./model/drift";
+export { records } from "./run/decode";
 
 export interface Finding {
   history: number;

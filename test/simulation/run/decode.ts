@@ -4,11 +4,17 @@ const decoded = new Map<unknown, unknown>();
 export const formatVersion = 2;
 export const [birthSchema, sealSchema, ledgerSchema] = [];
 
+/** A test may collect here the text of every record that is written or read. */
+export const records: { texts?: Set<string> } = {};
+
 export function encode(data: unknown) {
-  return JSON.stringify(data);
+  const text = JSON.stringify(data);
+  records.texts?.add(text);
+  return text;
 }
 
 export function decode(_schema: unknown, text: string) {
+  records.texts?.add(text);
   if (decoded.size > 500) decoded.clear();
   return decoded.get(text) ?? decoded.set(text, JSON.parse(text)).get(text);
 }
