@@ -1,8 +1,8 @@
 // The processes of one command: the Pulumi CLI with its plugins, and the program. None outlives the command.
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import type { Socket } from "node:net";
 import * as path from "node:path";
+import { unreference } from "../system/watchdog";
 import type { Order } from "./guardian";
 import { killMarked, markVariable } from "./marks";
 
@@ -53,8 +53,8 @@ export class Children {
         stdio: ["pipe", "ignore", "ignore"],
         env: { PATH: process.env.PATH },
       }).on("error", () => {});
-      this.guardian.unref();
-      (this.guardian.stdin as Socket).on("error", () => {}).unref();
+      this.guardian.stdin?.on("error", () => {});
+      unreference(this.guardian);
     }
     this.guardian.stdin?.write(`${JSON.stringify(order)}\n`);
   }

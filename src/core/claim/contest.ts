@@ -54,11 +54,11 @@ export class Contest<Entry> {
   /** Resolves with the journal open and nobody's claim standing in it. */
   async win(): Promise<Won<Entry>> {
     const { backend, bid } = this;
-    this.refusals.for("");
+    this.refusals.forget();
     for (let claim: StoredClaim | undefined; !bid.signal?.aborted; ) {
       const verdict = claim ? await this.judge(claim) : "free";
       if (claim && verdict !== "free") {
-        this.refusals.for("");
+        this.refusals.forget();
         await this.waitFor(claim, verdict);
         claim = this.rivalIn(await backend.read());
         continue;
@@ -79,7 +79,7 @@ export class Contest<Entry> {
         return opened;
       }
       await opened.journal.close();
-      this.refusals.for("");
+      this.refusals.forget();
       backend.killAfter(undefined);
       claim = found;
     }
@@ -167,7 +167,7 @@ export class Contest<Entry> {
     if (stale) {
       this.cancels = stale === "stack" ? mostCancels : this.cancels + 1;
       await backend.cancel(stale);
-      this.refusals.for("");
+      this.refusals.forget();
       return backend.clock.sleep(settling, bid.signal);
     }
     const limit = refusal.by === "account" ? brief : Math.max(bid.claimTime, brief) + brief;

@@ -51,6 +51,11 @@ export class Unchanged {
     if (looks !== this.looks) [this.looks, this.since] = [looks, this.clock.now()];
     return this.clock.now() - this.since;
   }
+
+  /** Whatever is seen next is new. */
+  forget(): void {
+    this.looks = undefined;
+  }
 }
 
 export function identityOf({ by, locks }: Refusal): string {

@@ -1,18 +1,17 @@
 // Commands that only read.
 import type { Stored } from "../../core/stack/stored";
 import { readStack } from "../../format/stack";
-import { readJournal } from "../../pulumi/journal";
 import type { Context } from "../context";
 import type { Status } from "../events";
-import { type Entry, entriesFrom, type RunRecord, runsIn, unfinishedIn } from "../journal/history";
+import { type Entry, type RunRecord, readEntries, runsIn, unfinishedIn } from "../journal/history";
 import { statusOf } from "../status";
 import { workflowStatus } from "../workflow/journal";
 
 /** Reads the stack and its journal side by side. An error of the stack itself comes first. */
 async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
-  const [checkpoint, journal] = [stack.export(), readJournal(stack)];
+  const [checkpoint, journal] = [stack.export(), readEntries(stack)];
   await Promise.allSettled([checkpoint, journal]);
-  return [readStack(await checkpoint), entriesFrom((await journal).entries)];
+  return [readStack(await checkpoint), await journal];
 }
 
 export async function status(context: Context): Promise<Status> {

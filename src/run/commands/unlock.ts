@@ -1,9 +1,8 @@
 import { cancel } from "../../pulumi/locks";
 import type { Context } from "../context";
 import type { Status } from "../events";
-import { PulumiClaimBackend } from "../journal/backend";
 import { takeClaim } from "../journal/claim";
-import { folded, holderOf, unfinishedIn } from "../journal/history";
+import { folded, holderOf, readEntries, unfinishedIn } from "../journal/history";
 import type { RunOptions, StackOptions } from "../options";
 
 export interface UnlockOptions extends StackOptions, Pick<RunOptions, "signal"> {
@@ -16,7 +15,7 @@ export async function unlock(context: Context, approve: UnlockOptions["approve"]
   const { stack, runId: run } = context;
   // Names a stack that does not exist.
   await stack.export();
-  const started = unfinishedIn(await new PulumiClaimBackend(context).read());
+  const started = unfinishedIn(await readEntries(stack));
   const holder = started && holderOf(started);
   if (holder?.owner !== "alive" && approve && !(await approve(holder))) return false;
   const claim = await takeClaim(context, "unlock", true);

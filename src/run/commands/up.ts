@@ -5,10 +5,9 @@ import type { PlanRequest } from "../../core/planning/request";
 import type { Checkpoint } from "../../core/stack/checkpoint";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
-import { readJournal } from "../../pulumi/journal";
 import type { Context } from "../context";
 import type { Plan, Result } from "../events";
-import { entriesFrom, ofKind } from "../journal/history";
+import { ofKind, readEntries } from "../journal/history";
 import { locked } from "../journal/locked";
 import { refuseAfterRollback } from "../planning/triggered";
 import { type PreparedPlan, PulumiStackDriver } from "../stack-driver";
@@ -100,10 +99,10 @@ export function up(context: Context, adjust?: (state: State, request: PlanReques
 /** For a command that changes nothing, and so takes no lock and writes no journal. */
 export async function unlockedDriver(context: Context, read: () => Promise<Checkpoint>): Promise<PulumiStackDriver> {
   const { stack } = context;
-  const [first, journal] = [read(), readJournal(stack)];
+  const [first, journal] = [read(), readEntries(stack)];
   await Promise.allSettled([first, journal]);
   await Promise.all([checkVersion(stack.workspace), first]);
-  return new PulumiStackDriver(context, entriesFrom((await journal).entries), async () => {}, first);
+  return new PulumiStackDriver(context, await journal, async () => {}, first);
 }
 
 export async function preview(context: Context): Promise<Plan> {

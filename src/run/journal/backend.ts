@@ -1,14 +1,14 @@
 // The claim protocol's backend, on the Pulumi CLI and this machine.
 import type { ClaimBackend, OpenJournal, Refusal, StoredClaim } from "../../core/claim/backend";
 import { grace } from "../../pulumi/guardian";
-import { JournalUpdate, readJournal } from "../../pulumi/journal";
+import { JournalUpdate } from "../../pulumi/journal";
 import { cancel, cancelJournal, refusalIn } from "../../pulumi/locks";
 import { killMarked, markedWith } from "../../pulumi/marks";
 import { fateOf, isOnThisMachine } from "../../pulumi/owner";
 import type { Stack } from "../../pulumi/stack";
 import { Update } from "../../pulumi/update";
 import { systemClock } from "../../system/clock";
-import { type Entry, entriesFrom, ofKind, type Started, unfinishedIn } from "./history";
+import { type Entry, entriesFrom, ofKind, readEntries, type Started, unfinishedIn } from "./history";
 
 interface Run {
   readonly stack: Stack;
@@ -31,8 +31,8 @@ export class PulumiClaimBackend implements ClaimBackend<Entry> {
     this.isHosted = run.stack.isHosted;
   }
 
-  async read(): Promise<Entry[]> {
-    return entriesFrom((await readJournal(this.stack)).entries);
+  read(): Promise<Entry[]> {
+    return readEntries(this.stack);
   }
 
   async open(limit?: number): Promise<OpenJournal<Entry>> {

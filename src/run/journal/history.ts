@@ -3,7 +3,9 @@ import * as z from "zod/mini";
 import { ChangeoverError } from "../../core/errors";
 import type { Ledger } from "../../core/records";
 import type { Note } from "../../core/workflow/notes";
+import { readJournal } from "../../pulumi/journal";
 import { fateOf, type Owner } from "../../pulumi/owner";
+import type { Stack } from "../../pulumi/stack";
 import type { Event, Result, Status, UnitChange } from "../events";
 import type { HostKeyEntry } from "../host-keys";
 
@@ -103,6 +105,11 @@ export function entriesFrom(raw: unknown[]): Entry[] {
     fix: "Remove the stack whose name ends in .changeover with `pulumi stack rm --force`. That loses only the history, the pinned host keys and any unfinished workflow.",
     exitCode: 4,
   });
+}
+
+/** Reads the journal without a lock. */
+export async function readEntries(stack: Stack): Promise<Entry[]> {
+  return entriesFrom((await readJournal(stack)).entries);
 }
 
 export function ofKind<Kind extends Entry["kind"]>(entries: Entry[], kind: Kind): (Entry & { kind: Kind })[] {
