@@ -105,10 +105,10 @@ export class Terminal {
   fail(error: unknown): number {
     const { red, bold, dim } = this.colors;
     const known = ChangeoverError.is(error) ? error : undefined;
-    const { fix, where, exitCode = 1 } = known ?? {};
+    const { code = "internal", fix, where, exitCode = 1 } = known ?? {};
     this.progress.clear();
     this.live?.clear();
-    if (this.flags.json) this.show("error", { message: messageOf(error), where, fix, exitCode }, () => []);
+    if (this.flags.json) this.show("error", { code, message: messageOf(error), where, fix, exitCode }, () => []);
     const details = known
       ? [where && dim(`at ${escaped(where)}`), fix && printable(fix)]
       : [

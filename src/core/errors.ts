@@ -1,7 +1,47 @@
 /** 1: the deployment failed. 2: bad usage or program. 3: another run holds the stack. 4: a person must act. */
 export type ExitCode = 1 | 2 | 3 | 4;
 
+/** What kind of thing went wrong. A code keeps its meaning in every release. docs/errors.md describes each. */
+export type ErrorCode =
+  // The command did not go ahead.
+  | "invalid-input"
+  | "invalid-program"
+  | "program-failed"
+  | "not-found"
+  | "not-set-up"
+  | "plan-refused"
+  | "plan-stale"
+  | "holds-data"
+  | "not-triggered"
+  | "stack-held"
+  | "workflow-unfinished"
+  | "state-damaged"
+  | "state-too-new"
+  // It could not go on.
+  | "interrupted"
+  | "claim-lost"
+  | "backend-failed"
+  | "cloud-unreadable"
+  | "disk-full"
+  | "operation-failed"
+  | "internal"
+  // A deployment failed.
+  | "resource-failed"
+  | "step-failed"
+  | "check-failed"
+  | "switch-failed"
+  | "retire-failed";
+
+const usualCodes: Record<ExitCode, ErrorCode> = {
+  1: "operation-failed",
+  2: "invalid-input",
+  3: "stack-held",
+  4: "state-damaged",
+};
+
 export interface ErrorDetails {
+  /** Defaults to the usual one for the exit code, or to "invalid-program" if there is a `where`. */
+  code?: ErrorCode | undefined;
   /** What to do about it. */
   fix?: string | undefined;
   /** The file and line in the user's program. */
@@ -18,6 +58,7 @@ const brand = Symbol.for("changeover.error");
  */
 export class ChangeoverError extends Error {
   override readonly name: string = "ChangeoverError";
+  readonly code: ErrorCode;
   readonly fix: string | undefined;
   readonly where: string | undefined;
   readonly exitCode: ExitCode;
@@ -27,6 +68,7 @@ export class ChangeoverError extends Error {
     this.fix = details.fix;
     this.where = details.where;
     this.exitCode = details.exitCode ?? 2;
+    this.code = details.code ?? (this.where && this.exitCode === 2 ? "invalid-program" : usualCodes[this.exitCode]);
     Object.defineProperty(this, brand, { value: true });
   }
 
@@ -38,7 +80,7 @@ export class ChangeoverError extends Error {
 
 export class Interrupted extends ChangeoverError {
   constructor() {
-    super("The run was interrupted.", { exitCode: 1 });
+    super("The run was interrupted.", { code: "interrupted", exitCode: 1 });
   }
 }
 

@@ -4,7 +4,7 @@ import { here } from "../system/location";
 
 /** An error in the user's program, at the place that called the library. */
 export function misuse(message: string, fix: string): ChangeoverError {
-  return new ChangeoverError(message, { fix, where: here()() });
+  return new ChangeoverError(message, { code: "invalid-program", fix, where: here()() });
 }
 
 /** Runs `read`, and gives what it refuses the place that called the library. */
@@ -12,7 +12,8 @@ export function atCall<T>(read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw ChangeoverError.is(error) ? new ChangeoverError(error.message, { fix: error.fix, where: here()() }) : error;
+    if (!ChangeoverError.is(error)) throw error;
+    throw new ChangeoverError(error.message, { code: "invalid-program", fix: error.fix, where: here()() });
   }
 }
 

@@ -1,6 +1,7 @@
 // The journal's entries, and the history that they tell. Part of the stored format.
 import * as z from "zod/mini";
 import { ChangeoverError } from "../../core/errors";
+import type { Origin, Source } from "../../core/origin";
 import type { Ledger } from "../../core/records";
 import type { Note } from "../../core/workflow/notes";
 import { readJournal } from "../../pulumi/journal";
@@ -16,6 +17,7 @@ export interface Started {
   command: string;
   message?: string | undefined;
   owner: Owner;
+  origin?: Origin | undefined;
   /** How long its claim lasts without a renewal, and the mark of its Pulumi processes. Format 1 has neither. */
   claimTime?: number | undefined;
   mark?: string | undefined;
@@ -53,6 +55,8 @@ export interface RunRecord {
   id: string;
   command: string;
   by: string;
+  /** The checkout that it was run from. */
+  source?: Source | undefined;
   message?: string | undefined;
   startedAt: string;
   milliseconds?: number | undefined;
@@ -79,6 +83,7 @@ const schemas = new Map<string, z.ZodMiniType>(
       at: z.number(),
       command: z.string(),
       owner: z.object({ host: z.string(), pid: z.int().check(z.positive()) }),
+      origin: z.optional(z.object({ by: z.string(), source: z.optional(z.object({ commit: z.string() })) })),
       claimTime: z.optional(z.number().check(z.positive())),
       mark: z.optional(z.string().check(z.regex(/^[0-9a-f]{16}$/))),
     }),
@@ -165,7 +170,8 @@ export function runsIn(entries: Entry[]): RunRecord[] {
       return {
         id: started.run,
         command: started.command,
-        by: `${started.owner.user}@${started.owner.host}`,
+        by: started.origin?.by ?? `${started.owner.user}@${started.owner.host}`,
+        source: started.origin?.source,
         message: started.message,
         startedAt: new Date(started.at).toISOString(),
         milliseconds: ended && ended.at - started.at,

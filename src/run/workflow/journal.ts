@@ -2,6 +2,7 @@
 
 import { mapSecrets } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
+import { withCodes } from "../../core/failure-codes";
 import { describeCall, type Note, type Standing, standingOf } from "../../core/workflow/notes";
 import { checkNotes } from "../../core/workflow/schema";
 import { fateOf } from "../../pulumi/owner";
@@ -39,7 +40,7 @@ export function workflowStatus(entries: Entry[], run?: Started): WorkflowStatus 
     finished: finished.map((call) => ({ call: describeCall(call), passed: !call.failures })),
     current: open.map(describeCall),
     question: running || !asking ? undefined : questionOf(asking),
-    failures: [...(closed?.failures ?? []), ...(halted ?? [])],
+    failures: withCodes([...(closed?.failures ?? []), ...(halted ?? [])]),
   };
   return maskedData(status, redactor);
 }
@@ -54,6 +55,7 @@ export function refuseOverWorkflow(stack: string, entries: Entry[]): void {
   if (!workflow) return;
   const lines = nextFor(stack, workflow).map(({ command, why }) => `${command}  # ${why}`);
   throw new ChangeoverError(`Stack ${stack} is in the middle of workflow "${workflow.name}". Nothing was changed.`, {
+    code: "workflow-unfinished",
     fix: lines.join("\n"),
     exitCode: 4,
   });
