@@ -1,4 +1,5 @@
 import { Agent, get } from "node:http";
+import { get as getSecurely } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Answer {
@@ -8,22 +9,33 @@ export interface Answer {
   server: string;
 }
 
+/** How a client sees an https URL, whose host is an address: under this name, and trusting this authority alone. */
+export interface Tls {
+  name: string;
+  ca: string;
+}
+
 /** One GET, on a new connection unless an agent is given. */
 export function request(
   url: string,
-  { agent, timeoutMs = 10_000 }: { agent?: Agent; timeoutMs?: number } = {},
+  { agent, timeoutMs = 10_000, tls }: { agent?: Agent; timeoutMs?: number; tls?: Tls } = {},
 ): Promise<Answer> {
   return new Promise((resolve, reject) => {
-    get(url, { agent: agent ?? false, signal: AbortSignal.timeout(timeoutMs) }, (response) => {
-      let body = "";
-      response.setEncoding("utf8").on("error", reject);
-      response.on("data", (text: string) => {
-        body += text;
-      });
-      response.on("end", () =>
-        resolve({ status: response.statusCode ?? 0, body, server: String(response.headers.server) }),
-      );
-    }).on("error", reject);
+    const secure = tls && { ca: tls.ca, servername: tls.name, headers: { host: tls.name } };
+    (tls ? getSecurely : get)(
+      url,
+      { ...secure, agent: agent ?? false, signal: AbortSignal.timeout(timeoutMs) },
+      (response) => {
+        let body = "";
+        response.setEncoding("utf8").on("error", reject);
+        response.on("data", (text: string) => {
+          body += text;
+        });
+        response.on("end", () =>
+          resolve({ status: response.statusCode ?? 0, body, server: String(response.headers.server) }),
+        );
+      },
+    ).on("error", reject);
   });
 }
 
@@ -35,6 +47,8 @@ export interface LoadOptions {
   /** It stops by itself after this long: 10 minutes by default. */
   durationMs?: number;
   keepAlive?: boolean;
+  /** For an https URL. Each request then has a handshake of its own. */
+  tls?: Tls;
 }
 
 export interface LoadReport {
@@ -76,13 +90,13 @@ export class Load {
   }
 
   private async send(locate: () => string, options: LoadOptions): Promise<void> {
-    const { intervalMs = 20, durationMs = 600_000, timeoutMs, keepAlive } = options;
+    const { intervalMs = 20, durationMs = 600_000, timeoutMs, keepAlive, tls } = options;
     const { report } = this;
     const agent = keepAlive ? new Agent({ keepAlive }) : undefined;
     const deadline = Date.now() + durationMs;
     while (!this.stopped && Date.now() < deadline) {
       try {
-        const { status, body } = await request(locate(), { agent, timeoutMs });
+        const { status, body } = await request(locate(), { agent, timeoutMs, tls });
         if (status < 200 || status > 299) throw new Error(`status ${status}`);
         const text = body.trim().slice(0, 200);
         report.bodies[text] = (report.bodies[text] ?? 0) + 1;

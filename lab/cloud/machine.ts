@@ -1,4 +1,5 @@
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { cp, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt, type Daemon, folders, outputOf, Queue, type Result, run, startDaemon } from "../system.js";
@@ -39,6 +40,8 @@ export class Machine {
       network.connect(spec.address),
       run(script("assemble"), [image]),
     ]);
+    const common = join(network.folder, "every-server");
+    if (existsSync(common)) await cp(common, join(folder, "upper"), { recursive: true });
     const machine = new Machine(spec, folder, port, hostKey);
     await machine.boot().catch(async (error) => {
       await machine.destroy();

@@ -42,6 +42,8 @@ export interface Call {
   applied: boolean;
   error?: string;
   moves: Move[];
+  /** The volumes that it took from a running server which had them mounted or open, as "data from web-1". */
+  pulled?: string[];
 }
 
 export interface Match {

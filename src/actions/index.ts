@@ -5,6 +5,8 @@ export { type PrometheusQuery, type PrometheusResult, prometheus } from "./prome
 export { sh } from "./sh";
 export {
   type Connection,
+  type CopyOptions,
+  type CopyResult,
   type RebootOptions,
   type SshRunOptions,
   ssh,

@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import type { Permissions } from "../../steps/files";
 import { quote } from "../../system/shell";
 import { all, filled, matching, must } from "../arguments";
@@ -16,6 +17,26 @@ export const destination = all(
   filled,
   must("a path that is absolute, or starts at the login's home", (value) => !/^(~[^/]|[a-z]:\\)/i.test(String(value))),
 );
+
+const systemFolders = `/ /bin /boot /dev /etc /etc/ssh /home /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv
+/sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/local /usr/local/bin /usr/sbin /usr/share /var /var/lib /var/log
+/var/tmp /Users`.split(/\s+/);
+
+/** Whether the path alone shows that its folder must never be emptied. */
+export function isHomeOrSystem(path: string): boolean {
+  return [...systemFolders, ".", "~"].includes(posix.normalize(path).replace(/(?<=.)\/$/, ""));
+}
+
+/** Shell code that asks the same of the real path of `$dest`, so that a link or ".." cannot hide what it is. */
+export function refuseToEmpty(consequence: string): string {
+  return `
+real=$(cd -P "$dest" && pwd -P)
+case $real in //|${systemFolders.join("|")}) kept=1;; /home/*/*) kept=;; /home/*) kept=1;; *) kept=;; esac
+case $(cd -P ~ 2>/dev/null && pwd -P)/ in "$real"/*) kept=1;; esac
+if [ -n "$kept" ] || [ -e "$real/.ssh" ]; then
+  echo "$real is a home or a system folder, so ${consequence}" >&2; exit 1
+fi`;
+}
 
 /**
  * Shell code that makes a private folder `$stage` in `$near`, and removes it at the end. What is written there is on

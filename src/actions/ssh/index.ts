@@ -5,12 +5,22 @@ import { secretParams } from "../../steps/secret-params";
 import { isPending } from "../arguments";
 import type { CommandResult } from "../tail";
 import type { Connection } from "./connection";
+import { type CopyOptions, type CopyResult, copy } from "./copy";
 import { type RebootOptions, reboot } from "./reboot";
 import { run, type SshRunOptions } from "./run";
 import { checkDeletion, type UploadOptions, type UploadResult, upload } from "./upload";
 import { type WriteOptions, write } from "./write";
 
-export type { Connection, RebootOptions, SshRunOptions, UploadOptions, UploadResult, WriteOptions };
+export type {
+  Connection,
+  CopyOptions,
+  CopyResult,
+  RebootOptions,
+  SshRunOptions,
+  UploadOptions,
+  UploadResult,
+  WriteOptions,
+};
 
 /** Actions on a server, through OpenSSH. Each waits for the server to boot, and all but checks share one connection. */
 export const ssh = {
@@ -44,6 +54,19 @@ export const ssh = {
           .apply(async (text) => secretParams.areIn(text) || pulumi.isSecret(pulumi.output(content)))
       : secretParams.areIn(content);
     return write({ connection, path, content, secret, options });
+  },
+
+  /**
+   * Streams a folder from one server to another, with its owners and modes, and puts it in place once it is whole.
+   * With no `from`, as `gen.previous?.host` is for a first generation, it does nothing.
+   */
+  copy(
+    from: Inputs<Connection> | undefined,
+    to: Inputs<Connection>,
+    path: Inputs<string>,
+    options?: Inputs<CopyOptions>,
+  ): Action<CopyResult> {
+    return copy({ from: from ?? false, connection: to, path, options });
   },
 
   /** Restarts the server, and waits until it is back. */

@@ -21,8 +21,8 @@ export interface Program extends SudoOption {
   feed?(input: Writable): Promise<unknown>;
   /** It starts no daemon and touches no host key, so the session need not provide for either. */
   isPlain?: boolean;
-  /** Takes its standard output, in place of the log. */
-  read?(chunk: Buffer): void;
+  /** Takes its standard output, in place of the log. While a promise that it returned is pending, no more is read. */
+  read?(chunk: Buffer): Promise<unknown> | undefined;
 }
 
 /** The session ended with no exit status. `started` is false if the program never began. */
@@ -52,12 +52,13 @@ export async function execute(
   const id = randomBytes(12).toString("hex");
   const login = new Tail();
   const output = { stdout: new Tail(), stderr: new Tail() };
+  let holdBack = (_taken: Promise<unknown> | undefined): void => {};
   const frame = (tail: Tail, read?: Program["read"]): Frame =>
     new Frame(
       Buffer.from(`\x1e${id}`),
       (chunk) => login.add(chunk),
       (chunk) => {
-        if (read) return read(chunk);
+        if (read) return holdBack(read(chunk));
         tail.add(chunk);
         context.log(chunk);
       },
@@ -76,6 +77,12 @@ export async function execute(
     { ...command, stdout: into(stdout), stderr: into(stderr) },
     signal,
     async ({ child, ended }) => {
+      holdBack = (taken) => {
+        // Once ssh has ended, its pipes stay open only briefly, and all that they hold must be read.
+        if (!taken || child.exitCode !== null) return;
+        child.stdout.pause();
+        void taken.finally(() => child.stdout.resume());
+      };
       child.stdin.write(elevate(program.sudo) + line(framed(program, id)));
       if (program.feed) {
         await program.feed(child.stdin);

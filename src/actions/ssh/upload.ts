@@ -1,4 +1,3 @@
-import { posix } from "node:path";
 import type { Writable } from "node:stream";
 import { ChangeoverError } from "../../core/errors";
 import {
@@ -20,8 +19,10 @@ import {
   besideFile,
   chown,
   destination,
+  isHomeOrSystem,
   type PlacementOptions,
   placementRules,
+  refuseToEmpty,
   stage,
 } from "./destination";
 import { type Existing, readListing, statArguments } from "./existing";
@@ -49,19 +50,6 @@ interface Args {
 }
 
 type Source = Omit<Contents, "extras">;
-
-const systemFolders = `/ /bin /boot /dev /etc /etc/ssh /home /lib /lib64 /media /mnt /opt /proc /root /run /sbin /srv
-  /sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/local /usr/local/bin /usr/sbin /usr/share /var /var/lib /var/log
-  /var/tmp /Users`.split(/\s+/);
-
-// Asked of the real path, so that a link or ".." cannot hide what it is.
-const refuseToEmpty = `
-real=$(cd -P "$dest" && pwd -P)
-case $real in //|${systemFolders.join("|")}) kept=1;; /home/*/*) kept=;; /home/*) kept=1;; *) kept=;; esac
-case $(cd -P ~ 2>/dev/null && pwd -P)/ in "$real"/*) kept=1;; esac
-if [ -n "$kept" ] || [ -e "$real/.ssh" ]; then
-  echo "$real is a home or a system folder, so { delete: true } is refused. Upload to a folder inside it." >&2; exit 1
-fi`;
 
 // Moves what $1 holds into $2. A folder that is already there keeps its owner and mode.
 const merge = `
@@ -114,7 +102,7 @@ export function checkDeletion({ files, path, options }: Omit<Args, "connection">
     throw new ChangeoverError("ssh.upload's delete option is for folders.", { fix: "Leave it out for a single file." });
   }
   if (typeof path !== "string") return;
-  if ([...systemFolders, ".", "~"].includes(posix.normalize(path).replace(/(?<=.)\/$/, ""))) {
+  if (isHomeOrSystem(path)) {
     throw new ChangeoverError(`ssh.upload will not delete what ${path} holds: it is a home or a system folder.`, {
       fix: "Upload to a folder inside it, or leave the delete option out.",
     });
@@ -208,7 +196,7 @@ ${checkLinks(links, path)}
 if [ ! -d "$dest" ]; then
   [ ! -e "$dest" ] && [ ! -L "$dest" ] || { echo "$dest is there already, and is not a folder." >&2; exit 1; }
   exit 0
-fi${options?.delete ? refuseToEmpty : ""}
+fi${options?.delete ? refuseToEmpty("{ delete: true } is refused. Upload to a folder inside it.") : ""}
 ${statArguments}
 cd "$dest" 2>/dev/null && ${list} 2>/dev/null || :`;
   const input = pathList(options?.delete ? [] : names.map((name) => Buffer.from(`./${name}`)));

@@ -82,8 +82,18 @@ run_lines() {
   done <<<"${setting[$1]}"
 }
 
+# Each running copy of a service, on any of the cloud's servers, holds a shared lock until its last process has ended.
+note_overlap() {
+  exec 6>>/run/lab/cloud/starting 7>>"/run/lab/cloud/$unit.running"
+  flock 6
+  flock --nonblock 7 || echo "$HOSTNAME" >>"/run/lab/cloud/$unit.overlaps"
+  flock --shared 7
+  exec 6>&-
+}
+
 # Keeps a service's main process running as its Restart= asks, until the unit is stopped.
 supervise() {
+  note_overlap
   while :; do
     (exec_line "${setting[ExecStart]}" ExecStart) &
     echo $! >"/run/lab/$unit.pid"
@@ -107,11 +117,12 @@ await_socket() {
 
 start_unit() {
   is_active && return
-  local group=/run/lab/$unit.group kind
+  local group=/run/lab/$unit.group kind point
   if [ ! -e "$group" ]; then : >"$group" && unshare --cgroup="$group" true; fi
   for kind in RuntimeDirectory:/run StateDirectory:/var/lib LogsDirectory:/var/log; do
     [ -z "${setting[${kind%:*}]}" ] || install -d -o "${setting[User]:-root}" "${kind#*:}/${setting[${kind%:*}]}"
   done
+  for point in ${setting[RequiresMountsFor]}; do mountpoint -q "$point" || mount "$point" || return; done
   rm -f "/run/lab/$unit.exited"
   run_lines ExecStartPre || return
   case ${setting[Type]} in
