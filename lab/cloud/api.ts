@@ -147,6 +147,7 @@ export class Api {
         return resource;
       },
       moved: (move) => call.moves.push(move),
+      pulled: (what) => Object.assign(call, { pulled: [...(call.pulled ?? []), what] }),
     };
   }
 

@@ -1,12 +1,15 @@
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Aws, startAws } from "../aws/index.js";
 import { Load, type LoadOptions } from "../client/load.js";
 import { createEnvironment, type Environment, Project } from "../client/workstation.js";
+import { Writer } from "../client/writer.js";
 import { installPlugins } from "../provider/plugins.js";
 import type { Resource } from "../resources/kind.js";
 import { targetsOf } from "../resources/load-balancer.js";
 import { Service } from "../service/index.js";
 import { folders } from "../system.js";
+import { type Acme, startAcme } from "./acme.js";
 import { Api, byHand } from "./api.js";
 import type { Faults } from "./faults.js";
 import { generateKey, type KeyPair } from "./machine.js";
@@ -78,6 +81,18 @@ export class Cloud {
     return load;
   }
 
+  write(url: string, options?: LoadOptions): Writer {
+    const writer = new Writer(url, options);
+    this.cleanUps.push(() => writer.stop());
+    return writer;
+  }
+
+  async startAcme(): Promise<Acme> {
+    const acme = await startAcme(this.network);
+    this.cleanUps.push(acme.stop);
+    return acme;
+  }
+
   async startS3(options: S3Options = {}): Promise<S3> {
     const s3 = await startS3(this.folder, this.gateway, options);
     this.cleanUps.push(s3.stop);
@@ -115,6 +130,17 @@ export class Cloud {
 
   get moves(): Move[] {
     return this.log.flatMap((call) => call.moves).sort((a, b) => a.time - b.time);
+  }
+
+  /** Each detach of a volume that a running server had mounted or open, as "data from web-1". */
+  get pulledVolumes(): string[] {
+    return this.log.flatMap((call) => call.pulled ?? []);
+  }
+
+  /** The servers on which this service started while a copy of it was running anywhere in the cloud. */
+  overlaps(service: string): string[] {
+    const file = join(this.folder, "services", `${service}.overlaps`);
+    return existsSync(file) ? readFileSync(file, "utf8").trim().split("\n") : [];
   }
 
   /** The most servers that existed at once. */

@@ -1,6 +1,7 @@
 import type { Properties } from "../cloud/record.js";
 import { floatingIp } from "./floating-ip.js";
 import { defineKind, type Input, type Kind } from "./kind.js";
+import { reservedIpAssignment } from "./reserved-ip-assignment.js";
 import { type ServerInputs, server, sshKey } from "./server.js";
 import { volume, volumeAttachment } from "./volume.js";
 
@@ -72,6 +73,7 @@ export const digitaloceanKinds: Record<string, Kind> = {
   "digitalocean:index/droplet:Droplet": droplet,
   "digitalocean:index/sshKey:SshKey": sshKey,
   "digitalocean:index/reservedIp:ReservedIp": reservedIp,
+  "digitalocean:index/reservedIpAssignment:ReservedIpAssignment": reservedIpAssignment,
   "digitalocean:index/volume:Volume": {
     ...volume(volumeInputs, (name) => name.replaceAll("-", "_")),
     outputs: [],

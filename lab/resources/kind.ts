@@ -24,6 +24,8 @@ export interface World {
   /** Throws when there is none. */
   get(type: ResourceType, id: string | number): Resource;
   moved(move: Move): void;
+  /** Records that a volume was detached while it was in use. */
+  pulled(what: string): void;
 }
 
 export interface Input {
