@@ -46,6 +46,7 @@ export class Program {
   readonly channel: Channel<CommandApi, ProgramApi>;
   /** Resolves to the exit code, or to the signal that ended the process. */
   readonly exit: Promise<number | string>;
+  hasEnded = false;
   private readonly child: ChildProcess;
   private readonly unheard: string[] = [];
   private onOutput = (line: string): void => void this.unheard.push(line);
@@ -72,6 +73,7 @@ export class Program {
       child.once("exit", (code, signal) => resolve(code ?? signal ?? 1));
     });
     void this.exit.then((code) => {
+      this.hasEnded = true;
       this.channel.close(
         new ChangeoverError(`The program ended early (${typeof code === "number" ? `exit code ${code}` : code}).`),
       );

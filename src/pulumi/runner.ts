@@ -4,6 +4,7 @@ import * as path from "node:path";
 import { Channel, type Message, type SentError } from "../protocol/channel";
 import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../protocol/messages";
 import { locationIn } from "../system/location";
+import { preload } from "./preload";
 import { acceptUncaught } from "./uncaught";
 
 const waitingForIdle: (() => void)[] = [];
@@ -70,3 +71,5 @@ process.on(
   () => void Promise.resolve(channel.handlers.stop?.()).finally(() => process.kill(process.pid, "SIGKILL")),
 );
 process.on("SIGINT", () => {});
+
+preload();

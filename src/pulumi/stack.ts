@@ -4,12 +4,15 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import { ChangeoverError } from "../core/errors";
 import type { Checkpoint } from "../core/stack/checkpoint";
+import { attempt } from "../system/processes";
 import { scratchFolder } from "../system/scratch";
 import { Children } from "./child";
 import { pulumi, type Workspace } from "./cli";
 import { PulumiError } from "./errors";
 import { exportStack } from "./export";
+import { Passphrase } from "./passphrase";
 import { type PolicyChoice, policyFlags } from "./policy";
+import { Programs } from "./programs";
 import { findProject, type Project } from "./project";
 import { readYaml } from "./settings-file";
 
@@ -54,8 +57,10 @@ function unlessItExists(error: unknown): void {
 export class Stack {
   readonly workspace: Workspace;
   readonly isHosted: boolean;
+  readonly programs: Programs;
   /** When the backend last gave this command a stack's state. */
   answeredAt = 0;
+  private readonly passphrase: Passphrase;
   private companionFolder: string | undefined;
   private readonly abandoned = new AbortController();
 
@@ -69,6 +74,8 @@ export class Stack {
     const stateFolder = stateFolderOf(backend, workspace.env, project);
     this.workspace = { ...workspace, stateFolder, signal: this.abandoned.signal };
     this.isHosted = isHosted(backend);
+    this.programs = new Programs(project, this.workspace);
+    this.passphrase = new Passphrase(this.workspace);
   }
 
   static async find(
@@ -148,7 +155,7 @@ export class Stack {
   /** Creates the stack only if it is plainly the project's first: else a wrong name or backend would deploy everything twice. */
   async ensure(): Promise<Checkpoint> {
     try {
-      return await exportStack(this.workspace, this.name);
+      return await this.read(this.workspace, this.name);
     } catch (error) {
       if (!isMissing(error)) throw error;
       // Another run may be creating it at this moment, so only a second read tells that it is missing.
@@ -189,7 +196,11 @@ export class Stack {
   }
 
   private async read(workspace: Workspace, name: string): Promise<Checkpoint> {
-    const checkpoint = await exportStack(workspace, name);
+    // Pulumi Cloud keeps a log of who has decrypted a stack, so there that is left to the CLI.
+    const salt = this.isHosted ? "" : attempt(() => String(this.encryption.encryptionsalt ?? ""));
+    // The key is derived while the CLI starts.
+    if (salt) void this.passphrase.keyFor(salt);
+    const checkpoint = await exportStack(workspace, name, salt ? this.passphrase : undefined);
     this.answeredAt = Date.now();
     return checkpoint;
   }

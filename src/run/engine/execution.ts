@@ -13,7 +13,7 @@ import type { State } from "../../core/state";
 import type { CommandApi, Directive, ProgramApi, Snapshot } from "../../protocol/messages";
 import type { Exit } from "../../pulumi/cli";
 import type { EngineEvent } from "../../pulumi/engine-events";
-import { checkInstalled, Program } from "../../pulumi/program";
+import type { Program } from "../../pulumi/program";
 import { relayLog } from "../../pulumi/program-log";
 import { Missed, Relay, type RelayPolicy } from "../../pulumi/relay";
 import { configSecrets, runnerCall } from "../../pulumi/sdk";
@@ -27,6 +27,8 @@ export interface Setup {
   preview: boolean;
   /** False for a pass that only removes things. */
   runsProgram: boolean;
+  /** Another pass is sure to follow. */
+  isFollowed?: boolean | undefined;
   /** The engine reads the cloud first. Only for a preview. */
   refresh?: boolean | undefined;
   policy: RelayPolicy;
@@ -220,11 +222,11 @@ export class Execution implements Exchange {
 
   private async begin(stored: Stored): Promise<void> {
     const { context, setup } = this;
-    const { project, workspace } = context.stack;
+    const { project, workspace, programs } = context.stack;
     const { signal } = context.options;
     // The program's process starts beside the CLI, and is told what to do once the engine asks.
-    if (setup.runsProgram) checkInstalled(project);
-    const program = setup.runsProgram ? new Program(project, workspace) : undefined;
+    const program = setup.runsProgram ? programs.take() : undefined;
+    if (setup.preview || setup.isFollowed) programs.expect();
     this.program = program;
     const args = argumentsFor(context, setup);
     const policyFlags = setup.skipsPolicyPacks ? [] : workspace.policyFlags;

@@ -22,12 +22,20 @@ export interface Frame {
   conclude?: typeof resultOf;
 }
 
-/** `act` returns how the run ended, or nothing if its plan was declined. */
-export async function locked(
+/** Returns how the run ended, or nothing if its plan was declined. */
+type Act = (driver: PulumiStackDriver) => Promise<Ending | undefined>;
+
+export async function locked(context: Context, command: string, act: Act, frame: Frame = {}): Promise<Result> {
+  const { programs } = context.stack;
+  programs.open();
+  return underClaim(context, command, act, frame).finally(() => programs.close());
+}
+
+async function underClaim(
   context: Context,
   command: string,
-  act: (driver: PulumiStackDriver) => Promise<Ending | undefined>,
-  { overWorkflow, forgets, conclude = resultOf }: Frame = {},
+  act: Act,
+  { overWorkflow, forgets, conclude = resultOf }: Frame,
 ): Promise<Result> {
   const { stack, runId: run } = context;
   refuseSkippedCheckpoints(stack.workspace);
