@@ -71,15 +71,16 @@ export class Load {
   private readonly done: Promise<void>;
 
   /** `resolve` gives the address of a host's name, before each request. */
-  constructor(url: string, options: LoadOptions = {}, resolve = (host: string): string => host) {
-    const locate = (): string => {
-      const located = new URL(url);
-      located.hostname = resolve(located.hostname);
-      if (!/^(10|127)(\.\d+){3}$|^localhost$/.test(located.hostname)) throw new Error(`${url} is not in the lab`);
-      return located.href;
+  constructor(url: string, options: LoadOptions = {}, resolve = (host: string): string | Promise<string> => host) {
+    const at = (address: string): string => {
+      if (!/^(10|127)(\.\d+){3}$|^localhost$/.test(address)) throw new Error(`${url} is not in the lab`);
+      return Object.assign(new URL(url), { hostname: address }).href;
     };
-    locate();
-    this.done = this.send(locate, options);
+    const { hostname } = new URL(url);
+    const first = resolve(hostname);
+    if (typeof first === "string") at(first);
+    else first.catch(() => {});
+    this.done = this.send(async () => at(await resolve(hostname)), options);
   }
 
   /** Waits for the request under way, and gives the final counts. */
@@ -89,14 +90,14 @@ export class Load {
     return this.report;
   }
 
-  private async send(locate: () => string, options: LoadOptions): Promise<void> {
+  private async send(locate: () => Promise<string>, options: LoadOptions): Promise<void> {
     const { intervalMs = 20, durationMs = 600_000, timeoutMs, keepAlive, tls } = options;
     const { report } = this;
     const agent = keepAlive ? new Agent({ keepAlive }) : undefined;
     const deadline = Date.now() + durationMs;
     while (!this.stopped && Date.now() < deadline) {
       try {
-        const { status, body } = await request(locate(), { agent, timeoutMs, tls });
+        const { status, body } = await request(await locate(), { agent, timeoutMs, tls });
         if (status < 200 || status > 299) throw new Error(`status ${status}`);
         const text = body.trim().slice(0, 200);
         report.bodies[text] = (report.bodies[text] ?? 0) + 1;

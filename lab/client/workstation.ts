@@ -11,7 +11,7 @@ export function createEnvironment(folder: string, key: KeyPair): Environment {
   const backend = join(folder, "state");
   mkdirSync(backend, { recursive: true });
   // Nothing of the real user's Pulumi, cloud accounts, agent, certificates or proxies may reach a test.
-  const foreign = /^(PULUMI_|DIGITALOCEAN_|AWS_|SSH_AUTH_SOCK$|XDG_|NODE_EXTRA_CA_CERTS$)|_proxy$/i;
+  const foreign = /^(PULUMI_|DIGITALOCEAN_|HCLOUD_|LINODE_|AWS_|SSH_AUTH_SOCK$|XDG_|NODE_EXTRA_CA_CERTS$)|_proxy$/i;
   const inherited = Object.entries(process.env).filter(([name]) => !foreign.test(name));
   return {
     ...(Object.fromEntries(inherited) as Environment),

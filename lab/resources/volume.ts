@@ -1,4 +1,4 @@
-import { mkdir, rename, rm } from "node:fs/promises";
+import { mkdir, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { Kind, Resource, World } from "./kind.js";
 
@@ -8,9 +8,30 @@ function folderOf(volume: Resource, world: World): string {
   return machine ? join(machine.folder, String(volume.outputs.path)) : join(world.network.folder, "volumes", volume.id);
 }
 
+/** The link that its server sees in /dev/disk/by-id, under the name that DigitalOcean gives. */
+function deviceOf({ holder, name }: Resource): string | undefined {
+  return holder?.machine && join(holder.machine.folder, "disks", `scsi-0DO_Volume_${name}`);
+}
+
+// Ends each mount of the folder, as the loss of a disk does, and prints those and the files that are open in it.
+const pullOut = `folder=$(cat)
+find /proc/[0-9]*/{fd,cwd} -maxdepth 1 \\( -lname "$folder" -o -lname "$folder/*" \\) 2>/dev/null || :
+while read -r _ _ _ root point _; do
+  if [[ $root == */servers/*"$folder" || $root == */servers/*"$folder"/* ]]; then echo "$point"; umount --lazy "$point"; fi
+done <<<"$(</proc/self/mountinfo)"`;
+
 async function hand(volume: Resource, holder: Resource | undefined, world: World): Promise<void> {
+  const former = volume.holder;
+  if (former && former === holder) return;
+  const path = String(volume.outputs.path);
+  if (former?.machine?.running && (await former.machine.exec(pullOut, path)).stdout)
+    world.pulled(`${volume.name} from ${former.name}`);
+  const lost = deviceOf(volume);
+  if (lost) await rm(lost, { force: true });
   await rename(folderOf(volume, world), folderOf({ ...volume, holder }, world));
   volume.holder = holder;
+  const device = deviceOf(volume);
+  if (device) await symlink(path, device);
 }
 
 export function refuseIfTaken({ name, holder }: Resource, server?: Resource): void {
