@@ -23,10 +23,14 @@ export function escaped(text: string): string {
 /** The fields whose values are drawn as JSON, which writes out the ASCII control characters itself. */
 const drawnAsJson = new Set(["outputs", "params", "args"]);
 
+/** The fields that a reviewer reads as code, where a character that is dropped could hide something. */
+const verbatim = new Set(["before", "after"]);
+
 /** A copy that is safe to draw. Names come from data too, so every text and every key is cleaned. */
 export function drawable<T>(value: T): T {
   const visit = (item: unknown, field: string, isJson: boolean): unknown => {
     if (typeof item === "string" && isJson) return item.replace(/[^\0- ]+/g, escaped);
+    if (typeof item === "string" && verbatim.has(field)) return item.replace(/[^\n\t]+/g, escaped);
     if (typeof item === "string") return prose.has(field) ? printable(item) : escaped(item);
     if (Array.isArray(item)) return item.map((each) => visit(each, field, isJson));
     if (typeof item !== "object" || item === null) return item;
@@ -48,6 +52,17 @@ export function table(rows: string[][], prefix = "  "): string[] {
   return rows.map((row) =>
     (prefix + row.map((cell, column) => cell + " ".repeat((widths[column] ?? 0) - width(cell))).join("  ")).trimEnd(),
   );
+}
+
+/** Breaks a text at spaces, so that it fits 80 columns. */
+export function wrapped(text: string, prefix: string, rest = prefix): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(" ")) {
+    const longer = `${lines.at(-1)} ${word}`;
+    if (lines.length > 0 && stripVTControlCharacters(longer).length <= 80) lines[lines.length - 1] = longer;
+    else lines.push((lines.length > 0 ? rest : prefix) + word);
+  }
+  return lines;
 }
 
 export function ago(time: string): string {

@@ -26,6 +26,25 @@ export interface ResourceChange {
   uncertain?: boolean | undefined;
 }
 
+/** One value that the plan changes. */
+export interface ValueChange {
+  /** Such as "inputs.release", "vm.size" or "provision.install.script". */
+  path: string;
+  kind: "added" | "removed" | "changed";
+  /** As JSON, or as it is if it has several lines, or "[secret]". Absent if there is none, or none was stored. */
+  before?: string | undefined;
+  /** The same, or "[not known yet]". */
+  after?: string | undefined;
+}
+
+export interface ValueChanges {
+  /** A unit, the members of a fleet that change alike, a resource outside all units, or "outputs". */
+  subject: string;
+  changes: ValueChange[];
+  /** Why old values are missing. */
+  note?: string | undefined;
+}
+
 export interface Plan {
   stack: string;
   units: UnitChange[];
@@ -36,6 +55,8 @@ export interface Plan {
   moved?: { name: string; from: string; to: string }[] | undefined;
   /** Generations that earlier runs left, and that this one deletes. */
   cleanup: { generation: string; state: GenerationState }[];
+  /** Present with the option `diff`. It includes edits that rebuild nothing, such as those of checks. */
+  diff?: ValueChanges[] | undefined;
   warnings: string[];
   hasChanges: boolean;
 }

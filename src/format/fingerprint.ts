@@ -32,7 +32,7 @@ export function digest(value: unknown): string {
   return createHash("sha256").update(canonical(value)).digest("hex").slice(0, 32);
 }
 
-function child(path: string, key: string): string {
+export function childPath(path: string, key: string): string {
   return /^[A-Za-z_][\w-]*$/.test(key) ? `${path}.${key}` : `${path}[${JSON.stringify(key)}]`;
 }
 
@@ -59,7 +59,7 @@ function add(into: Digesting, path: string, value: unknown, depth: number, secre
   } else if (holdsFiles(value) || (isRecord(value) && depth < 2 && (depth === 0 || Object.keys(value).length > 0))) {
     if (Object.keys(value as object).some((key) => secretKeys.includes(key))) into.secretPaths.push(path);
     for (const [key, item] of Object.entries(value as object)) {
-      add(into, Array.isArray(value) ? `${path}[${key}]` : child(path, key), item, depth + 1, secretKeys);
+      add(into, Array.isArray(value) ? `${path}[${key}]` : childPath(path, key), item, depth + 1, secretKeys);
     }
   } else {
     into.digests[path] = digestOf(value);
@@ -69,7 +69,7 @@ function add(into: Digesting, path: string, value: unknown, depth: number, secre
 function digestSteps(provisions: Provision[]): Digesting {
   const into: Digesting = { digests: {}, files: {}, extraDigests: {}, secretPaths: [] };
   for (const { name, kind, essence, extras = {}, secretKeys = [] } of provisions) {
-    const path = child("provision", name);
+    const path = childPath("provision", name);
     into.digests[`${path} action`] = digest(kind);
     add(into, path, essence, 0, secretKeys);
     for (const [label, value] of Object.entries(extras))
@@ -93,7 +93,7 @@ export function fingerprintOf(inputs: Json, provisions: Provision[]): Fingerprin
 
 /** Whether a step is as `stored` recorded it. */
 export function isUnchanged(step: Provision, stored: Fingerprint): boolean {
-  const path = child("provision", step.name);
+  const path = childPath("provision", step.name);
   const [before, after] = comparableDigests(stored, digestSteps([step]));
   const ofStep = Object.entries(before).filter(([key]) => isWithin(key, path));
   return canonical(Object.fromEntries(ofStep)) === canonical(after);

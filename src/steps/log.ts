@@ -2,9 +2,16 @@ import { closeSync, mkdirSync, openSync, writeSync } from "node:fs";
 import * as path from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { stripVTControlCharacters } from "node:util";
+import { digest } from "../format/fingerprint";
 import type { MaskingStream } from "./redact";
 
 const tailLength = 4000;
+
+/** `name` is the step's, with secrets masked. */
+export function logFileName(subject: string, phase: string, name: string): string {
+  const readable = `${subject}-${phase}-${name}`.replace(/[^\w.-]+/g, "-").slice(0, 100);
+  return `${readable}-${digest([subject, name]).slice(0, 4)}.log`;
+}
 
 /** A step's output, masked: all of it in a file, and only its end in memory. */
 export class StepLog {

@@ -5,13 +5,16 @@ import { createServer, type Server } from "node:net";
 import * as path from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Json } from "../core/data";
+import { type Duration, parseDuration } from "../core/duration";
 import { messageOf } from "../core/errors";
+import { anything, check, fields, listOf, mapOf, matching, must, type Rule, text } from "../core/rules";
 import { Children } from "../pulumi/child";
-import { pulumi } from "../pulumi/cli";
 import { type CloudCall, serveMockProvider } from "../pulumi/mock-provider";
 import { findProject, readYaml } from "../pulumi/project";
+import { localStackName, type SandboxSettings, settingsFile } from "../steps/sandbox-settings";
 import { type ActionCall, type Answer, sandboxVariable } from "../steps/stand-in";
 import { scratchFolder } from "../system/scratch";
+import { createReferenced, createStack } from "./stacks";
 
 export type { ActionCall, CloudCall };
 
@@ -21,6 +24,8 @@ export type Mock<Call> = (call: Call) => unknown;
 export interface SandboxOptions {
   /** A folder in the Pulumi project. Defaults to the current one. */
   cwd?: string;
+  /** What `pulumi.getStack()` gives. Defaults to "test". */
+  stack?: string;
   /** The stack's configuration. A key with no namespace belongs to the project. */
   config?: Record<string, Json>;
   /** A mock for each provider, by package. A resource's outputs are its inputs and what the mock returns. */
@@ -29,6 +34,12 @@ export interface SandboxOptions {
   onAction?: Mock<ActionCall>;
   /** The kinds of action that really run. */
   realActions?: string[];
+  /** The outputs of other stacks, by the name that a `StackReference` gives, such as "acme/network/prod". */
+  stackReferences?: Record<string, Record<string, Json>>;
+  /** Watched values, by the name that a plan shows, such as "image debian:12". With this option, none is looked up. */
+  watched?: Record<string, Json>;
+  /** The date at which the sandbox's clock starts. Defaults to the present. */
+  now?: Date;
 }
 
 export interface Sandbox {
@@ -38,20 +49,33 @@ export interface Sandbox {
   readonly calls: (CloudCall | ActionCall)[];
   /** Changes these configuration values, for the next run. */
   configure(config: Record<string, Json>): void;
+  /** Changes these watched values, for the next look-up. */
+  setWatched(values: Record<string, Json>): void;
+  /** Moves the clock on, by which `maxAge` and `keepPrevious` are measured. */
+  advance(time: Duration): void;
   /** Removes the stack. */
   close(): Promise<void>;
 }
 
-const stack = "test";
+const mock = must("a function", (value) => typeof value === "function");
+const table = mapOf(text, anything);
+
+const rules: Record<keyof SandboxOptions, Rule> = {
+  cwd: text,
+  stack: matching('a name with no organization, such as "prod"', /^\w[\w.-]*$/),
+  config: table,
+  providers: mapOf(text, mock),
+  onAction: mock,
+  realActions: listOf(text),
+  stackReferences: mapOf(matching('such as "acme/network/prod"', /^([\w.-]+\/){0,2}[\w.-]+$/), table),
+  watched: table,
+  now: must("a Date", (value) => value instanceof Date && !Number.isNaN(value.getTime())),
+};
 
 /** Makes a throwaway stack of a project, on which no real provider can load. */
-export async function sandbox({
-  cwd = ".",
-  config = {},
-  providers = {},
-  onAction,
-  realActions = [],
-}: SandboxOptions = {}): Promise<Sandbox> {
+export async function sandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  check(fields({}, rules), options, "sandbox()");
+  const { cwd = ".", stack = "test", config = {}, providers = {}, onAction, realActions = [], watched, now } = options;
   const project = findProject(cwd);
   const folder = scratchFolder();
   const calls: Sandbox["calls"] = [];
@@ -91,16 +115,18 @@ export async function sandbox({
     PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
     [sandboxVariable]: socket,
   };
-  // The stack is made from another folder, so that the project gains no file.
   mkdirSync(path.join(folder, "state"));
-  writeFileSync(path.join(folder, "Pulumi.yaml"), JSON.stringify({ name: project.name, runtime: "nodejs" }));
-  const children = new Children();
-  await pulumi({ cwd: folder, env: { ...process.env, ...env }, children }, ["stack", "init", "--stack", stack])
-    .finally(() => children.close())
-    .catch(async (error) => {
-      await close();
-      throw error;
-    });
+  const workspace = { cwd: folder, env: { ...process.env, ...env }, children: new Children() };
+  try {
+    await createStack(workspace, project.name, stack);
+    for (const [name, outputs] of Object.entries(options.stackReferences ?? {}))
+      await createReferenced(workspace, localStackName(name, project.name), outputs);
+  } catch (error) {
+    await close();
+    throw error;
+  } finally {
+    workspace.children.close();
+  }
   const configFile = path.join(folder, `Pulumi.${stack}.yaml`);
   const settings = { ...readYaml(configFile), config: {} as Record<string, Json> };
   const configure = (values: Record<string, Json>): void => {
@@ -109,7 +135,15 @@ export async function sandbox({
     writeFileSync(configFile, JSON.stringify(settings));
   };
   configure(config);
-  return { options: { cwd: project.root, stack, configFile, env }, calls, configure, close };
+  const told: SandboxSettings = { clockOffset: now ? now.getTime() - Date.now() : 0, watched };
+  const tell = (change: Partial<SandboxSettings>): void =>
+    writeFileSync(settingsFile(socket), JSON.stringify(Object.assign(told, change)));
+  tell({});
+  return {
+    ...{ options: { cwd: project.root, stack, configFile, env }, calls, configure, close },
+    setWatched: (values) => tell({ watched: { ...told.watched, ...values } }),
+    advance: (time) => tell({ clockOffset: told.clockOffset + parseDuration(time, "The time to advance") }),
+  };
 }
 
 async function serveActions(socket: string, answer: (call: ActionCall) => Promise<Answer>): Promise<Server> {
