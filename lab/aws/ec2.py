@@ -1,4 +1,4 @@
-"""moto's EC2, with public addresses that lie in the lab and behave as AWS documents them.
+"""moto's EC2 and load balancers, with public addresses that lie in the lab and behave as AWS documents them.
 
 Usage: ec2.py FIRST-PUBLIC-ADDRESS. It prints its port, and GET /lab gives what the lab has to follow.
 """
@@ -12,6 +12,7 @@ import sys
 from moto.ec2.models import ec2_backends, elastic_ip_addresses, elastic_network_interfaces
 from moto.ec2.models.elastic_ip_addresses import ElasticAddressBackend
 from moto.ec2.models.instances import Instance
+from moto.elbv2.models import ELBv2Backend, FakeTargetGroup, elbv2_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -20,6 +21,8 @@ elastic_ip_addresses.random_ip = elastic_network_interfaces.random_public_ip = l
 
 moto_associate = ElasticAddressBackend.associate_address
 moto_terminate = Instance.terminate
+moto_create_balancer = ELBv2Backend.create_load_balancer
+moto_deregister = FakeTargetGroup.deregister
 
 
 def associate(backend, *args, **kwargs):
@@ -41,6 +44,20 @@ def terminate(instance):
     return moto_terminate(instance)
 
 
+def create_balancer(backend, *args, **kwargs):
+    """Its DNS name is an address, so that no client needs a resolver."""
+    balancer = moto_create_balancer(backend, *args, **kwargs)
+    balancer.dns_name = next(addresses)
+    return balancer
+
+
+def deregister(group, targets):
+    """AWS's reference says that deregistering a target which is not registered succeeds. moto refuses."""
+    moto_deregister(group, [target for target in targets if target["Id"] in group.targets])
+
+
+ELBv2Backend.create_load_balancer = create_balancer
+FakeTargetGroup.deregister = deregister
 ElasticAddressBackend.associate_address = associate
 Instance.terminate = terminate
 
@@ -57,7 +74,23 @@ def describe_instance(instance):
     }
 
 
+def describe_targets(region):
+    return [
+        {
+            "id": f"{region.load_balancers[arn].name} {group.name} {instance}",
+            "loadBalancerId": region.load_balancers[arn].name,
+            "serverId": instance,
+            "port": int(target["Port"] or group.port),
+            "drainMs": 1000 * int(group.attributes["deregistration_delay.timeout_seconds"]),
+        }
+        for group in region.target_groups.values()
+        for arn in set(group.load_balancer_arns) & set(region.load_balancers)
+        for instance, target in group.targets.items()
+    ]
+
+
 def inventory():
+    balancing = [backend for account in elbv2_backends.values() for backend in account.values()]
     regions = [backend for account in ec2_backends.values() for backend in account.values()]
     instances = [instance for region in regions for instance in region.all_instances()]
     return {
@@ -67,6 +100,12 @@ def inventory():
             for region in regions
             for address in region.addresses
         ],
+        "balancers": [
+            {"id": balancer.name, "address": balancer.dns_name}
+            for region in balancing
+            for balancer in region.load_balancers.values()
+        ],
+        "targets": [target for region in balancing for target in describe_targets(region)],
     }
 
 

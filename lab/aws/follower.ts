@@ -1,11 +1,13 @@
 import { type Api, byHand } from "../cloud/api.js";
 import type { Network } from "../cloud/network.js";
-import { elasticIpToken, instanceToken } from "./kinds.js";
+import { awsKinds, balancerToken, elasticIpToken, instanceToken, type Target, targetToken } from "./kinds.js";
 
 /** What exists in moto. */
 export interface Inventory {
   instances: { id: string; name: string; publicIp: string | null; sshKeys: string[]; userData: string }[];
   addresses: { id: string; address: string; serverId: string | null }[];
+  balancers: { id: string; address: string }[];
+  targets: Target[];
 }
 
 /** Makes a cloud match moto, through the cloud's own calls, so that they appear in its log. */
@@ -30,10 +32,16 @@ export class Follower {
       if ((holder?.id ?? null) !== serverId)
         await api.update(request, id, { id, address, serverId: serverId ?? undefined });
     }
-    const existing = new Set([...inventory.instances, ...inventory.addresses].map(({ id }) => id));
-    for (const { token, id, name, inputs } of api.all()) {
-      const isGone = [instanceToken, elasticIpToken].includes(token) && !existing.has(id);
-      if (isGone) await api.delete(byHand(token, name), id, inputs);
+    for (const inputs of inventory.balancers) {
+      if (!api.resources.has(inputs.id)) await api.create(byHand(balancerToken, inputs.id), inputs);
+    }
+    for (const inputs of inventory.targets) {
+      const name = String(api.resources.get(inputs.serverId)?.name);
+      if (!api.resources.has(inputs.id)) await api.create(byHand(targetToken, name), { ...inputs });
+    }
+    const existing = new Set(Object.values(inventory).flatMap((list: { id: string }[]) => list.map(({ id }) => id)));
+    for (const { token, id, name, inputs } of api.all().reverse()) {
+      if (token in awsKinds && !existing.has(id)) await api.delete(byHand(token, name), id, inputs);
     }
   }
 

@@ -14,7 +14,18 @@ import { serve, unary } from "../provider/grpc.js";
 import { folders } from "../system.js";
 
 /** The bridge converts the schema of these types alone, which saves most of its start. */
-const included = ["ami", "eip", "eip_association", "instance", "key_pair", "security_group"];
+const included = [
+  ...["ami", "eip", "eip_association", "instance", "key_pair", "security_group", "subnets", "vpc"],
+  ...["lb", "lb_listener", "lb_target_group", "lb_target_group_attachment"],
+];
+
+/** From Pulumi's token for a type to the bridge's, which it makes from Terraform's name. */
+function renamed(text: string): string {
+  return text
+    .replaceAll("aws:ec2/", "aws:index/")
+    .replaceAll("aws:lb/loadBalancer:LoadBalancer", "aws:index/lb:Lb")
+    .replace(/aws:lb\/\w+:(\w+)/g, "aws:index/lb$1:Lb$1");
+}
 
 type Message = Record<string, ((value?: string) => string) | undefined>;
 type Methods = Record<string, (request: Message, answer: sendUnaryData<unknown>) => void>;
@@ -27,7 +38,7 @@ function terraformProvider(): string {
 
 function adapt(request: Message): Message {
   for (const field of ["Urn", "Type", "Tok"]) {
-    request[`set${field}`]?.(request[`get${field}`]?.().replaceAll("aws:ec2/", "aws:index/"));
+    request[`set${field}`]?.(renamed(request[`get${field}`]?.() ?? ""));
   }
   // This is `aws:skipMetadataApiCheck`, which Pulumi's own plugin also turns on by default.
   if (request instanceof ConfigureRequest)

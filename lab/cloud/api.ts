@@ -1,13 +1,15 @@
 import { awsKinds } from "../aws/kinds.js";
 import { digitaloceanKinds } from "../resources/digitalocean.js";
+import { hetznerKinds } from "../resources/hetzner.js";
 import type { Kind, Resource, World } from "../resources/kind.js";
 import { labKinds } from "../resources/lab.js";
+import { linodeKinds } from "../resources/linode.js";
 import { Queue } from "../system.js";
 import { Faults } from "./faults.js";
 import type { Network } from "./network.js";
 import type { Call, Operation, Properties, ResourceType } from "./record.js";
 
-const kinds: Record<string, Kind> = { ...labKinds, ...digitaloceanKinds, ...awsKinds };
+const kinds: Record<string, Kind> = { ...labKinds, ...digitaloceanKinds, ...hetznerKinds, ...linodeKinds, ...awsKinds };
 
 export function kindOf(token: string): Kind {
   const kind = kinds[token];
@@ -35,6 +37,8 @@ export class Api {
   readonly faults = new Faults();
   readonly log: Call[] = [];
   readonly resources = new Map<string, Resource>();
+  /** Each hears of a call that has had its effect, before the caller does. */
+  readonly followers: ((call: Call) => Promise<void>)[] = [];
   peakServers = 0;
   private readonly effects = new Queue();
   private lastId = 1000;
@@ -101,7 +105,7 @@ export class Api {
     effect: (kind: Kind, call: Call, world: World) => Promise<T>,
   ): Promise<T> {
     const kind = kindOf(token);
-    const name = String(inputs.name ?? label);
+    const name = String(inputs.name ?? inputs.label ?? label);
     const time = Date.now();
     const call: Call = {
       op,
@@ -124,6 +128,7 @@ export class Api {
         return effect(kind, call, this.worldFor(call));
       });
       call.applied = true;
+      for (const follow of this.followers) await follow(call);
       await this.faults.strike(call, "after", gone);
       call.outcome = gone.aborted ? "abandoned" : "ok";
       return result;
@@ -148,6 +153,8 @@ export class Api {
       },
       moved: (move) => call.moves.push(move),
       pulled: (what) => Object.assign(call, { pulled: [...(call.pulled ?? []), what] }),
+      later: (milliseconds, effect) =>
+        void setTimeout(() => this.effects.add(() => (this.closed ? undefined : effect())), milliseconds).unref(),
     };
   }
 

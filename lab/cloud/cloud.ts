@@ -11,6 +11,7 @@ import { Service } from "../service/index.js";
 import { folders } from "../system.js";
 import { type Acme, startAcme } from "./acme.js";
 import { Api, byHand } from "./api.js";
+import { type Dns, startDns } from "./dns.js";
 import type { Faults } from "./faults.js";
 import { generateKey, type KeyPair } from "./machine.js";
 import { Network } from "./network.js";
@@ -38,6 +39,7 @@ export class Cloud {
   readonly env: Environment;
   readonly faults: Faults;
   private readonly resolver: Resolver;
+  private dns: Dns | undefined;
   private readonly cleanUps: (() => unknown)[];
 
   private constructor(
@@ -76,7 +78,9 @@ export class Cloud {
   }
 
   load(url: string, options?: LoadOptions): Load {
-    const load = new Load(url, options, (host) => this.resolve(host) ?? host);
+    const load = new Load(url, options, (host) =>
+      this.dns && host.endsWith(this.dns.zone) ? this.dns.resolve(host) : (this.resolve(host) ?? host),
+    );
     this.cleanUps.push(() => load.stop());
     return load;
   }
@@ -97,6 +101,13 @@ export class Cloud {
     const s3 = await startS3(this.folder, this.gateway, options);
     this.cleanUps.push(s3.stop);
     return s3;
+  }
+
+  /** A real caching resolver, which `load` then uses for the names in its zone. */
+  async startDns(): Promise<Dns> {
+    this.dns = await startDns(this.api, this.network);
+    this.cleanUps.push(this.dns.stop);
+    return this.dns;
   }
 
   /** A stand-in for Pulumi Cloud. */
@@ -186,9 +197,9 @@ export class Cloud {
     return this.resolver.resolve(name);
   }
 
-  /** Creates one of the lab provider's resources as a person would in the cloud's console, behind Pulumi's back. */
-  create(type: ResourceType | "StaticIp", inputs: Properties = {}): Promise<Resource> {
-    return this.api.create(byHand(`lab:index:${type}`, type), inputs);
+  /** Creates a resource, of a lab type or any Pulumi token, as a person would in the cloud's console, behind Pulumi's back. */
+  create(type: ResourceType | "StaticIp" | `${string}:${string}`, inputs: Properties = {}): Promise<Resource> {
+    return this.api.create(byHand(type.includes(":") ? type : `lab:index:${type}`, type), inputs);
   }
 
   /** Creates a server that accepts `key`. */

@@ -27,6 +27,8 @@ export class Network {
   private readonly table: string;
   private readonly taken = new Set<string>();
   private readonly forwards = new Map<string, string>();
+  /** By server: its link and namespace, and the address by which each routed address reaches it. */
+  private readonly ports = new Map<string, { link: string; enter: string[]; aliases: Map<string, string> }>();
   private readonly janitor: ChildProcess;
 
   private constructor(
@@ -100,6 +102,23 @@ export class Network {
     await nft([`flush map ip ${this.table} floating`, ...elements].join("\n"));
   }
 
+  /**
+   * Like `forward`, but packets keep the floating address, so a server answers only if it has configured that. They travel
+   * under an alias, which keeps open connections where they are.
+   */
+  async route(floating: string, target: string): Promise<void> {
+    const port = this.ports.get(target);
+    if (port && !port.aliases.has(floating)) {
+      const alias = this.allocate("server");
+      const hook = "type nat hook prerouting priority -100";
+      const rule = `table ip routed { chain arrive { ${hook}; ip daddr ${alias} dnat to ${floating}; }; }`;
+      await run("nsenter", [...port.enter, "nft", rule]);
+      await ip([`route replace ${alias}/32 via ${target} dev ${port.link} onlink src ${this.gateway}`]);
+      port.aliases.set(floating, alias);
+    }
+    await this.forward(floating, port?.aliases.get(floating) ?? target);
+  }
+
   /** Takes a floating address out of use for good. Connections to it hang, also those that are open. */
   async withdraw(floating: string): Promise<void> {
     await nft(`add element ip ${this.table} withdrawn { ${floating} }`);
@@ -123,6 +142,8 @@ export class Network {
       `route add default via ${this.gateway} dev eth0 onlink`,
     ];
     await run("nsenter", [...enter, "ip", "-batch", "-"], inside.join("\n"));
+    const { ports } = this;
+    ports.set(address, { link, enter, aliases: new Map() });
     return {
       address,
       enter,
@@ -132,6 +153,7 @@ export class Network {
         else await ip([`link set ${link} down`]);
       },
       async close(): Promise<void> {
+        ports.delete(address);
         await ip([`link del ${link}`]);
         await stopDaemon(holder);
       },

@@ -9,7 +9,7 @@ export class Resolver {
   resolve(name: string): string | undefined {
     const cached = this.cache.get(name);
     if (cached && Date.now() < cached.expires) return cached.value;
-    const record = this.api.all("DnsRecord").find(({ inputs }) => inputs.name === name);
+    const record = this.api.all("DnsRecord").find(({ inputs, outputs }) => (outputs.fqdn ?? inputs.name) === name);
     if (!record) return undefined;
     const value = String(record.inputs.value);
     this.cache.set(name, { value, expires: Date.now() + 1000 * Number(record.inputs.ttl ?? 0) });

@@ -16,7 +16,8 @@ export async function installPlugins(api: Api, bin: string): Promise<() => void>
   const packages = join(repository, "node_modules/@pulumi");
   const write = (name: string, script: string): Promise<void> =>
     writeFile(join(bin, `pulumi-${name}`), `#!/bin/bash\n${script}\n`, { mode: 0o755 });
-  const digitalocean = JSON.parse(await readFile(join(packages, "digitalocean/package.json"), "utf8"));
+  const versionOf = async (name: string): Promise<string> =>
+    name === "lab" ? "1.0.0" : JSON.parse(await readFile(join(packages, name, "package.json"), "utf8")).version;
 
   await mkdir(bin);
   await write(
@@ -24,8 +25,8 @@ export async function installPlugins(api: Api, bin: string): Promise<() => void>
     `exec node "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"`,
   );
   const providers = await Promise.all(
-    Object.entries({ lab: "1.0.0", digitalocean: String(digitalocean.version) }).map(async ([name, version]) => {
-      const provider = await serveProvider(api, version);
+    ["lab", "digitalocean", "hcloud", "linode"].map(async (name) => {
+      const provider = await serveProvider(api, await versionOf(name));
       await write(`resource-${name}`, `echo ${provider.port}\nread -r _`);
       return provider;
     }),

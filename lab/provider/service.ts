@@ -108,7 +108,7 @@ function methods(api: Api, version: string): grpc.UntypedServiceImplementation {
       if (resource?.type !== kind.type || kind.exists?.(resource, api.resources) === false)
         return new proto.ReadResponse();
       const olds = decode(message.getProperties());
-      const inputs = plain(kind.read?.(resource.inputs, plain(olds)) ?? resource.inputs);
+      const inputs = plain(kind.read?.(resource.inputs, plain(olds), api.resources) ?? resource.inputs);
       return new proto.ReadResponse()
         .setId(resource.id)
         .setRefreshBeforeUpdate(kind.refreshesFirst?.(inputs) ?? false)

@@ -1,8 +1,9 @@
 import type { Properties } from "../cloud/record.js";
+import { accountKey } from "./account-key.js";
 import { floatingIp } from "./floating-ip.js";
-import { defineKind, type Input, type Kind } from "./kind.js";
+import { defineKind, type Input, type Kind, type Resource } from "./kind.js";
 import { reservedIpAssignment } from "./reserved-ip-assignment.js";
-import { type ServerInputs, server, sshKey } from "./server.js";
+import { type ServerInputs, server } from "./server.js";
 import { volume, volumeAttachment } from "./volume.js";
 
 const region: Input = { type: "string", required: true, replaces: true };
@@ -60,6 +61,25 @@ const reservedIp: Kind = {
   },
 };
 
+const dnsRecord: Kind = {
+  type: "DnsRecord",
+  inputs: {
+    domain: { type: "string", required: true, replaces: true },
+    type: { type: "string", required: true, replaces: true },
+    name: { type: "string", required: true },
+    value: { type: "string", required: true },
+    ttl: { type: "number", computed: true },
+  },
+  outputs: ["fqdn", "ttl"],
+  unstableOutputs: ["ttl"],
+  create: (resource) => publish(resource, resource.inputs),
+  update: publish,
+};
+
+function publish({ outputs }: Resource, { name, domain, ttl = 1800 }: Properties): void {
+  Object.assign(outputs, { fqdn: name === "@" ? domain : `${name}.${domain}`, ttl });
+}
+
 const volumeInputs: Kind["inputs"] = {
   region,
   size: { type: "number", required: true },
@@ -71,7 +91,8 @@ const volumeInputs: Kind["inputs"] = {
 
 export const digitaloceanKinds: Record<string, Kind> = {
   "digitalocean:index/droplet:Droplet": droplet,
-  "digitalocean:index/sshKey:SshKey": sshKey,
+  "digitalocean:index/sshKey:SshKey": accountKey,
+  "digitalocean:index/dnsRecord:DnsRecord": dnsRecord,
   "digitalocean:index/reservedIp:ReservedIp": reservedIp,
   "digitalocean:index/reservedIpAssignment:ReservedIpAssignment": reservedIpAssignment,
   "digitalocean:index/volume:Volume": {

@@ -5,7 +5,8 @@ import { defineKind, type Kind, type Resource, type World } from "./kind.js";
 export async function assign(floating: Resource, server: Resource | undefined, world: World): Promise<void> {
   if (floating.holder === server) return;
   const address = String(floating.outputs.address);
-  await world.network.forward(address, server && String(server.outputs.address));
+  if (server && floating.outputs.isRouted) await world.network.route(address, String(server.outputs.address));
+  else await world.network.forward(address, server && String(server.outputs.address));
   world.moved({ address, from: floating.holder?.name, to: server?.name, time: Date.now() });
   floating.holder = server;
   floating.outputs.association = undefined;

@@ -26,6 +26,8 @@ export interface World {
   moved(move: Move): void;
   /** Records that a volume was detached while it was in use. */
   pulled(what: string): void;
+  /** Does something after the call has been answered, as a cloud does whose changes take time to spread. */
+  later(milliseconds: number, effect: () => Promise<void>): void;
 }
 
 export interface Input {
@@ -57,7 +59,7 @@ export interface Kind<Inputs = Properties> {
   /** Has the engine read it before every update, as a Terraform module does. */
   refreshesFirst?(inputs: Inputs): boolean;
   /** The inputs that Read reports, where they are not the true ones. An import has no `state`. */
-  read?(inputs: Inputs, state: Properties): Properties;
+  read?(inputs: Inputs, state: Properties, resources: ReadonlyMap<string, Resource>): Properties;
   /** Whether Read finds it. An attachment can be undone by another one, or by the loss of its server. */
   exists?(resource: Resource<Inputs>, resources: ReadonlyMap<string, Resource>): boolean;
   create?(resource: Resource<Inputs>, world: World): void | Promise<void>;

@@ -63,6 +63,20 @@ export async function deregister(balancer: Resource, serverId: string, world: Wo
   if (others.length < targetsOf(balancer).length) await reconfigure(balancer, balancer.inputs, others, world);
 }
 
+/** Has a balancer begin or cease to send requests to an address, after a delay. A later order for that address overrides it. */
+export function steer(balancer: Resource, address: string, isOn: boolean, delayMs: number, world: World): void {
+  const order = { isOn };
+  balancer.outputs.orders = { ...Object(balancer.outputs.orders), [address]: order };
+  world.later(delayMs, async () => {
+    if (Object(balancer.outputs.orders)[address] !== order || !balancer.machine?.running) return;
+    const others = listOf(balancer.outputs.steered).filter((each) => each !== address);
+    const steered = isOn ? [...others, address] : others;
+    balancer.outputs.steered = steered;
+    const backends = steered.map((each) => ({ address: each.replace(/:.*/, ""), port: Number(each.split(":")[1]) }));
+    await balancer.machine.run(reload, configuration({ backends }));
+  });
+}
+
 /** Like a TargetGroupAttachment: the balancer knows only servers, so deleting any copy deregisters the server. */
 export const balancerTarget = defineKind<{ loadBalancerId: string; serverId: string }>({
   type: "BalancerTarget",
