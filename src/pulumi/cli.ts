@@ -17,6 +17,8 @@ export interface Workspace {
   stateFolder?: string | undefined;
   /** For the commands that run the program. */
   policyFlags?: string[] | undefined;
+  /** Pulumi's standard input. */
+  input?: string | undefined;
   /** Kills Pulumi. The reason becomes its error. */
   signal?: AbortSignal | undefined;
 }
@@ -89,9 +91,10 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
     {
       cwd: workspace.cwd,
       env: environmentFrom(workspace.env),
-      stdio: ["ignore", log || writing.has(verb) ? "ignore" : "pipe", errors],
+      stdio: [workspace.input === undefined ? "ignore" : "pipe", log || writing.has(verb) ? "ignore" : "pipe", errors],
     },
   );
+  child.stdin?.on("error", () => {}).end(workspace.input);
   if (typeof errors === "number") closeSync(errors);
   const output: [Buffer[], Buffer[]] = [[], []];
   child.stdout?.on("data", (chunk: Buffer) => output[0].push(chunk));

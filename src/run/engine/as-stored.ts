@@ -44,6 +44,12 @@ export async function loadAsStored(
     ),
     params: state.ledger.params,
   });
+  return openAsStored(execution, stored, confirming);
+}
+
+/** Opens each gate of a program that has been loaded, on what is live. */
+export async function openAsStored(execution: Execution, stored: Stored, confirming = false): Promise<Snapshot> {
+  const { state } = stored;
   for (const { name, members } of (await execution.idle()).units) {
     const shown = slotsOf(state, name)
       .flatMap((slot) => find(state, slot, own(state.ledger.slots, slot)?.live ?? lastShown(state, slot).serve) ?? [])
