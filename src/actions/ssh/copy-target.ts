@@ -22,7 +22,7 @@ done`;
 // A checksum of the names, owners, modes, sizes and times in a folder, which any write changes.
 const signature = `signature() (
   ${statArguments.replaceAll("\n", "\n  ")}
-  cd "$folder" && find . -mindepth 1 -exec stat "$@" {} + | sort | cksum
+  cd "$folder" && find . -mindepth 1 -exec stat "$@" {} + | sort | { md5sum 2>/dev/null || cksum; }
 )
 remove() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1" && rm -rf "$1"; }; }`;
 
