@@ -131,10 +131,14 @@ async function personalise(root: string, spec: MachineSpec): Promise<string> {
   };
   await write("etc/hostname", `${spec.hostname}\n`);
   await write("etc/hosts", `127.0.0.1 localhost\n127.0.1.1 ${spec.hostname}\n`);
-  await write("root/.ssh/authorized_keys", spec.authorizedKeys.map((key) => `${key.trim()}\n`).join(""), 0o600);
+  // A server that starts from a snapshot keeps the keys that are in it.
+  const inherited = (path: string): Promise<string> => readFile(join(root, path), "utf8").catch(() => "");
+  const keys = spec.authorizedKeys.map((key) => `${key.trim()}\n`).join("");
+  await write("root/.ssh/authorized_keys", (await inherited("root/.ssh/authorized_keys")) + keys, 0o600);
   await write("var/lib/cloud/user-data", spec.userData ?? "", spec.userData?.startsWith("#!") ? 0o700 : 0o600);
-  await mkdir(join(root, "etc/ssh"), { mode: 0o755 });
-  return (await generateKey(join(root, "etc/ssh/ssh_host_ed25519_key"))).publicKey;
+  await mkdir(join(root, "etc/ssh"), { recursive: true, mode: 0o755 });
+  const hostKey = (await inherited("etc/ssh/ssh_host_ed25519_key.pub")).trim();
+  return hostKey || (await generateKey(join(root, "etc/ssh/ssh_host_ed25519_key"))).publicKey;
 }
 
 export interface KeyPair {

@@ -4,6 +4,7 @@ export type Operation = "create" | "update" | "delete";
 /** A Droplet is a "Server" here, and a ReservedIp a "FloatingIp". */
 export type ResourceType =
   | "Server"
+  | "Snapshot"
   | "SshKey"
   | "FloatingIp"
   | "FloatingIpAssociation"
