@@ -22,6 +22,8 @@ export type ErrorCode =
   | "claim-lost"
   | "backend-failed"
   | "cloud-unreadable"
+  | "lookup-failed"
+  | "not-verified"
   | "disk-full"
   | "operation-failed"
   | "internal"

@@ -193,7 +193,9 @@ export function folded(entries: Entry[]): Entry[] {
   const repeats = (run: RunRecord, later: RunRecord | undefined): boolean =>
     run.outcome === "refused" && later?.outcome === "refused" && String(run.errors) === String(later.errors);
   const kept = runsIn(entries)
-    .filter((run, index, all) => index === 0 || (eventful(run) && !repeats(run, all[index - 1])))
+    .filter(
+      (run, index, all) => index === 0 || (eventful(run) && !all.slice(0, index).some((later) => repeats(run, later))),
+    )
     .slice(0, keptRuns);
   const room = new Map(kept.map(({ id }) => [id, keptSteps]));
   const counters = ofKind(entries, "counters").at(-1);
