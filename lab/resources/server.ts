@@ -3,10 +3,12 @@ import { Machine } from "../cloud/machine.js";
 import { assign } from "./floating-ip.js";
 import { defineKind, type Kind, listOf, type Resource, type World } from "./kind.js";
 import { deregister } from "./load-balancer.js";
+import { restore, snapshotFor } from "./snapshot.js";
 import { attach, detach, refuseIfTaken } from "./volume.js";
 
 export type ServerInputs = {
   name: string;
+  image?: string;
   size?: string;
   sshKeys?: string[];
   userData?: string;
@@ -51,8 +53,10 @@ export const server: Kind<ServerInputs> & Required<Pick<Kind<ServerInputs>, "cre
     if (!/^[a-z0-9][a-z0-9.-]{0,62}$/i.test(name)) throw new Error(`"${name}" is not a valid host name`);
     const authorizedKeys = listOf(resource.inputs.sshKeys).map((key) => publicKeyOf(key, world));
     checkReferences(resource, resource.inputs, world);
+    const image = snapshotFor(resource.inputs.image ?? "", world);
     const address = world.network.allocate("server");
     if (!bare) {
+      if (image) await restore(image, resource.id, world);
       const spec = { hostname: name, address, authorizedKeys, userData, bootDelayMs };
       resource.machine = await Machine.start(world.network, resource.id, spec);
     }
