@@ -68,6 +68,7 @@ def describe_instance(instance):
     return {
         "id": instance.id,
         "name": next((tag["value"] for tag in instance.get_tags() if tag["key"] == "Name"), instance.id),
+        "image": instance.image_id,
         "publicIp": instance.public_ip,
         "sshKeys": [material.decode() if isinstance(material, bytes) else material] if key else [],
         "userData": instance.user_data.decode() if instance.user_data else "",
@@ -95,6 +96,12 @@ def inventory():
     instances = [instance for region in regions for instance in region.all_instances()]
     return {
         "instances": [describe_instance(instance) for instance in instances if instance._state.name != "terminated"],
+        "images": [
+            {"id": image.id, "name": image.name, "serverId": image.instance_id}
+            for region in regions
+            for image in region.amis.values()
+            if image.instance_id
+        ],
         "addresses": [
             {"id": address.id, "address": address.public_ip, "serverId": address.instance and address.instance.id}
             for region in regions

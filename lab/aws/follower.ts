@@ -1,10 +1,26 @@
 import { type Api, byHand } from "../cloud/api.js";
 import type { Network } from "../cloud/network.js";
-import { awsKinds, balancerToken, elasticIpToken, instanceToken, type Target, targetToken } from "./kinds.js";
+import {
+  awsKinds,
+  balancerToken,
+  elasticIpToken,
+  imageToken,
+  instanceToken,
+  type Target,
+  targetToken,
+} from "./kinds.js";
 
 /** What exists in moto. */
 export interface Inventory {
-  instances: { id: string; name: string; publicIp: string | null; sshKeys: string[]; userData: string }[];
+  instances: {
+    id: string;
+    name: string;
+    image: string;
+    publicIp: string | null;
+    sshKeys: string[];
+    userData: string;
+  }[];
+  images: { id: string; name: string; serverId: string }[];
   addresses: { id: string; address: string; serverId: string | null }[];
   balancers: { id: string; address: string }[];
   targets: Target[];
@@ -24,6 +40,9 @@ export class Follower {
     const { api } = this;
     for (const { publicIp: _, ...inputs } of inventory.instances) {
       if (!api.resources.has(inputs.id)) await api.create(byHand(instanceToken, inputs.name), inputs);
+    }
+    for (const inputs of inventory.images) {
+      if (!api.resources.has(inputs.id)) await api.create(byHand(imageToken, inputs.name), inputs);
     }
     await this.followOwnAddresses(inventory);
     for (const { id, address, serverId } of inventory.addresses) {

@@ -3,15 +3,19 @@ import { floatingIp } from "../resources/floating-ip.js";
 import { defineKind, type Kind } from "../resources/kind.js";
 import { loadBalancer, steer } from "../resources/load-balancer.js";
 import { type ServerInputs, server } from "../resources/server.js";
+import { snapshot } from "../resources/snapshot.js";
 
 export const instanceToken = "aws:ec2/instance:Instance";
+export const imageToken = "aws:ec2/amiFromInstance:AmiFromInstance";
 export const elasticIpToken = "aws:ec2/eip:Eip";
 export const balancerToken = "aws:lb/loadBalancer:LoadBalancer";
 export const targetToken = "aws:lb/targetGroupAttachment:TargetGroupAttachment";
 
 // Debian's images give the key to `admin`, and not to root. In a lab without root, sudo gains nothing, so admin has root's ID.
-const createAdmin = `useradd -m -s /bin/bash -p '*' ${process.env.LAB_ROOTLESS ? "-o -u 0" : ""} admin
-  mv /root/.ssh ~admin/
+const createAdmin = `id admin || useradd -m -s /bin/bash -p '*' ${process.env.LAB_ROOTLESS ? "-o -u 0" : ""} admin
+  mkdir -p -m 700 ~admin/.ssh
+cat /root/.ssh/authorized_keys >>~admin/.ssh/authorized_keys
+rm -r /root/.ssh
   chown -R admin: ~admin/.ssh
   echo 'admin ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/admin`;
 
@@ -69,6 +73,7 @@ const target = defineKind<Target>({
 
 export const awsKinds: Record<string, Kind> = {
   [instanceToken]: instance,
+  [imageToken]: snapshot("serverId"),
   [elasticIpToken]: elasticIp,
   [balancerToken]: balancer,
   [targetToken]: target,

@@ -15,7 +15,7 @@ import { folders } from "../system.js";
 
 /** The bridge converts the schema of these types alone, which saves most of its start. */
 const included = [
-  ...["ami", "eip", "eip_association", "instance", "key_pair", "security_group", "subnets", "vpc"],
+  ...["ami", "ami_from_instance", "eip", "eip_association", "instance", "key_pair", "security_group", "subnets", "vpc"],
   ...["lb", "lb_listener", "lb_target_group", "lb_target_group_attachment"],
 ];
 

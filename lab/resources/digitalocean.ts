@@ -4,6 +4,7 @@ import { floatingIp } from "./floating-ip.js";
 import { defineKind, type Input, type Kind, type Resource } from "./kind.js";
 import { reservedIpAssignment } from "./reserved-ip-assignment.js";
 import { type ServerInputs, server } from "./server.js";
+import { snapshot } from "./snapshot.js";
 import { volume, volumeAttachment } from "./volume.js";
 
 const region: Input = { type: "string", required: true, replaces: true };
@@ -91,6 +92,7 @@ const volumeInputs: Kind["inputs"] = {
 
 export const digitaloceanKinds: Record<string, Kind> = {
   "digitalocean:index/droplet:Droplet": droplet,
+  "digitalocean:index/dropletSnapshot:DropletSnapshot": snapshot("dropletId"),
   "digitalocean:index/sshKey:SshKey": accountKey,
   "digitalocean:index/dnsRecord:DnsRecord": dnsRecord,
   "digitalocean:index/reservedIp:ReservedIp": reservedIp,
