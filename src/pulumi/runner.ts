@@ -4,7 +4,7 @@ import * as path from "node:path";
 import { Channel, type Message, type SentError } from "../protocol/channel";
 import { type CommandApi, type Link, linkKey, type ProgramApi, type Snapshot, version } from "../protocol/messages";
 import { locationIn } from "../system/location";
-import { preload } from "./preload";
+import { forgetIfStale, preload } from "./preload";
 import { acceptUncaught } from "./uncaught";
 
 const waitingForIdle: (() => void)[] = [];
@@ -50,6 +50,7 @@ channel.handlers.start = (args, env, directive) => {
     if (!link.snapshot && !error && directive.needsLibrary) require(path.join(__dirname, ".."));
     return { units: [], builds: {}, ...link.snapshot?.(), error };
   };
+  forgetIfStale(env);
   Object.assign(process.env, env);
   const sdkRunner = createRequire(path.resolve("index.js")).resolve("@pulumi/pulumi/cmd/run");
   process.argv = [process.execPath, sdkRunner, ...args];
