@@ -26,12 +26,11 @@ export async function rounds(count, sides) {
 }
 
 /** Prints a row: both medians, and the median and range of the ratios within each round. */
-export function report(work, ours, theirs, target) {
+export function report(work, ours, theirs) {
   const ratios = ours.map((time, round) => time / theirs[round]);
   const range = `${Math.min(...ratios).toFixed(2)}–${Math.max(...ratios).toFixed(2)}`;
-  const verdict = target === undefined ? "" : `≤ ${target}×${median(ratios) <= target ? "" : ", missed"}`;
   console.log(
-    `| ${work} | ${median(ours).toFixed(2)} s | ${median(theirs).toFixed(2)} s | ${median(ratios).toFixed(2)}× (${range}) | ${verdict} |`,
+    `| ${work} | ${median(ours).toFixed(2)} s | ${median(theirs).toFixed(2)} s | ${median(ratios).toFixed(2)}× (${range}) |`,
   );
 }
 

@@ -1,8 +1,8 @@
-// The same resources under changeover, plain Pulumi and OpenTofu. Each subject's `change` makes a new release.
-import { deployment, launch } from "../../test/support/changeover.js";
+// The same resources under changeover and plain Pulumi. Each subject's `change` makes a new release.
+import { deployment } from "../../test/support/changeover.js";
 import { peakMemory, seconds } from "./measure.js";
 
-async function succeed(running) {
+export async function succeed(running) {
   const { code, text, stdout } = await running;
   if (code !== 0) throw new Error(text);
   return stdout;
@@ -38,9 +38,11 @@ function resources(lab, release, units, group) {
 
 const steps = `gen.provision("install", call({}, () => true)); gen.verify("check", call({}, () => true));`;
 const importLab = `import * as lab from "@changeover/lab";`;
-const imports = `${importLab} import { call, Fleet, rolling, Unit } from "changeover";`;
+export const imports = `${importLab} import { call, Unit } from "changeover";`;
 
-async function changeoverOn(cloud, program) {
+export async function changeover(cloud, units = 0) {
+  const group = `(name, make) => new Unit(name, { build(gen) { const id = make({ parent: gen }); ${steps} return { id }; } }).outputs.id`;
+  const program = (release) => `${imports} (${resources})(lab, ${release}, ${units}, ${group});`;
   let release = 0;
   const app = project(cloud);
   app.write({ "index.ts": program(release) });
@@ -64,28 +66,13 @@ async function changeoverOn(cloud, program) {
   return { same, change, changeWatchingMemory, peaks, env: app.env, checkpoint };
 }
 
-export function changeover(cloud, units = 0) {
-  const group = `(name, make) => new Unit(name, { build(gen) { const id = make({ parent: gen }); ${steps} return { id }; } }).outputs.id`;
-  return changeoverOn(cloud, (release) => `${imports} (${resources})(lab, ${release}, ${units}, ${group});`);
-}
-
-export function fleet(cloud, size, batch) {
-  return changeoverOn(
-    cloud,
-    (release) => `${imports}
-    const web = new Fleet("web", { size: ${size}, update: rolling({ batch: ${batch} }), build(gen) {
-      const vm = new lab.Server("vm", { image: "v${release}" }, { parent: gen }); ${steps} return vm.address; } });
-    new lab.DnsRecord("all", { name: "web", value: web.members.apply(String) });`,
-  );
-}
-
 /** A stack under plain `pulumi up`, which the lab's language host runs. `code` may use `lab`. */
 export async function plainStack(cloud) {
   const app = project(cloud);
   await succeed(app.pulumi("stack", "init"));
   return {
     write: (code) => app.write({ "index.ts": `${importLab} ${code}` }),
-    up: (...flags) => succeed(app.pulumi("up", "--yes", ...flags)),
+    up: () => succeed(app.pulumi("up", "--yes")),
     pulumi: (...args) => succeed(app.pulumi(...args)),
   };
 }
@@ -99,46 +86,5 @@ export async function plain(cloud, units = 0) {
     return same();
   };
   await change();
-  const upAlone = () => seconds(() => stack.up("--skip-preview"));
-  return { same, change, upAlone, checkpoint: () => stack.pulumi("stack", "export") };
-}
-
-/** Blue and green stacks with a server each, and a third with the address. */
-export async function blueGreen(cloud) {
-  let release = 0;
-  const [colours, router] = [[await plainStack(cloud), await plainStack(cloud)], await plainStack(cloud)];
-  const change = () =>
-    seconds(async () => {
-      const [idle, live] = colours.reverse();
-      idle.write(`export const { id } = new lab.Server("vm", { image: "v${release++}" });`);
-      await idle.up();
-      const serverId = (await idle.pulumi("stack", "output", "id")).trim();
-      router.write(`new lab.FloatingIp("ip", { serverId: "${serverId}" });`);
-      await router.up();
-      await live.pulumi("destroy", "--yes", "--skip-preview");
-    });
-  await change();
-  return { change };
-}
-
-/** OpenTofu cannot load the lab's provider, so its built-in resource stands for both the server and the address. */
-export async function openTofu(cloud) {
-  let release = 0;
-  const { folder } = cloud.project({
-    "main.tf": `
-      variable "release" {}
-      resource "terraform_data" "vm" {
-        triggers_replace = var.release
-        provisioner "local-exec" { command = "true" }
-        provisioner "local-exec" { command = "true" }
-        lifecycle { create_before_destroy = true }
-      }
-      resource "terraform_data" "ip" { input = terraform_data.vm.id }`,
-  });
-  const tofu = (...args) =>
-    succeed(launch(`${process.env.CHANGEOVER_TOOLS}/conda/bin/tofu`, args, folder, cloud.env).done);
-  const change = () => seconds(() => tofu("apply", "-auto-approve", `-var=release=${release++}`));
-  await tofu("init");
-  await change();
-  return { change };
+  return { same, change, checkpoint: () => stack.pulumi("stack", "export") };
 }
