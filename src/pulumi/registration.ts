@@ -1,6 +1,6 @@
 // Between the resource monitor's messages and the core's view of them.
 import * as path from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { type Json, mapValues } from "../core/data";
 import type { Overrides } from "../core/scope/settled-inputs";
 import { type Registration, topProperty } from "../core/stack/update";
@@ -11,6 +11,7 @@ import type { Project } from "./project";
 import { fromStruct, resource, toStruct } from "./sdk";
 
 const library = path.resolve(__dirname, "..");
+const libraryUrl = `${pathToFileURL(library).href}/`;
 
 export function registrationOf(urn: string, request: resource.RegisterResourceRequest, project: Project): Registration {
   const { root, programFolder } = project;
@@ -60,6 +61,18 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
     reads,
     where: place && `${path.relative(root, place.file)}:${place.line}`,
   };
+}
+
+/**
+ * Pulumi stores where each resource was declared, and a self-managed backend writes all of that again at every step.
+ * The frames in changeover's own code tell a user nothing, and would be a third of the checkpoint.
+ */
+export function dropOwnFrames(request: resource.RegisterResourceRequest): void {
+  const isTheirs = (uri = ""): boolean => uri !== "" && !uri.startsWith(libraryUrl);
+  const trace = request.getStacktrace();
+  trace?.setFramesList(trace.getFramesList().filter((frame) => isTheirs(frame.getPc()?.getUri())));
+  if (request.getType().startsWith("changeover:")) request.clearStacktrace();
+  if (!isTheirs(request.getSourceposition()?.getUri())) request.clearSourceposition();
 }
 
 export function readOf(urn: string, request: resource.ReadResourceRequest): Registration {

@@ -13,7 +13,7 @@ import { HeldResources } from "./held-resources";
 import { LateCalls, type Previewer } from "./late-calls";
 import type { Project } from "./project";
 import { serve } from "./proxy";
-import { amend, readOf, registrationOf } from "./registration";
+import { amend, dropOwnFrames, readOf, registrationOf } from "./registration";
 import { fromStruct, ResourceMonitorService, resource, toStruct, withReadId } from "./sdk";
 import type { Update } from "./update";
 
@@ -172,6 +172,7 @@ export class Relay {
     if (this.phase === "stopped") return never;
     request.setObject(inputs);
     const registration = registrationOf(urn, request, this.project);
+    dropOwnFrames(request);
     request.setDependenciesList([...request.getDependenciesList(), ...this.wave.attribute(registration)]);
     if (request.getPackageref()) held?.packages.set(request.getType().split(":")[0] ?? "", request.getPackageref());
 
