@@ -212,10 +212,15 @@ const circling: Failure = {
 /** The run may have changed things already, so a plan that is refused now is its failure. */
 function refused(error: unknown): Failure {
   if (!ChangeoverError.is(error) || error.exitCode !== 2) throw error;
-  return { phase: "program", message: error.message, fix: error.fix, where: error.where };
+  return { code: error.code, phase: "program", message: error.message, fix: error.fix, where: error.where };
 }
 
 function unreadable(error: unknown): Failure {
   if (!ChangeoverError.is(error) || error.exitCode !== 1) throw error;
-  return { phase: error instanceof Interrupted ? "interrupted" : "resource", message: error.message, fix: error.fix };
+  return {
+    code: error.code,
+    phase: error instanceof Interrupted ? "interrupted" : "resource",
+    message: error.message,
+    fix: error.fix,
+  };
 }

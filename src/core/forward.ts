@@ -247,8 +247,8 @@ export function forwardPass(
 ): Pass {
   const units = goal.units.map((unit) => unitOrder(state, progress, unit, moves, now));
   const orders = slotOrders({ units });
-  const { params, watched, bases, suspects } = goal;
-  let ledger: Ledger = { ...state.ledger, params, watched, bases, rolledBack: undefined };
+  const { params, watched, bases, source, suspects } = goal;
+  let ledger: Ledger = { ...state.ledger, params, watched, bases, source, rolledBack: undefined };
   for (const unit of goal.units) ledger = markOutdated(ledger, state, unit, movesLeft(unit, progress));
   for (const { slot, addedOutputs = {} } of goal.units.flatMap(({ slots }) => slots)) {
     const live = liveIn(state, slot);

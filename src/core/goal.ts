@@ -1,6 +1,7 @@
 // What the program asks for, compared with what exists.
 import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
+import type { Source } from "./origin";
 import { abridge, type Difference, phraseOf } from "./planning/differences";
 import type { Baseline, Marks, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
@@ -109,6 +110,7 @@ export interface Goal {
   units: UnitGoal[];
   params: Record<string, Json>;
   watched: Record<string, Json>;
+  source?: Source | undefined;
   /** Stored until the goal is reached. */
   bases?: Baseline[] | undefined;
   /** Live generations that are replaced only if they still fail their checks when their successor is ready. */

@@ -1,5 +1,6 @@
 // One Pulumi update, as the core orders it, and how it can end.
 import type { Json } from "./data";
+import type { ErrorCode } from "./errors";
 import type { Place } from "./ledger";
 import type { Ledger, Reason } from "./records";
 import type { GenerationId } from "./state";
@@ -149,6 +150,8 @@ export type Phase =
   | "interrupted";
 
 export interface Failure {
+  /** Present in every result and status. */
+  code?: ErrorCode | undefined;
   phase: Phase;
   message: string;
   /** The generation or unit that failed. */

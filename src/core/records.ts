@@ -1,5 +1,6 @@
 // What is stored with a stack. A change here is a change of format: see docs/format.md.
 import type { Json } from "./data";
+import type { Origin, Source } from "./origin";
 
 /** Why a generation was built. */
 export type Reason = "first" | "changed" | "replace" | "maxAge" | "unhealthy" | "watched";
@@ -15,6 +16,7 @@ export interface Birth {
   why: string;
   /** Its resources existed before it did. Such a generation is never tainted. */
   adopted?: boolean | undefined;
+  origin?: Origin | undefined;
 }
 
 export interface Timing {
@@ -69,6 +71,10 @@ export interface Seal {
   host?: Json | undefined;
   /** Absent in a seal of format 1. */
   resources?: SealedResource[] | undefined;
+  /** The last in-place update. */
+  updatedBy?: Origin | undefined;
+  /** By path: the inputs and provision arguments as `--diff` shows them, with secrets masked. It decides nothing. */
+  shown?: Record<string, Json> | undefined;
 }
 
 /** What has happened to a generation since it was verified. */
@@ -104,6 +110,8 @@ export interface Marks {
   addedOutputs?: Record<string, Json> | undefined;
   /** It was built because these properties of its predecessor differed, though the program had not changed them. */
   unexplained?: string[] | undefined;
+  /** A rollback returned to it from generation `number`, which had these digests where the two differed. */
+  left?: { number: number; source?: Source | undefined; digests: Record<string, string> } | undefined;
 }
 
 /** What a slot's readers get: the generation that serves, and one that has `percent` of the traffic on trial. */
@@ -171,6 +179,8 @@ export interface Ledger {
   watched: Record<string, Json>;
   /** Present until that run's work is finished: what the generations that it has not replaced were built on. */
   bases?: Baseline[] | undefined;
+  /** The checkout of the program that a run last set out to apply. Absent if that was not in git. */
+  source?: Source | undefined;
   /** The slots that a rollback has moved since the program was last applied. */
   rolledBack?: string[] | undefined;
   /** By relative URN: the readers of the switches that are open. */

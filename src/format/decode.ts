@@ -11,6 +11,8 @@ const flag = z.optional(z.boolean());
 const count = z.int().check(z.nonnegative());
 const place = { unit: z.string(), member: z.optional(z.string()) };
 const showing = z.object({ serve: z.optional(count), trial: z.optional(count), percent: z.optional(z.number()) });
+const source = z.optional(z.object({ commit: z.string(), dirty: z.boolean() }));
+const origin = z.optional(z.object({ by: z.string(), source }));
 
 export const birthSchema: z.ZodMiniType<Birth> = z.object({
   ...place,
@@ -20,6 +22,7 @@ export const birthSchema: z.ZodMiniType<Birth> = z.object({
   reason: z.enum(["first", "changed", "replace", "maxAge", "unhealthy", "watched"]),
   why: z.string(),
   adopted: flag,
+  origin,
 });
 
 export const sealSchema: z.ZodMiniType<Seal> = z.object({
@@ -44,6 +47,8 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   ),
   memory: table(z.string()),
   host: z.optional(json),
+  updatedBy: origin,
+  shown: z.optional(table(json)),
   resources: z.optional(
     z.array(
       z.object({
@@ -92,6 +97,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           lost: z.optional(z.array(z.string())),
           addedOutputs: z.optional(table(json)),
           unexplained: z.optional(z.array(z.string())),
+          left: z.optional(z.object({ number: count, source, digests: table(z.string()) })),
         }),
       ),
     }),
@@ -109,6 +115,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
     ),
   ),
   workflow: z.optional(z.object({ id: z.string(), name: z.string(), stack: z.string() })),
+  source,
   rolledBack: z.optional(z.array(z.string())),
   readers: z.optional(
     table(

@@ -100,6 +100,7 @@ export class Build {
       why: session.steps.redactor.redact(why),
       name: generationName(pulumi.getProject(), pulumi.getStack(), this.slot, number),
       createdAt: session.link.directive.now,
+      origin: session.link.directive.origin,
       adopted: mode === "adopt" || undefined,
     };
     const declarations: Declarations = {
@@ -295,6 +296,7 @@ export class Build {
       steps,
       memory: Object.fromEntries(this.memory),
       ...(host !== undefined && { host }),
+      updatedBy: this.order.mode === "update" ? this.session.link.directive.origin : this.order.stored?.seal?.updatedBy,
     };
   }
 

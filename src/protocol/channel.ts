@@ -18,8 +18,8 @@ type Methods<T> = { [Name in keyof T]: (...params: never[]) => unknown };
 
 export function sendable(error: unknown): SentError {
   if (!ChangeoverError.is(error)) return { message: messageOf(error), known: false, stack: (error as Error)?.stack };
-  const { message, fix, where, exitCode, stack } = error;
-  return { message, fix, where, exitCode, stack, known: true };
+  const { code, message, fix, where, exitCode, stack } = error;
+  return { code, message, fix, where, exitCode, stack, known: true };
 }
 
 /** Calls in both directions between the command and the program's process. */

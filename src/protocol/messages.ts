@@ -1,5 +1,6 @@
 // What the command and the program's process say to each other. Both ends must be the same release.
 import type { Json } from "../core/data";
+import type { Origin } from "../core/origin";
 import type { Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
 import type { BuildDirective, Declared, Draft, Opening, PassDirective } from "../core/program";
@@ -19,6 +20,8 @@ export interface Directive extends Omit<PassDirective, "kind"> {
   /** In a preview, every slot is built: under its stored number if `builds` has one. */
   kind: "preview" | "forward" | "settle";
   now: number;
+  /** Absent in a preview, which stores nothing. */
+  origin?: Origin | undefined;
   logFolder: string;
   /** By slot: the highest number given out. */
   counters: Record<string, number>;

@@ -5,6 +5,7 @@ import { whenAccepted } from "../core/claim/waiting";
 import type { Json } from "../core/data";
 import { parseDuration } from "../core/duration";
 import { ChangeoverError } from "../core/errors";
+import type { Origin } from "../core/origin";
 import type { Directive } from "../protocol/messages";
 import { diskError } from "../pulumi/errors";
 import { pulumiHome, Stack } from "../pulumi/stack";
@@ -17,6 +18,7 @@ import type { Event, EventBody } from "./events";
 import type { HostKeyJournal } from "./host-keys";
 import { PulumiClaimBackend } from "./journal/backend";
 import type { RunOptions } from "./options";
+import { originIn } from "./origin";
 
 /** The fields that can hold what a program, a server or a provider said. */
 const freeText = new Set(["text", "message", "output", "fix"]);
@@ -45,6 +47,7 @@ export class Context {
     const wait = { patience: this.patience, signal: this.options.signal };
     return (await whenAccepted(new PulumiClaimBackend(this), wait, start)).value;
   };
+  private knownOrigin: Origin | undefined;
   private readonly said = new Set<string>();
   private readonly keys = new KeyFinder((pieces) => this.mask(pieces));
 
@@ -67,11 +70,16 @@ export class Context {
     } catch (error) {
       if (!ChangeoverError.is(error)) throw diskError(error) ?? error;
       const { message, fix } = context.redact({ message: error.message, fix: error.fix });
-      throw new ChangeoverError(message, { fix, where: error.where, exitCode: error.exitCode });
+      throw new ChangeoverError(message, { code: error.code, fix, where: error.where, exitCode: error.exitCode });
     } finally {
       unwatch();
       stack.close();
     }
+  }
+
+  get origin(): Origin {
+    this.knownOrigin ??= originIn(this.stack.project.root, this.stack.workspace.env);
+    return this.knownOrigin;
   }
 
   /** Where this machine keeps logs: outside the project, where `files(".")` would see them change. */

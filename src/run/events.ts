@@ -1,5 +1,6 @@
 // What a run reports. These shapes are public: `--json` prints them, and fields are only ever added.
 import type { Json } from "../core/data";
+import type { Origin, Source } from "../core/origin";
 import type { Failure } from "../core/pass";
 import type { Plan, ResourceChange, UnitChange } from "../core/plan";
 import type { Reason } from "../core/records";
@@ -22,6 +23,10 @@ export interface GenerationStatus {
   createdAt: string;
   reason: Reason;
   why: string;
+  /** Who built it, or last updated it in place, and from which commit. Absent if release 0.1.0 did. */
+  origin?: Origin | undefined;
+  /** Today's address of the server that `changeover ssh` logs in to. A secret one is "[secret]". */
+  address?: string | undefined;
   keptUntil?: string | undefined;
   resources: { type: string; name: string; id: string }[];
 }
@@ -31,6 +36,8 @@ export interface UnitStatus {
   member?: string | undefined;
   /** A switch was begun and is not settled. */
   switching: boolean;
+  /** A rollback left this generation, and the program has not been applied since. */
+  rolledBackFrom?: { number: number; source?: Source | undefined } | undefined;
   generations: GenerationStatus[];
 }
 

@@ -1,4 +1,5 @@
 import type { Ending } from "../core/converge";
+import { withCodes } from "../core/failure-codes";
 import type { Failure } from "../core/pass";
 import { slotOf } from "../core/state";
 import { quote } from "../system/shell";
@@ -12,7 +13,7 @@ export function quoted(word: string): string {
 
 export function resultOf({ context, stored }: PulumiStackDriver, command: string, ending: Ending | undefined): Result {
   const status = statusOf(context.stack.name, stored);
-  const failures = ending?.failures ?? [];
+  const failures = withCodes(ending?.failures ?? []);
   const among = (...phases: Failure["phase"][]): Failure[] => failures.filter(({ phase }) => phases.includes(phase));
   const former = Object.values(stored.state.ledger.readers ?? {}).flatMap(({ units, inputs }) => (inputs ? units : []));
   const open = status.units.filter(({ unit, switching, generations }) => {

@@ -159,6 +159,7 @@ export class PulumiStackDriver implements StackDriver {
       params: request.params,
       // Not a copy: a value whose arguments a preview cannot know is read during a pass, and stored with its end.
       watched: context.watched,
+      source: context.origin.source,
       suspects: request.suspects,
       keepFailed: context.options.keepFailed ?? false,
       deleteData: request.deleteData ?? [],

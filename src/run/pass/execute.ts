@@ -1,5 +1,5 @@
 // Carries out one pass: starts the update, lets the core direct it, and tells how it ended.
-import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
+import { ChangeoverError, type ErrorDetails, Interrupted, messageOf } from "../../core/errors";
 import type { Failure, Outcome } from "../../core/pass";
 import type { PassDriver } from "../../core/pass-driver";
 import { subjectsIn } from "../../core/scope/faults";
@@ -85,6 +85,12 @@ export async function executePass(
 }
 
 export function failureFrom(error: unknown): Failure {
-  const { fix, where } = ChangeoverError.is(error) ? error : { fix: undefined, where: undefined };
-  return { phase: error instanceof Interrupted ? "interrupted" : "program", message: messageOf(error), fix, where };
+  const { code, fix, where }: ErrorDetails = ChangeoverError.is(error) ? error : {};
+  return {
+    code,
+    phase: error instanceof Interrupted ? "interrupted" : "program",
+    message: messageOf(error),
+    fix,
+    where,
+  };
 }
