@@ -2,6 +2,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { version } from "../protocol/messages";
 import type * as library from "../run";
+import { withAdvice } from "./pulumi-habits";
 import { type Flags, Terminal } from "./terminal";
 
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -12,6 +13,12 @@ export function positive(value: string): number {
   if (!/^[1-9]\d*$/.test(value) || !Number.isSafeInteger(Number(value)))
     throw new InvalidArgumentError("Give a whole number from 1 up.");
   return Number(value);
+}
+
+function configValue(pair: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, key, value = ""] = /^([^=]+)=(.*)/s.exec(pair) ?? [];
+  if (!key) throw new InvalidArgumentError("Write it as key=value.");
+  return { ...earlier, [key]: value };
 }
 
 const afterHelp = `
@@ -26,6 +33,7 @@ export const program = new Command("changeover")
   .description("Replace servers with Pulumi, only once their successors work.")
   .version(version)
   .showHelpAfterError("See changeover --help.")
+  .configureOutput({ outputError: (complaint, write) => write(withAdvice(complaint)) })
   .configureHelp({ showGlobalOptions: true })
   .addHelpText("after", afterHelp)
   .exitOverride()
@@ -54,6 +62,8 @@ export function onStack(added: Command): Command {
 
 export function planning(added: Command): Command {
   return onStack(added)
+    .option("-c, --config <key=value>", "set a value in the stack's configuration, and save it", configValue)
+    .option("--config-path", 'read the keys of --config as paths, such as "db.size"')
     .option("--config-file <file>", "use this instead of Pulumi.STACK.yaml")
     .option("--policy-pack <folder>", "check the plan and its updates with this policy pack", collect)
     .option("--policy-pack-config <file>", "the configuration of the policy pack in the same position", collect)

@@ -1,12 +1,15 @@
 import { formatDuration } from "../core/duration";
+import { sourceLabel } from "../core/origin";
 import type { RunRecord } from "../run";
 import { ago, type Colors, errorLines, indent, outputLines, printable } from "./draw";
 import { describeChange } from "./draw-plan";
 
-function summary(run: RunRecord, { bold, dim, green, red }: Colors): string[] {
+export function runLines(run: RunRecord, { bold, dim, green, red }: Colors): string[] {
   const took = run.milliseconds === undefined ? "" : `, ${formatDuration(run.milliseconds)}`;
+  const from = run.source ? ` from ${sourceLabel(run.source)}` : "";
   return [
-    `${bold(run.id)}  ${run.command}  ${(run.outcome === "done" ? green : red)(run.outcome)}  ${dim(`${run.by}, ${ago(run.startedAt)}${took}`)}`,
+    `${bold(run.id)}  ${run.command}  ${(run.outcome === "done" ? green : red)(run.outcome)}`,
+    dim(`  by ${run.by}${from}, ${ago(run.startedAt)}${took}`),
     ...(run.message ? indent(printable(run.message)) : []),
     ...run.units.map((change) => `  ${describeChange(change)}`),
     ...run.errors.map((error) => `  ${red(printable(error).split("\n")[0] ?? "")}`),
@@ -16,7 +19,7 @@ function summary(run: RunRecord, { bold, dim, green, red }: Colors): string[] {
 export function drawHistory(runs: RunRecord[], colors: Colors): string[] {
   if (runs.length === 0) return ["No runs yet."];
   return [
-    ...runs.flatMap((run) => summary(run, colors)),
+    ...runs.flatMap((run) => runLines(run, colors)),
     colors.dim("For a run's steps and their logs: changeover history RUN"),
   ];
 }
@@ -29,5 +32,5 @@ export function drawRun(run: RunRecord, colors: Colors): string[] {
     ...outputLines(output, 200, colors, "    "),
     ...(logFile ? [dim(`    log: ${logFile}`)] : []),
   ]);
-  return [...summary(run, colors), ...(steps.length > 0 ? ["", ...steps] : [])];
+  return [...runLines(run, colors), ...(steps.length > 0 ? ["", ...steps] : [])];
 }

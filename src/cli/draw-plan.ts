@@ -2,6 +2,7 @@ import { slotOf } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
 import type { Plan, ResourceChange, UnitChange } from "../run";
 import { type Colors, printable } from "./draw";
+import { drawDiff } from "./draw-diff";
 
 /** "web 3 → 4: site/index.html changed" */
 export function describeChange({ unit, member, action, from, to, why }: UnitChange): string {
@@ -33,7 +34,8 @@ function brief(value: string): string {
   return value.replace(/\b([\da-f]{12})[\da-f]{28,}\b/g, "$1");
 }
 
-export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors): string[] {
+export function drawPlan(plan: Plan, colors: Colors): string[] {
+  const { bold, dim, green, yellow, red } = colors;
   const signs: Partial<Record<UnitChange["action"] | ResourceChange["action"], string>> = {
     create: green("+"),
     replace: yellow("±"),
@@ -45,6 +47,9 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
   const sign = (action: keyof typeof signs): string => signs[action] ?? yellow("~");
   const unchanged = plan.units.filter(({ action }) => action === "same").length;
   const warnings = plan.warnings.map((text) => `${yellow("warning:")} ${text}`);
+  const diff = drawDiff(plan.diff ?? [], colors);
+  if (!plan.hasChanges && diff.length > 0)
+    return [`Stack ${plan.stack} has no changes to servers or resources.`, ...diff, ...warnings];
   if (!plan.hasChanges) return [`Stack ${plan.stack} has no changes.`, ...warnings];
   const stages = (plan.stages ?? []).filter(({ count }) => count > 1);
   return [
@@ -60,6 +65,7 @@ export function drawPlan(plan: Plan, { bold, dim, green, yellow, red }: Colors):
     ),
     ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
     ...(stages.length > 0 ? [bold("In turn"), ...stages.map((stage) => `  ${describeStage(stage)}`)] : []),
+    ...diff,
     ...warnings,
     "",
   ];

@@ -1,8 +1,9 @@
+import { sourceLabel } from "../core/origin";
 import { leakWarning } from "../core/stack/leaks";
 import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
 import { nextFor } from "../run/workflow/next";
-import { ago, type Colors, printable, resourceName, table } from "./draw";
+import { ago, type Colors, printable, resourceName, table, wrapped } from "./draw";
 import { describeWorkflow, drawWorkflow } from "./draw-workflow";
 
 export function resourcesOf({ resources }: GenerationStatus): string {
@@ -64,27 +65,48 @@ function headline({ stack, units, unfinished, workflow }: Status, { green, yello
   return units.length > 0 ? green("steady") : "no units";
 }
 
+/** Two lines for each: where it is and who deployed it, then what it has and why it was built. */
+function drawGenerations({ units }: Status, colors: Colors): string[] {
+  const { dim } = colors;
+  const all = units.flatMap((unit) => unit.generations.map((generation) => ({ unit, generation })));
+  const heads = all.map(({ unit, generation }) => {
+    const { address = "", origin, createdAt } = generation;
+    const commit = origin?.source ? sourceLabel(origin.source) : "";
+    return [
+      labelOf(unit, generation),
+      stateWord(generation, colors),
+      address,
+      commit,
+      origin?.by ?? "",
+      dim(ago(createdAt)),
+    ];
+  });
+  const used = heads.map((row) => row.filter((_, column) => heads.some((each) => each[column] !== "")));
+  const rows = table(used);
+  return all.flatMap(({ generation }, index) => {
+    const { name, keptUntil, why } = generation;
+    const notes = [name, resourcesOf(generation), why, keptUntil && `kept until ${keptUntil.replace(/\.\d+/, "")}`];
+    return [rows[index] ?? "", ...wrapped(printable(notes.filter(Boolean).join("; ")), "    ").map(dim)];
+  });
+}
+
+/** `status` runs no program, so it cannot know of an edit since. */
+function rollbackNotices({ units }: Status): string[] {
+  const left = units.flatMap(({ unit, member, rolledBackFrom: from }) =>
+    from ? `${slotOf(unit, member)} ${from.number}${from.source ? ` (${sourceLabel(from.source)})` : ""}` : [],
+  );
+  const text = `A rollback left ${left.join(", ")}. Unless you have changed it since, the program still describes the release that was left, and \`changeover up\` would deploy it again.`;
+  return left.length > 0 ? [text] : [];
+}
+
 export function drawStatus(status: Status, colors: Colors): string[] {
   const { bold, dim, yellow } = colors;
   const { stack, workflow } = status;
   const next = workflow && workflow.state !== "running" ? nextFor(stack, workflow) : [];
-  const rows = status.units.flatMap((unit) =>
-    unit.generations.map((generation) => {
-      const { createdAt, keptUntil, why, name } = generation;
-      const notes = [why, keptUntil && `kept until ${keptUntil.replace(/\.\d+/, "")}`].filter(Boolean).join("; ");
-      return [
-        labelOf(unit, generation),
-        stateWord(generation, colors),
-        name,
-        dim(ago(createdAt)),
-        resourcesOf(generation),
-        dim(printable(notes)),
-      ];
-    }),
-  );
   return [
     `${bold(`Stack ${status.stack}`)}: ${headline(status, colors)}`,
-    ...table(rows),
+    ...drawGenerations(status, colors),
+    ...rollbackNotices(status).flatMap((text) => wrapped(`${yellow("warning:")} ${text}`, "", "  ")),
     ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
     ...drawOutputs(status),
     ...drawWorkflow(workflow, colors),

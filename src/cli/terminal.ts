@@ -4,6 +4,7 @@ import { createColors, isColorSupported } from "picocolors";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { DestroyOptions, Event, InitOptions, RunOptions } from "../run";
 import { type Colors, drawable, escaped, indent, printable } from "./draw";
+import { drawMarkdown } from "./draw-markdown";
 import { drawPlan } from "./draw-plan";
 import { drawResult } from "./draw-result";
 import { Progress } from "./progress";
@@ -15,6 +16,10 @@ export interface Flags extends Omit<DestroyOptions, "approve">, Pick<InitOptions
   nonInteractive?: boolean;
   yes?: boolean;
   expectNoChanges?: boolean;
+  markdown?: boolean;
+  follow?: boolean;
+  unit?: string;
+  allAtOnce?: boolean;
   arg?: string[];
   argEnv?: string[];
 }
@@ -51,7 +56,8 @@ export class Terminal {
 
   static async open(flags: Flags): Promise<Terminal> {
     const { CI, TERM } = process.env;
-    const isLive = process.stdout.isTTY && !flags.json && !flags.nonInteractive && !CI && TERM !== "dumb";
+    const isLive =
+      process.stdout.isTTY && !flags.json && !flags.markdown && !flags.nonInteractive && !CI && TERM !== "dumb";
     return new Terminal(
       flags,
       isLive ? (await import("log-update")).createLogUpdate(process.stdout, { showCursor: true }) : undefined,
@@ -65,8 +71,29 @@ export class Terminal {
   }
 
   asking(): Flags & RunOptions {
+    // A saved plan has been reviewed already.
+    if (this.flags.plan !== undefined) return this.options;
     const ask = this.question();
     return { ...this.options, approve: () => ask("Apply this plan?") };
+  }
+
+  /** The options of a command that changes nothing, and whose standard output is a server's or a step's. */
+  get passing(): Flags & RunOptions {
+    this.close();
+    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(name, () => this.stopping.abort());
+    // As in `changeover logs --follow | head`.
+    process.stdout.on("error", () => this.stopping.abort());
+    const onEvent = (event: Event): void => {
+      const label = event.type === "warning" ? `${this.colors.yellow("warning:")} ` : "";
+      if (event.type === "warning" || event.type === "activity") this.tell(label + printable(event.text));
+    };
+    return { ...this.flags, signal: this.stopping.signal, onEvent };
+  }
+
+  /** Prints a line to standard error. */
+  tell(line: string): void {
+    this.live?.clear();
+    process.stderr.write(`${line}\n`);
   }
 
   /** Throws at once, before any work, if there will be nobody to ask. */
@@ -107,7 +134,6 @@ export class Terminal {
     const known = ChangeoverError.is(error) ? error : undefined;
     const { code = "internal", fix, where, exitCode = 1 } = known ?? {};
     this.progress.clear();
-    this.live?.clear();
     if (this.flags.json) this.show("error", { code, message: messageOf(error), where, fix, exitCode }, () => []);
     const details = known
       ? [where && dim(`at ${escaped(where)}`), fix && printable(fix)]
@@ -119,7 +145,7 @@ export class Terminal {
       `${bold(red("error:"))} ${printable(messageOf(error))}`,
       ...details.flatMap((text) => (text ? indent(text) : [])),
     ];
-    process.stderr.write(`${lines.join("\n")}\n`);
+    this.tell(lines.join("\n"));
     return exitCode;
   }
 
@@ -149,6 +175,8 @@ export class Terminal {
     const event = drawable(given);
     const lines = this.progress.hear(event);
     if (this.flags.json) this.printJson(given);
+    else if (this.flags.markdown && event.type === "plan") this.print(drawMarkdown(event.plan));
+    else if (this.flags.markdown) for (const line of lines) this.tell(line);
     else if (event.type === "plan") this.print(drawPlan(event.plan, this.colors));
     else if (event.type === "result") this.print(drawResult(event.result, this.colors));
     else this.print(lines);

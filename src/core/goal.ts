@@ -25,6 +25,8 @@ export interface Declaration {
   scratch?: Marks["scratch"];
   /** The program reads `candidates`, which shrinks once old generations are gone. */
   readsCandidates: boolean;
+  /** Its confirm steps and stages, as far as they are known. Only a plan's identity reads this. */
+  described?: unknown;
 }
 
 export function declaredSlots({ name, members }: Pick<Declaration, "name" | "members">): string[] {

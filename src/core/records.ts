@@ -69,6 +69,8 @@ export interface Seal {
   memory: Record<string, string>;
   /** What `gen.host` was given. */
   host?: Json | undefined;
+  /** Without `gen.host`: the connection of its SSH steps, for `changeover ssh`. */
+  login?: Json | undefined;
   /** Absent in a seal of format 1. */
   resources?: SealedResource[] | undefined;
   /** The last in-place update. */

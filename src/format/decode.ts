@@ -47,6 +47,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   ),
   memory: table(z.string()),
   host: z.optional(json),
+  login: z.optional(json),
   updatedBy: origin,
   shown: z.optional(table(json)),
   resources: z.optional(

@@ -20,6 +20,7 @@ import { provisionOf } from "../steps/provision";
 import { markParticular } from "../steps/rotated-secrets";
 import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
 import { here } from "../system/location";
+import { loginOf, shownValuesOf } from "./described";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import { pinHostKeys, type RunStep } from "./host-keys";
 import { ownValuesOf } from "./own-values";
@@ -295,9 +296,14 @@ export class Build {
       results: this.results,
       steps,
       memory: Object.fromEntries(this.memory),
-      ...(host !== undefined && { host }),
+      ...(host === undefined ? { login: await loginOf(this.steps, () => this.ownValues()) } : { host }),
+      shown: await shownValuesOf(inputs, this.steps, this.session.steps.redactor, this.session.isPreview),
       updatedBy: this.order.mode === "update" ? this.session.link.directive.origin : this.order.stored?.seal?.updatedBy,
     };
+  }
+
+  private async ownValues(): Promise<string[]> {
+    return (await Promise.all(this.resources.map(({ resource, props }) => ownValuesOf(resource, props)))).flat();
   }
 
   /** The steps that later runs need, made ready for a time when addresses and secrets may have changed. */
@@ -315,7 +321,7 @@ export class Build {
       })),
     )) as StoredStep[];
     if (steps.length === 0) return steps;
-    const given = (await Promise.all(this.resources.map(({ resource, props }) => ownValuesOf(resource, props)))).flat();
+    const given = await this.ownValues();
     if (!this.session.isPreview && this.order.mode !== "same") {
       // Another machine, such as a load balancer, may rightly be rebuilt while this generation lives.
       const isOwn = (connection: Connection): boolean =>

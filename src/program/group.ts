@@ -116,6 +116,7 @@ export class Group {
     secret: boolean | undefined;
     result: Deferred<Json | undefined>;
   }[] = [];
+  private readonly knownConfirms: Record<string, unknown> = {};
   private readonly confirmNames = new Set<string>();
 
   constructor(
@@ -169,7 +170,9 @@ export class Group {
   }
 
   get declared(): Declared {
-    return { ...this.declaration, where: this.where() };
+    const keys = this.args.members ?? [this.name];
+    const stages = keys.length > 0 ? this.args.strategy.stages({ outdated: [...keys], size: keys.length }) : [];
+    return { ...this.declaration, described: [stages, this.knownConfirms], where: this.where() };
   }
 
   get slots(): string[] {
@@ -237,6 +240,10 @@ export class Group {
         "Declare it outside any apply, and pass Outputs as its arguments.",
       );
     const args = toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" });
+    args.then(
+      (known) => Object.assign(this.knownConfirms, { [name]: [known, timing] }),
+      () => {},
+    );
     const result = deferred<Json | undefined>();
     this.confirms.push({ name, action, args, timing, secret: options?.secret, result });
     return later(result.promise);

@@ -12,6 +12,7 @@ import { watchResources } from "./ancestry";
 import type { Build } from "./build";
 import type { Group } from "./group";
 import { changeMembership, healthOf, judge, runStored } from "./member-steps";
+import { redirectReferences } from "./sandbox-references";
 import { Watched } from "./watched";
 import type { Position } from "./workflow-context";
 import type { WorkflowDefinition } from "./workflow-types";
@@ -46,6 +47,7 @@ export class Session {
     );
     this.watched = new Watched(link, this.steps);
     watchResources(this);
+    redirectReferences();
     Object.assign(link.channel.handlers, this.handlers());
     link.snapshot = () => {
       this.hasIdled = true;

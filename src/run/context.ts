@@ -12,11 +12,13 @@ import { pulumiHome, Stack } from "../pulumi/stack";
 import { maskedData } from "../steps/masked-data";
 import { KeyFinder } from "../steps/private-keys";
 import { Redactor } from "../steps/redact";
+import { sandboxSettings } from "../steps/sandbox-settings";
 import { SecretTexts } from "../steps/secret-texts";
 import { watchBackend } from "./engine/backend-watch";
 import type { Event, EventBody } from "./events";
 import type { HostKeyJournal } from "./host-keys";
 import { PulumiClaimBackend } from "./journal/backend";
+import { noteInContents } from "./logs/contents";
 import type { RunOptions } from "./options";
 import { originIn } from "./origin";
 
@@ -56,6 +58,7 @@ export class Context {
     readonly options: RunOptions,
   ) {
     this.patience = options.waitForLock === undefined ? 0 : parseDuration(options.waitForLock, "--wait-for-lock");
+    this.listeners.push((event) => noteInContents(path.join(this.logRoot, this.runId), event));
     if (options.onEvent) this.listeners.push(options.onEvent);
     this.mask([stack.workspace.env.PULUMI_CONFIG_PASSPHRASE ?? ""].filter((phrase) => phrase.length >= 12));
   }
@@ -75,6 +78,11 @@ export class Context {
       unwatch();
       stack.close();
     }
+  }
+
+  /** The date by which generations age. A sandbox has a clock of its own. */
+  now(): number {
+    return Date.now() + (sandboxSettings(this.stack.workspace.env)?.clockOffset ?? 0);
   }
 
   get origin(): Origin {

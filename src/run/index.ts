@@ -6,10 +6,13 @@ import type { UnlockOptions } from "./commands/unlock";
 import type { Context } from "./context";
 import type { CheckResult, Plan, Result, Status } from "./events";
 import type { RunRecord } from "./journal/history";
+import type { LogsOptions, LogsResult } from "./logs";
 import type { PreviewOptions, RunOptions, StackOptions } from "./options";
+import type { ShellOptions, ShellResult } from "./shell";
 import type { WatchOptions } from "./watch/options";
 import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
+export type { ValueChange, ValueChanges } from "../core/plan";
 export type { Task } from "../core/watch/memory";
 export type { DestroyOptions } from "./commands/destroy";
 export type { InitOptions, InitResult } from "./commands/init";
@@ -29,7 +32,9 @@ export type {
   WorkflowStatus,
 } from "./events";
 export type { RunRecord, StepRecord } from "./journal/history";
+export type { LogEntry, LogsOptions, LogsResult } from "./logs";
 export type { PreviewOptions, RunOptions, StackOptions } from "./options";
+export type { ShellOptions, ShellResult, ShellSession } from "./shell";
 export type { WatchOptions, WebhookOptions } from "./watch/options";
 export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
@@ -39,7 +44,7 @@ async function onStack<T>(options: RunOptions, act: (context: Context) => Promis
 
 /** Plans, and changes nothing. */
 export async function preview(options: PreviewOptions = {}): Promise<Plan> {
-  return onStack(options, async (context) => (await import("./commands/up.js")).preview(context));
+  return onStack(options, async (context) => (await import("./commands/preview.js")).preview(context));
 }
 
 /** Reads the cloud, and runs the live generations' verify and confirm steps. It changes nothing. */
@@ -51,7 +56,9 @@ export async function check(
 
 /** Plans and applies. A failed deployment is a result; bad usage, a bad program or a held stack is a ChangeoverError. */
 export async function up(options: RunOptions = {}): Promise<Result> {
-  return onStack(options, async (context) => (await import("./commands/up.js")).up(context));
+  const { plan } = options;
+  if (plan === undefined) return onStack(options, async (context) => (await import("./commands/up.js")).up(context));
+  return onStack(options, async (context) => (await import("./commands/preview.js")).upAsSaved(context, plan));
 }
 
 /** Like `up`, with a new generation for these units or members even if nothing changed. */
@@ -105,6 +112,16 @@ export async function status(options: StackOptions = {}): Promise<Status> {
 /** The recent runs, newest first. */
 export async function history(options: StackOptions = {}): Promise<RunRecord[]> {
   return onStack(options, async (context) => (await import("./commands/inspect.js")).history(context));
+}
+
+/** Gives `onLog` all that the steps of a run have printed. */
+export async function logs(options: LogsOptions): Promise<LogsResult> {
+  return onStack(options, async (context) => (await import("./logs/index.js")).logs(context, options));
+}
+
+/** What `changeover ssh` does: a shell or a command on a unit, a member or a generation, or on each member of a fleet. */
+export async function shell(name: string, options: ShellOptions): Promise<ShellResult> {
+  return onStack(options, async (context) => (await import("./shell/index.js")).shell(context, name, options));
 }
 
 /** Removes what a dead run or a dead Pulumi command left locked. Returns false if that was declined. */

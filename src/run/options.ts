@@ -14,6 +14,14 @@ export interface StackOptions {
 export interface PreviewOptions extends StackOptions {
   /** Replaces Pulumi.STACK.yaml. */
   configFile?: string | undefined;
+  /** Plain values to save in the stack's configuration first, as `pulumi up -c` does. */
+  config?: Record<string, string> | undefined;
+  /** The keys of `config` are paths, such as "db.size". */
+  configPath?: boolean | undefined;
+  /** Gives the plan its `diff`: old and new values. */
+  diff?: boolean | undefined;
+  /** A file that `preview` saves the plan in. */
+  out?: string | undefined;
   /** Folders of local policy packs. A mandatory violation in the plan stops the run. */
   policyPack?: string[] | undefined;
   /** A configuration file for each policy pack, in the same order. */
@@ -37,6 +45,8 @@ export interface PreviewOptions extends StackOptions {
 }
 
 export interface RunOptions extends PreviewOptions {
+  /** The file of a saved plan. `up` applies exactly that, or refuses it as stale. */
+  plan?: string | undefined;
   /** Asked once, if the plan has changes. Without it, the plan is applied. */
   approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
   /** Units, members or generations ("web 3") that are deleted without their retire and leave steps. */

@@ -205,7 +205,7 @@ export class PulumiStackDriver implements StackDriver {
   }
 
   now(): number {
-    return Date.now();
+    return this.context.now();
   }
 
   /**

@@ -1,6 +1,7 @@
 import { type Json, mapSecrets } from "../core/data";
 import type { Checkpoint } from "../core/stack/checkpoint";
 import { leaksIn } from "../core/stack/leaks";
+import { addressOf } from "../core/stack/server-address";
 import type { Stored } from "../core/stack/stored";
 import { isBookkeeping, isProvider, nameOf } from "../core/stack/urn";
 import { blinded } from "../core/stack/values";
@@ -40,6 +41,8 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
       state: building ? "building" : stateOf(state, generation),
       serving: mayBeServing(state, generation),
       outdated: (waiting.includes(generation) && begun.has(unitOf(generation))) || undefined,
+      origin: generation.seal?.updatedBy ?? generation.birth.origin,
+      address: addressOf(stored, generation),
       createdAt: new Date(createdAt).toISOString(),
       keptUntil: keepUntil ? new Date(Math.min(keepUntil, lastDate)).toISOString() : undefined,
       resources: managed.map(({ urn, type, id = "" }) => ({ type, name: nameOf(urn), id })),
@@ -53,7 +56,13 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
     const generations = state.generations
       .filter((generation) => generation.slot === slot)
       .sort((a, b) => b.number - a.number);
-    return { unit, member, switching: switching !== undefined, generations: generations.map(describe) };
+    const returned = state.ledger.rolledBack?.includes(slot) ? liveIn(state, slot) : undefined;
+    const left = returned && marksOf(state, returned).left;
+    return {
+      ...{ unit, member, switching: switching !== undefined },
+      rolledBackFrom: left && { number: left.number, source: left.source },
+      generations: generations.map(describe),
+    };
   });
   return {
     stack,

@@ -28,7 +28,7 @@ export function provisionOf({ name, kind, args }: { name: string; kind: string; 
 }
 
 /** Code without its comments and layout, which a formatter or a checkout on Windows changes. Part of the stored format. */
-function tokensOf(code: string): string[] {
+export function tokensOf(code: string): string[] {
   return [...jsTokens(code.replace(/\r\n?/g, "\n"))]
     .filter(({ type }) => !/^(WhiteSpace|LineTerminatorSequence|\w+Comment)$/.test(type))
     .map(({ value }) => value);

@@ -18,7 +18,7 @@ import {
   isFunctionCall,
 } from "./action";
 import { asAction, awaitAction } from "./leftovers";
-import { StepLog } from "./log";
+import { logFileName, StepLog } from "./log";
 import { Redactor } from "./redact";
 import { silently } from "./silence";
 import { unlessMocked } from "./stand-in";
@@ -126,11 +126,7 @@ export class StepRunner implements KnownSecrets {
     const tell = (report: Omit<StepReport, "subject" | "phase" | "step">): void => {
       if (!step.quiet) this.output.report({ subject, phase, step: name, ...report });
     };
-    const fileName = `${subject}-${phase}-${name}`.replace(/[^\w.-]+/g, "-").slice(0, 100);
-    const log = new StepLog(
-      path.join(this.output.logFolder, `${fileName}-${digest([subject, step.name]).slice(0, 4)}.log`),
-      mask.streams(),
-    );
+    const log = new StepLog(path.join(this.output.logFolder, logFileName(subject, phase, name)), mask.streams());
     if (secret) log.close();
     let status: string | undefined;
     let shown: string | undefined;

@@ -1,6 +1,6 @@
 // Values as `--diff` shows them: one text for each path, with secrets masked. A seal stores these, so that a later plan has
 // the old values. Part of the stored format.
-import { hasUnknown, isRecord, type Json, reveal, secretKey } from "../core/data";
+import { hasUnknown, isRecord, type Json, own, reveal, secretKey } from "../core/data";
 import type { ValueChange } from "../core/plan";
 import { isWithin, unknownDigest } from "../core/planning/differences";
 import { childPath, digest } from "../format/fingerprint";
@@ -49,22 +49,30 @@ export function addShown(into: ShownValues, path: string, value: Json | undefine
   else into[path] = [mark(), textOf(value, redactor)];
 }
 
+function isBelow(path: string, outers: string[]): boolean {
+  return outers.some((outer) => outer !== path && isWithin(path, outer));
+}
+
 /** What is secret on one side is masked on both: a value may have been marked only since, or no longer. */
 export function changesBetween(before: ShownValues, after: ShownValues, redactor: Redactor): ValueChange[] {
   const pathsWith = (values: ShownValues, text: string): string[] =>
     Object.keys(values).filter((path) => values[path]?.[1] === text);
   const secret = [...pathsWith(before, maskedText), ...pathsWith(after, maskedText)];
-  const opaque = [...secret, ...pathsWith(after, unknownText)];
+  const unknown = pathsWith(after, unknownText);
   return [...new Set([...Object.keys(after), ...Object.keys(before)])].flatMap((path): ValueChange[] => {
-    const [old, current] = [before[path], after[path]];
-    // The keys of a secret object may be the secrets.
-    if (old?.[0] === current?.[0] || opaque.some((outer) => outer !== path && isWithin(path, outer))) return [];
+    const isSecret = secret.includes(path);
+    const hasParts = (values: ShownValues): boolean => Object.keys(values).some((each) => isBelow(each, [path]));
+    const valueIn = (values: ShownValues): Shown | undefined =>
+      own(values, path) ?? (isSecret && hasParts(values) ? ["", maskedText] : undefined);
+    const old = valueIn(before);
+    const current: Shown | undefined =
+      isBelow(path, unknown) && !own(after, path) ? [unknownDigest, unknownText] : valueIn(after);
+    // The keys of a secret object may be the secrets. An object that is not known yet is told by the parts that it had.
+    if (old?.[0] === current?.[0] || isBelow(path, secret) || (!old && unknown.includes(path) && hasParts(before)))
+      return [];
     const shown = ([, text]: Shown): string | undefined =>
-      secret.includes(path) && text !== unknownText ? maskedText : text === null ? undefined : redactor.redact(text);
-    const has = (values: ShownValues): boolean => Object.keys(values).some((each) => isWithin(each, path));
-    const isWhole = !opaque.includes(path);
-    const kind =
-      !old && (isWhole || !has(before)) ? "added" : !current && (isWhole || !has(after)) ? "removed" : "changed";
+      isSecret && text !== unknownText ? maskedText : text === null ? undefined : redactor.redact(text);
+    const kind = !old ? "added" : current ? "changed" : "removed";
     return [{ path: redactor.redact(path), kind, before: old && shown(old), after: current && shown(current) }];
   });
 }

@@ -19,6 +19,8 @@ const generation = (number, state, why) => ({
   ...{ number, state, why, serving: state === "live" },
   name: `web-dev-${number}-1f9c2a`,
   createdAt: "2030-01-01T10:30:00Z",
+  address: `192.0.2.${number}`,
+  origin: { by: "ada@laptop", source: { commit: `${number}f9c2d1`.repeat(5), dirty: number === 4 } },
   resources: [{ type: "digitalocean:index/droplet:Droplet", name: "vm", id: `100${number}` }],
 });
 const status = {
@@ -101,8 +103,10 @@ test("status starts with the state of the stack", () => {
   expect(text(drawStatus(status, plain))).toMatchInlineSnapshot(`
     "
     Stack dev: unfinished: web 4 is tainted. See \`changeover history last --stack dev\`.
-      web 4  tainted  web-dev-4-1f9c2a  1h30m ago  Droplet vm (1004)  site/index.html changed
-      web 3  live     web-dev-3-1f9c2a  1h30m ago  Droplet vm (1003)
+      web 4  tainted  192.0.2.4  4f9c2d1+dirty  ada@laptop  1h30m ago
+        web-dev-4-1f9c2a; Droplet vm (1004); site/index.html changed
+      web 3  live     192.0.2.3  3f9c2d1        ada@laptop  1h30m ago
+        web-dev-3-1f9c2a; Droplet vm (1003)
     Outputs
       address:  10.0.0.1
       motd:     "two\\nlines\\u001b[2J"
@@ -124,7 +128,8 @@ test("the history lists runs, and shows the steps of one", () => {
   };
   expect(text(drawRun(run, plain))).toMatchInlineSnapshot(`
     "
-    20300101115000-ab12  up  failed  ada@laptop, 10m ago, 4.2s
+    20300101115000-ab12  up  failed
+      by ada@laptop, 10m ago, 4.2s
       web 3 → 4: site/index.html changed
       web 4: home page: status 500
 
@@ -134,7 +139,7 @@ test("the history lists runs, and shows the steps of one", () => {
     "
   `);
   expect(drawHistory([run], plain)).toEqual([
-    ...drawRun(run, plain).slice(0, 3),
+    ...drawRun(run, plain).slice(0, 4),
     expect.stringContaining("history RUN"),
   ]);
   expect(drawHistory([], plain)).toEqual(["No runs yet."]);

@@ -8,6 +8,7 @@ import { stagesOf } from "../roll";
 import { leaksIn, leakWarning } from "../stack/leaks";
 import type { Stored } from "../stack/stored";
 import { isStore } from "../stack/stores";
+import { isTemporary } from "../stack/temporary";
 import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
@@ -39,7 +40,7 @@ export function plainChanges(steps: Map<string, EngineStep[]>): ResourceChange[]
   return [...steps].flatMap(([urn, all]) => {
     const step = [mainStep(all), ...all].find((each) => each && each.op in actions);
     const managed = (step?.new ?? step?.old)?.custom;
-    return step && managed && !isBookkeeping(urn) && isPlain(urn)
+    return step && managed && !isBookkeeping(urn) && (isPlain(urn) || (isTemporary(urn) && step.op === "delete"))
       ? [resourceChange(urn, actions[step.op] ?? "update", propertiesOf(step))]
       : [];
   });
@@ -127,7 +128,7 @@ function keptAfter(state: State, goal: Goal, wanted: Generation[]): Generation[]
 }
 
 export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stored): Plan {
-  const { state } = preview;
+  const { state, now } = preview;
   const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
   const isLive = (generation: Generation): boolean => liveIn(state, generation.slot) === generation;
   const units = [
@@ -150,7 +151,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
   const isOrphan = (generation: Generation): boolean =>
     mayBeServing(state, generation) && goal.units.every(({ name }) => name !== recordOf(state, generation.slot)?.unit);
   const wanted = state.generations.filter(
-    (generation) => !isOrphan(generation) && isWanted(goal, state, freshProgress(), generation, Date.now()),
+    (generation) => !isOrphan(generation) && isWanted(goal, state, freshProgress(), generation, now),
   );
   const spared = stored.checkpoint.withDependencies(stored.urnsOf(keptAfter(state, goal, wanted)));
   const resources = plainChanges(preview.steps)
@@ -193,7 +194,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
       ...preview.warnings,
       ...warningsFor(preview, (urn) => preview.storesAtRisk.includes(urn)),
       ...unnamed
-        .filter((generation) => (marksOf(state, generation).keepUntil ?? 0) <= Date.now())
+        .filter((generation) => (marksOf(state, generation).keepUntil ?? 0) <= now)
         .map((generation) => keptDataWarning(state, generation, idIn(stored.state, generation))),
       ...leaksIn(stored.checkpoint).map(leakWarning),
     ],

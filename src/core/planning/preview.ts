@@ -144,7 +144,21 @@ class Walk {
         this.diffsOf(unit).flatMap(({ parts }) => withoutScratch(parts, unit.scratch).filter(isStore)),
       );
     warnings.push(...this.warnings);
-    const result = { units, state: this.state, steps, registrations, readers, storesAtRisk, warnings };
+    const drafted = declared.flatMap(declaredSlots).map((slot) => {
+      const { draft, compared } = this.diffs.get(slot) as SlotDiff;
+      return { slot, type: generationTypeOf(draft.urn) ?? "", seal: draft.seal, compared };
+    });
+    const result = {
+      units,
+      state: this.state,
+      steps,
+      registrations,
+      readers,
+      storesAtRisk,
+      warnings,
+      builds: drafted,
+      now: this.now,
+    };
     refuseUnsafe(result, stored, this.diffs);
     if (!request.deleteData) return result;
     for (const unit of declared) {

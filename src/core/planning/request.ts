@@ -1,9 +1,9 @@
 import type { Json } from "../data";
 import type { ForcedRebuild, UnitGoal } from "../goal";
-import type { Baseline } from "../records";
+import type { Baseline, Seal } from "../records";
 import type { Checkpoint } from "../stack/checkpoint";
 import type { Exchange } from "../stack/update";
-import type { GenerationId, State } from "../state";
+import type { Generation, GenerationId, State } from "../state";
 
 /** What a plan is asked for. */
 export interface PlanRequest {
@@ -37,4 +37,11 @@ export interface Preview extends Exchange {
   /** The URNs of the stores that are not scratch space, in units that are replaced as a whole. */
   storesAtRisk: string[];
   warnings: string[];
+  /** Each slot's build, and the generation that it was built as. */
+  builds: { slot: string; type: string; seal: Seal; compared: Generation | undefined }[];
+  /** The date that ages were measured at. */
+  now: number;
+  /** The stack's outputs as the program declared them, and its configuration. Only a plan's review reads these. */
+  outputs?: Record<string, Json> | undefined;
+  config?: Record<string, string> | undefined;
 }

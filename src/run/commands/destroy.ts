@@ -28,7 +28,7 @@ import { locked } from "../journal/locked";
 import type { RunOptions } from "../options";
 import { failureFrom, reportResource } from "../pass/execute";
 import type { PulumiStackDriver } from "../stack-driver";
-import { approved } from "./up";
+import { approved, configure } from "./up";
 
 export interface DestroyOptions extends RunOptions {
   /** Afterwards, removes the stack itself, its configuration file and its history. */
@@ -69,6 +69,7 @@ async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> 
   const { context } = driver;
   const { options } = context;
   await driver.read();
+  await configure(context);
   if (options.refresh) await driver.refreshAll();
   const { state } = driver.stored;
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);

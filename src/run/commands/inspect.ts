@@ -8,7 +8,7 @@ import { statusOf } from "../status";
 import { workflowStatus } from "../workflow/journal";
 
 /** Reads the stack and its journal side by side. An error of the stack itself comes first. */
-async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
+export async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
   const [checkpoint, journal] = [stack.export(), readEntries(stack)];
   await Promise.allSettled([checkpoint, journal]);
   return [readStack(await checkpoint), await journal];

@@ -4,6 +4,7 @@ import { urnsAround } from "../../core/evidence";
 import { followed } from "../../core/forward";
 import type { ForcedRebuild } from "../../core/goal";
 import { dataOf, keptDataWarning } from "../../core/holders";
+import { withRollback } from "../../core/left-release";
 import { type Intent, next, rollbackTargets } from "../../core/next";
 import { freshProgress } from "../../core/progress";
 import { liveIn, recordOf, type State } from "../../core/state";
@@ -95,8 +96,7 @@ async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Endin
   const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];
   const plan = { stack: context.stack.name, units, resources, cleanup: [], warnings, hasChanges: true };
   if (!(await approved(driver, plan))) return undefined;
-  const rolledBack = [...new Set([...(state.ledger.rolledBack ?? []), ...Object.keys(slots)])];
-  const noted = { ...start, stored, state: { ...state, ledger: { ...state.ledger, rolledBack } } };
+  const noted = { ...start, stored, state: { ...state, ledger: withRollback(state, slots) } };
   return converge(driver, { ...intent, followers }, noted);
 }
 

@@ -1,5 +1,6 @@
 import { converge, type Ending, recover, type Start } from "../../core/converge";
 import { canonical } from "../../core/data";
+import { ChangeoverError } from "../../core/errors";
 import type { ForcedRebuild, Goal } from "../../core/goal";
 import type { PlanRequest } from "../../core/planning/request";
 import type { Checkpoint } from "../../core/stack/checkpoint";
@@ -10,6 +11,7 @@ import type { Plan, Result } from "../events";
 import { ofKind, readEntries } from "../journal/history";
 import { locked } from "../journal/locked";
 import { refuseAfterRollback } from "../planning/triggered";
+import { forReview } from "../review";
 import { type PreparedPlan, PulumiStackDriver } from "../stack-driver";
 
 const requested: ForcedRebuild = { reason: "replace", why: "replacement requested" };
@@ -43,6 +45,15 @@ export async function approved(
   plan: Plan,
   replacing: string[] = [],
 ): Promise<boolean> {
+  const { plan: saved, out } = context.options;
+  if (saved !== undefined || out !== undefined) {
+    throw new ChangeoverError(
+      `This command has no option ${out === undefined ? "plan" : "out"}. Nothing was changed.`,
+      {
+        fix: "Only `preview` saves a plan, and only `up` applies one.",
+      },
+    );
+  }
   context.emit({ type: "plan", plan });
   if (plan.hasChanges && context.options.approve && !(await context.options.approve(plan))) return false;
   const units = plan.units.filter(({ action }) => action !== "same");
@@ -56,8 +67,14 @@ export async function approved(
   return true;
 }
 
+/** Saves the values of `-c`, once the stack is known to exist. */
+export async function configure({ stack, options: { config, configPath = false } }: Context): Promise<void> {
+  if (config) await (await import("../../pulumi/config.js")).saveConfig(stack, config, configPath);
+}
+
 /** The state that a plan can trust. */
 export async function startOf(driver: PulumiStackDriver): Promise<Start> {
+  await configure(driver.context);
   const start = await recover(driver);
   if (!driver.context.options.refresh) return start;
   const stored = await driver.refreshAll();
@@ -75,7 +92,7 @@ export async function apply(
   start: Start,
 ): Promise<Ending | undefined> {
   const replacing = [...prepared.request.forced].filter(([, { reason }]) => reason === "replace").map(([id]) => id);
-  if (!(await approved(driver, prepared.plan, replacing))) return undefined;
+  if (!(await approved(driver, forReview(driver, prepared), replacing))) return undefined;
   driver.prepared = prepared;
   const { state } = prepared.preview;
   const isIdle = prepared.request.onlyTriggered && !prepared.plan.hasChanges && !hasNewValues(prepared.goal, state);
@@ -103,13 +120,4 @@ export async function unlockedDriver(context: Context, read: () => Promise<Check
   await Promise.allSettled([first, journal]);
   await Promise.all([checkVersion(stack.workspace), first]);
   return new PulumiStackDriver(context, await journal, async () => {}, first);
-}
-
-export async function preview(context: Context): Promise<Plan> {
-  const driver = await unlockedDriver(context, () => context.stack.ensure());
-  const stored = await driver.read();
-  const { state } = context.options.refresh ? await driver.refreshInMemory() : stored;
-  const { plan } = await driver.prepare(state, requestFor(driver, state, false));
-  context.emit({ type: "plan", plan });
-  return plan;
 }

@@ -6,6 +6,7 @@ import type { EngineFault } from "../../core/scope/faults";
 import type { Stored } from "../../core/stack/stored";
 import { isBookkeeping, labelOf } from "../../core/stack/urn";
 import type { State } from "../../core/state";
+import { ownConfig } from "../../pulumi/given-config";
 import type { Context } from "../context";
 import { EngineEnded, Execution } from "../engine/execution";
 
@@ -17,8 +18,9 @@ export async function previewProgram(
   request: PlanRequest,
   meanwhile?: (execution: Execution, result: Preview) => Promise<void>,
 ): Promise<Preview> {
-  const planner = new Planner(stored, state, request, Date.now());
+  const planner = new Planner(stored, state, request, context.now());
   for (;;) {
+    let outputs: Preview["outputs"];
     const execution: Execution = await Execution.start(context, stored, {
       preview: true,
       runsProgram: true,
@@ -30,7 +32,10 @@ export async function previewProgram(
           await execution.heardOf(urn);
           return planner.isSpurious(urn, execution) ? "stored" : undefined;
         },
-        stackOutputs: (declared) => declared,
+        stackOutputs: (declared) => {
+          outputs = declared;
+          return declared;
+        },
       },
     });
     const result = await endingPreview(execution, async () => {
@@ -39,7 +44,7 @@ export async function previewProgram(
       await meanwhile?.(execution, found);
       return { found, faults: await execution.endWithProgram() };
     });
-    if (result.found) return result.found;
+    if (result.found) return { ...result.found, outputs, config: ownConfig(execution.update.request) };
   }
 }
 

@@ -8,7 +8,7 @@ import type { Given } from "../../core/workflow/args";
 import { type Note, type Standing, standingOf } from "../../core/workflow/notes";
 import type { Answer } from "../../core/workflow/replay";
 import type { Playing } from "../../protocol/messages";
-import { thisProcess } from "../../pulumi/owner";
+import { configure } from "../commands/up";
 import type { Context } from "../context";
 import type { Result } from "../events";
 import { openWorkflowIn } from "../journal/history";
@@ -24,22 +24,22 @@ import { nextFor } from "./next";
 import { Plans } from "./plans";
 import { type Services, stage } from "./stage";
 
-export interface WorkflowRunOptions extends Omit<RunOptions, "replace"> {
+export interface WorkflowRunOptions extends Omit<RunOptions, "replace" | "plan" | "out"> {
   /** Text is read as the type that the workflow declares. */
   args?: Given | undefined;
 }
 
-export interface ResumeOptions extends Omit<RunOptions, "replace"> {
+export interface ResumeOptions extends Omit<RunOptions, "replace" | "plan" | "out"> {
   /** Whether the `once` step that was cut short took effect. */
   assume?: "done" | "not-done" | undefined;
 }
 
-export interface ApproveOptions extends Omit<RunOptions, "replace"> {
+export interface ApproveOptions extends Omit<RunOptions, "replace" | "plan" | "out"> {
   /** Refuses unless this is the approval that the workflow waits for. */
   name?: string | undefined;
 }
 
-export interface AbortOptions extends Omit<RunOptions, "replace"> {
+export interface AbortOptions extends Omit<RunOptions, "replace" | "plan" | "out"> {
   /** Drops the workflow's journal, and runs none of its code. Nothing is undone. */
   forget?: boolean | undefined;
 }
@@ -62,6 +62,7 @@ class WorkflowRun {
       outputs: () => ({ result: plain(outputsIn(driver.stored.checkpoint)) }),
     };
     await driver.read();
+    await configure(context);
     try {
       if (context.options.refresh) await driver.refreshAll();
       for (;;) {
@@ -170,8 +171,7 @@ export function run(context: Context, name: string, args: Given = {}): Promise<R
   return lockedWorkflow(context, `run ${quoted(name)}`, (driver, current) => {
     const { runId: id, startedAt: at, stack } = context;
     refuseOverWorkflow(stack.name, driver.entries);
-    const { user, host } = thisProcess();
-    return current.play({ id, name, args, at, by: `${user}@${host}` });
+    return current.play({ id, name, args, at, by: context.origin.by });
   });
 }
 

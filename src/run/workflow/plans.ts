@@ -2,32 +2,17 @@
 import { recover } from "../../core/converge";
 import { canonical, type Json, mapSecrets, secretsIn } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
-import { isBookkeeping, typeOf, types } from "../../core/stack/urn";
-import { plain } from "../../core/stack/values";
 import type { Settlement, Values } from "../../core/workflow/notes";
 import type { Apply } from "../../core/workflow/replay";
-import { decode, sealSchema } from "../../format/decode";
 import { digest } from "../../format/fingerprint";
 import { apply, requestFor } from "../commands/up";
 import { failureFrom } from "../pass/execute";
+import { groundworkOf, identityOf } from "../review/identity";
 import type { PreparedPlan, PulumiStackDriver } from "../stack-driver";
 
-/** What a plan rests on: the stack, and all that the program would make of it. The same from any folder, at any time. */
-function planIdentity({ stored }: PulumiStackDriver, { plan, preview, goal }: PreparedPlan): string {
-  const stack = stored.checkpoint.resources
-    .filter(({ urn }) => !isBookkeeping(urn))
-    .map(({ urn, id, inputs, outputs }) => canonical([urn, id, inputs, outputs]));
-  const program = [...preview.registrations.values()].flatMap(({ urn, inputs }) => {
-    if (typeOf(urn) === types.seal) {
-      const { digests, extraDigests } = decode(sealSchema, plain(inputs.record ?? null), urn).fingerprint;
-      return canonical([urn, { ...digests, ...extraDigests }]);
-    }
-    const changes = preview.steps.get(urn)?.some(({ op }) => op !== "same" && op !== "read");
-    return changes && !isBookkeeping(urn) ? canonical([urn, inputs]) : [];
-  });
-  const units = plan.units.map(({ why: _, ...change }) => change);
-  const moves = [...units, ...plan.resources, ...plan.cleanup].map(canonical);
-  return digest([stack.sort(), program.sort(), moves.sort(), stored.state.ledger.params, goal.params]);
+/** The files that the program reads are left out, since a workflow's own steps may write them. */
+function basisOf({ stored, context }: PulumiStackDriver, prepared: PreparedPlan): string {
+  return digest({ ...identityOf(groundworkOf(stored, context.stack.project), prepared), data: undefined });
 }
 
 export class Plans {
@@ -82,6 +67,7 @@ export class Plans {
       // An apply that has begun has changed the stack itself, and is finished as `up` would finish it.
       if (order.basis !== undefined && order.basis !== basis && !order.begun) {
         throw new ChangeoverError("The plan is stale: the stack or the program has changed since it was made.", {
+          code: "plan-stale",
           fix: "Plan again, and apply that.",
         });
       }
@@ -121,7 +107,7 @@ export class Plans {
     const { state, switchUnconfirmed } = await recover(driver);
     this.switchUnconfirmed ||= switchUnconfirmed;
     const prepared = await driver.prepare(state, { ...requestFor(driver, state, true), params });
-    this.latest = { prepared, basis: planIdentity(driver, prepared) };
+    this.latest = { prepared, basis: basisOf(driver, prepared) };
     return this.latest;
   }
 

@@ -19,6 +19,7 @@ export class Execution {
   readonly steps;
   readonly registrations;
   readonly relay;
+  readonly update = { request: { getConfigMap: () => ({ toArray: () => [] }) } };
   readonly runsProgram: boolean;
   private readonly engine: Engine;
   private readonly inner: Relay;

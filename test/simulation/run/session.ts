@@ -16,6 +16,7 @@ export class Session {
   readonly startedAt = 0;
   readonly watched = {};
   readonly today = {};
+  readonly origin = { by: "simulation" };
   readonly options: RunOptions;
   readonly program: Program;
   readonly cloud: Cloud;
@@ -70,6 +71,10 @@ export class Session {
 
   emit(event: EventBody) {
     if (event.type !== "activity") this.guard(() => this.invocation.onEvent(event));
+  }
+
+  now() {
+    return Date.now();
   }
 
   mask() {
