@@ -1,6 +1,11 @@
 // Carries out one pass: starts the update, lets the core direct it, and tells how it ended.
+<<<<<<< ours
 import { ChangeoverError, type ErrorDetails, Interrupted, messageOf } from "../../core/errors";
 import type { Failure, Outcome } from "../../core/pass";
+=======
+import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
+import { type Failure, isSwitch, type Outcome } from "../../core/pass";
+>>>>>>> theirs
 import type { PassDriver } from "../../core/pass-driver";
 import { subjectsIn } from "../../core/scope/faults";
 import type { Setting } from "../../core/scope/scope";
@@ -63,6 +68,7 @@ export async function executePass(
     execution = await Execution.start(context, setting.stored, {
       preview: false,
       runsProgram: scope.needsProgram,
+      isFollowed: isSwitch(setting.pass),
       policy: policyOf(scope),
       skipsPolicyPacks: !packs.applies,
       onEvent: (event) => {
