@@ -6,6 +6,7 @@ import { mkdirSync, readdirSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { deployment } from "./changeover.js";
+import { removeLeaks } from "./leaks.js";
 
 const program = `
 const lab = require("@changeover/lab");
@@ -96,20 +97,7 @@ export async function openSite(cloud) {
     checkSafety();
     const serving = cloud.serving();
     assert.equal((await serving.readFile("/var/www/html/index.html")).trim(), wanted.release);
-    const { units, leaks } = last.result.status;
-    assert.deepEqual(
-      units[0].generations.map(({ name, state }) => [name, state]),
-      [[serving.name, "live"]],
-    );
-    const leaked = cloud.servers().filter(({ id }) => id !== serving.id);
-    for (const { name, id } of leaked) {
-      assert.ok(
-        leaks.some((leak) => leak.name === name),
-        `${name} was left running, and not named`,
-      );
-      await cloud.delete(id);
-    }
-    return { text, calls, leaked: leaked.map(({ name }) => name) };
+    return { text, calls, leaked: await removeLeaks(cloud, last.result.status) };
   }
 
   /** What changeover has left in the temp folder, and the locks left in the backend. */
