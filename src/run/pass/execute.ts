@@ -1,11 +1,6 @@
 // Carries out one pass: starts the update, lets the core direct it, and tells how it ended.
-<<<<<<< ours
 import { ChangeoverError, type ErrorDetails, Interrupted, messageOf } from "../../core/errors";
-import type { Failure, Outcome } from "../../core/pass";
-=======
-import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
 import { type Failure, isSwitch, type Outcome } from "../../core/pass";
->>>>>>> theirs
 import type { PassDriver } from "../../core/pass-driver";
 import { subjectsIn } from "../../core/scope/faults";
 import type { Setting } from "../../core/scope/scope";
