@@ -4,6 +4,7 @@ import { isGenerationType, types } from "../core/stack/urn";
 import { misuse } from "../steps/misuse";
 import type { Build } from "./build";
 import type { Group } from "./group";
+import { Temporary } from "./temporary";
 
 /** What the program has declared so far. */
 export interface KnownUnits {
@@ -43,7 +44,7 @@ export function watchResources(session: KnownUnits): void {
         );
       }
       owners.set(resource, owner);
-      owner.track(resource, props, label);
+      if (!lineageOf(resource).some((above) => above instanceof Temporary)) owner.track(resource, props, label);
       const { adopt } = owner.blueprint;
       if (adopt && opts.parent === owner.generation && owner.order.number === 1)
         changed = { ...changed, aliases: [...(opts.aliases ?? []), adopt] };

@@ -6,6 +6,7 @@ import { isIrreplaceable } from "../holders";
 import type { Declared, Draft } from "../program";
 import { isManaged } from "../stack/checkpoint";
 import type { Stored } from "../stack/stored";
+import { isTemporary } from "../stack/temporary";
 import { type EngineStep, type Exchange, isChange, isProvided, mainStep } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isProvider, labelOf, nameOf } from "../stack/urn";
 import { isPartlyUnknown } from "../stack/values";
@@ -80,7 +81,7 @@ export function diffSlot(comparison: Comparison): SlotDiff {
   const [, digests] = comparableDigests(compared?.seal?.fingerprint ?? fingerprint, fingerprint);
   const seen = new Set([...exchange.steps.values()].flatMap((each) => each.map(({ old }) => old?.urn)));
   const had = compared ? stored.placementOf(compared).resources : [];
-  const gone = had.filter((each) => isManaged(each) && !seen.has(each.urn));
+  const gone = had.filter((each) => isManaged(each) && !seen.has(each.urn) && !isTemporary(each.urn));
   const diff = {
     draft,
     compared,

@@ -9,6 +9,7 @@ import { isChange, mainStep } from "../stack/update";
 import { generationType, isDefaultProvider, isPlain, typeOf, types } from "../stack/urn";
 import { find, type Generation, type GenerationId, idOf, marksOf, recordOf, type State } from "../state";
 import { allBut, exactly, generationPatterns, ofType, Targets } from "./patterns";
+import { spentIn } from "./spent";
 
 /** What the passes of one run learn of the program's plain resources, by URN. */
 export class Lessons {
@@ -66,6 +67,7 @@ export function scopeOf(setting: Setting): Scope {
   const own = [
     ofType(types.ledger),
     ...[...built.keys(), ...removed.map(typeOfGeneration)].flatMap(generationPatterns),
+    ...spentIn(setting.pass, setting.stored, shared.held).map(exactly),
   ];
   return setting.pass.kind === "forward" ? forwardScope(setting, shared, own) : settleScope(setting, shared, own);
 }

@@ -3,6 +3,7 @@ import { addressesIn, type MovedAddresses } from "../addresses";
 import { type Json, mapValues } from "../data";
 import type { SealedResource } from "../records";
 import { isManaged, type StoredResource } from "./checkpoint";
+import { isTemporary } from "./temporary";
 import { type Exchange, mainStep, type Registration } from "./update";
 import { generationTypeOf, isProvider, nameOf, typeOf } from "./urn";
 import { checksum, plain } from "./values";
@@ -19,7 +20,8 @@ export function contentsFrom({ registrations, steps }: Exchange, type: string): 
   return [...registrations.values()]
     .flatMap((registration): SealedResource[] => {
       const { urn, kind, answer, inputs } = registration;
-      if (kind !== "custom" || !answer || isProvider(urn) || generationTypeOf(urn) !== type) return [];
+      if (kind !== "custom" || !answer || isProvider(urn) || isTemporary(urn) || generationTypeOf(urn) !== type)
+        return [];
       const checked = mainStep(steps.get(urn))?.new?.inputs;
       return [
         {
