@@ -1,11 +1,12 @@
 // Making a plan without applying it, and applying one that was saved.
 import type { Ending } from "../../core/converge";
+import { maskedData } from "../../steps/masked-data";
 import { Context } from "../context";
 import type { Plan, Result } from "../events";
 import { locked } from "../journal/locked";
 import { forReview } from "../review";
 import { groundworkOf, identityOf } from "../review/identity";
-import { readPlan, refuseStale, type SavedPlan, writePlan } from "../review/plan-file";
+import { readPlan, refuseStale, refuseWider, type SavedPlan, writePlan } from "../review/plan-file";
 import type { PulumiStackDriver } from "../stack-driver";
 import { apply, configure, requestFor, startOf, unlockedDriver } from "./up";
 
@@ -31,6 +32,9 @@ async function applySaved(driver: PulumiStackDriver, saved: SavedPlan): Promise<
   const start = await startOf(driver);
   const prepared = await driver.prepare(start.state, requestFor(driver, start.state, true));
   refuseStale(saved, identityOf(groundworkOf(stored, project), prepared));
+  // A run plans again if it finds that the cloud has changed, and that must not widen what was reviewed.
+  const reviewed = maskedData(prepared.plan, driver.context.redactor);
+  driver.context.listeners.push((event) => void (event.type === "plan" && refuseWider(reviewed, event.plan)));
   return apply(driver, prepared, start);
 }
 

@@ -5,6 +5,8 @@ import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import * as z from "zod/mini";
 import { canonical } from "../../core/data";
 import { ChangeoverError, messageOf } from "../../core/errors";
+import { labelOf } from "../../core/stack/urn";
+import { slotOf } from "../../core/state";
 import { digest } from "../../format/fingerprint";
 import { decrypt, encrypt } from "../../pulumi/config";
 import { PulumiError } from "../../pulumi/errors";
@@ -112,6 +114,24 @@ export function refuseStale({ identity }: SavedPlan, today: Partial<PlanIdentity
   const reason = departure(identity, today);
   if (reason === undefined) return;
   throw new ChangeoverError(`The plan is stale: since it was made, ${reason}. Nothing was changed.`, {
+    code: "plan-stale",
+    fix: planAgain,
+  });
+}
+
+/** Refuses a later plan of the same run that changes a unit or a resource which the `reviewed` one leaves alone. */
+export function refuseWider(reviewed: Plan, later: Plan): void {
+  const touchedBy = ({ units, resources }: Plan): Map<string, string> =>
+    new Map([
+      ...units
+        .filter(({ action }) => action !== "same")
+        .map(({ unit, member }): [string, string] => [slotOf(unit, member), slotOf(unit, member)]),
+      ...resources.map(({ urn }): [string, string] => [urn, labelOf(urn)]),
+    ]);
+  const known = touchedBy(reviewed);
+  const [, extra] = [...touchedBy(later)].find(([key]) => !known.has(key)) ?? [];
+  if (extra === undefined) return;
+  throw new ChangeoverError(`The run has found that ${extra} must change too, which the saved plan does not show.`, {
     code: "plan-stale",
     fix: planAgain,
   });

@@ -19,6 +19,7 @@ import { todaysLogins } from "./todays-logins";
 
 /** A person is waiting, and the server has booted long ago. */
 const patience = "15s";
+const oneTry = "1ms";
 
 export class Logins {
   private today: Promise<Map<string, Json>> | undefined;
@@ -38,9 +39,8 @@ export class Logins {
     const stored = storedLogin(generation);
     const memory = new Map(Object.entries(translated(seal?.memory ?? {}, generation.moved)));
     if (stored) {
-      const link = await this.logIn(generation, this.connectionIn(stored, generation), memory, "1ms").catch((error) =>
-        ChangeoverError.is(error) ? Promise.reject(error) : undefined,
-      );
+      const connection = this.connectionIn(stored, generation);
+      const link = await this.logIn(generation, connection, memory, oneTry).catch(() => undefined);
       if (link) return link;
     }
     this.today ??= todaysLogins(this.context, this.stored, this.generations);
