@@ -130,7 +130,8 @@ export class Execution implements Exchange {
       { ...this.variables, ...env },
       {
         ...directive,
-        now: Date.now(),
+        now: context.now(),
+        origin: directive.kind === "preview" ? undefined : context.origin,
         logFolder: path.join(context.logRoot, context.runId),
         counters: mapValues(state.ledger.slots, ({ last }) => last),
         watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },

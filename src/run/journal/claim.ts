@@ -27,6 +27,7 @@ export async function takeClaim(context: Context, command: string, insists = fal
     command,
     message: options.message,
     owner: thisProcess(),
+    origin: context.origin,
     claimTime,
     mark: children.mark,
   });
