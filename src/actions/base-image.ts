@@ -1,6 +1,6 @@
 // The first and the last step of a base image. Neither counts in its fingerprint, so an upgrade rebuilds no image.
-import { define } from "../steps/action";
-import { type Connection, ssh } from "./ssh";
+import { type Action, define } from "../steps/action";
+import type { Connection } from "./ssh";
 
 /** The temporary server that an image is taken from. */
 export interface Builder {
@@ -35,20 +35,28 @@ done
 rm -f ${firstKeys} /etc/ssh/ssh_host_*
 sync`;
 
+/** A sandbox runs the actions that are functions, so these two give their results there, and only their scripts are mocked. */
+const asFunction = "changeover:function:";
+
+/** Unlike `ssh.run`, it leaves the check of its arguments to the run, since a sandbox's logins need not be real. */
+function asRoot(connection: Connection, script: string): Action {
+  return { kind: "changeover:ssh.run", args: { connection, script, options: { sudo: true } } };
+}
+
 /** Waits for the server. Its result is stored, and stands for the server once that is gone. */
-export const beginImage = define<{ connection: Connection; id: string }, Builder>("changeover:image.begin", {
+export const beginImage = define<{ connection: Connection; id: string }, Builder>(`${asFunction}image.begin`, {
   fingerprint: () => ({}),
   async run({ connection, id }, context) {
-    await context.run(ssh.run(connection, noteKeys, { sudo: true }));
+    await context.run(asRoot(connection, noteKeys));
     return { id, address: connection.host };
   },
 });
 
 /** Removes what each server must have its own of. Nobody can log in afterwards. Its result is the server's ID. */
-export const finishImage = define<{ connection: Connection; id: string }, string>("changeover:image.finish", {
+export const finishImage = define<{ connection: Connection; id: string }, string>(`${asFunction}image.finish`, {
   fingerprint: () => ({}),
   async run({ connection, id }, context) {
-    await context.run(ssh.run(connection, removeIdentity, { sudo: true }));
+    await context.run(asRoot(connection, removeIdentity));
     return id;
   },
 });

@@ -1,0 +1,3 @@
+name: base-image-aws
+runtime: nodejs
+main: index.ts

@@ -1,0 +1,3 @@
+name: base-image-digitalocean
+runtime: nodejs
+main: index.ts
