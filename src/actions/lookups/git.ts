@@ -1,30 +1,75 @@
+import { unescape as unescaped } from "node:querystring";
 import { run } from "../process";
 import { type LookupContext, splitLogin } from "./fetch";
 
-/** The commit that a branch, a tag or a full ref names. */
-export async function commitOf(given: string, ref: string, context: LookupContext): Promise<string> {
-  const login = /^https?:\/\//i.test(given) ? splitLogin(given, context) : undefined;
-  const url = login?.url.href ?? given;
-  const env: Record<string, string> = { GIT_TERMINAL_PROMPT: "0" };
-  if (login?.authorization) {
-    // In the environment, because git hands the URL to its helper as an argument.
-    const index = Number(process.env.GIT_CONFIG_COUNT ?? 0);
-    env.GIT_CONFIG_COUNT = String(index + 1);
-    env[`GIT_CONFIG_KEY_${index}`] = `http.${login.url.origin}.extraHeader`;
-    env[`GIT_CONFIG_VALUE_${index}`] = `Authorization: ${login.authorization}`;
-  }
-  const names = ref === "HEAD" || ref.startsWith("refs/") ? [ref] : [`refs/heads/${ref}`, `refs/tags/${ref}`];
-  let [listing, complaint] = ["", ""];
+/** Settings for one git command, and the variables that they read. */
+interface Setup {
+  settings: [key: string, value: string][];
+  env?: Record<string, string>;
+}
+
+/** Runs git with no prompt, and returns what it printed. Settings go in the environment, where other users cannot read them. */
+export async function git(
+  args: string[],
+  { settings = [], env: given, cwd }: Partial<Setup> & { cwd?: string },
+  signal: AbortSignal,
+): Promise<string> {
+  const first = Number(given?.GIT_CONFIG_COUNT ?? process.env.GIT_CONFIG_COUNT ?? 0);
+  const env = { ...given, GIT_TERMINAL_PROMPT: "0", GIT_CONFIG_COUNT: String(first + settings.length) };
+  for (const [index, [key, value]] of settings.entries())
+    Object.assign(env, { [`GIT_CONFIG_KEY_${first + index}`]: key, [`GIT_CONFIG_VALUE_${first + index}`]: value });
+  const output: Buffer[] = [];
+  let complaint = "";
   const status = await run(
     {
-      argv: ["git", "ls-remote", "--", url, ...names.flatMap((name) => [name, `${name}^{}`])],
+      argv: ["git", ...args],
+      cwd,
       env,
-      stdout: (chunk) => (listing += chunk),
+      stdout: (chunk) => output.push(chunk),
       stderr: (chunk) => (complaint += chunk),
     },
-    context.signal,
+    signal,
   );
   if (status !== 0) throw new Error(complaint.trim().slice(0, 1000) || `git ended with ${status}.`);
+  return Buffer.concat(output).toString();
+}
+
+/** A user's name in a URL may be a token. One that is shorter than this is a name, and masking it would garble logs. */
+const shortestToken = 16;
+
+const helper = `!f() { printf 'username=%s\\npassword=%s\\n' "$CHANGEOVER_GIT_USER" "$CHANGEOVER_GIT_PASSWORD"; }; f`;
+
+/**
+ * The ways to log in, in git's own order. Git hands a URL to its transport as an argument, so the login is taken out of it.
+ * A user with no password is first tried as it is, and then left to the credential helpers.
+ */
+async function loginsFor(given: string, context: LookupContext): Promise<{ url: string; setups: Setup[] }> {
+  const { username = "", password = "" } = /^https?:\/\//i.test(given) ? new URL(given) : {};
+  if (!username && !password) return { url: given, setups: [{ settings: [] }] };
+  const isSecret = password !== "" || username.length >= shortestToken;
+  const { url } = splitLogin(given, isSecret ? context : { mask: () => {} });
+  const headers = await git(["config", "--get-regexp", "^http\\..*extraheader$"], {}, context.signal).catch(() => "");
+  const own: Setup = {
+    settings: [
+      // An empty value drops what came before: helpers that would store this login, and the token of a CI checkout.
+      ["credential.helper", ""],
+      [`credential.${url.origin}.helper`, helper],
+      ...(/ authorization:/i.test(headers) ? [[`http.${url.href}.extraHeader`, ""] as [string, string]] : []),
+    ],
+    env: { CHANGEOVER_GIT_USER: unescaped(username), CHANGEOVER_GIT_PASSWORD: unescaped(password) },
+  };
+  const named: Setup = { settings: [[`credential.${url.origin}.username`, unescaped(username)]] };
+  return { url: url.href, setups: password ? [own] : [own, named] };
+}
+
+/** The commit that a branch, a tag or a full ref names. */
+export async function commitOf(given: string, ref: string, context: LookupContext): Promise<string> {
+  const { url, setups } = await loginsFor(given, context);
+  const names = ref === "HEAD" || ref.startsWith("refs/") ? [ref] : [`refs/heads/${ref}`, `refs/tags/${ref}`];
+  const list = (setup: Setup): Promise<string> =>
+    git(["ls-remote", "--", url, ...names.flatMap((name) => [name, `${name}^{}`])], setup, context.signal);
+  const [first, second] = setups as [Setup, Setup?];
+  const listing = await list(first).catch((error) => (second ? list(second) : Promise.reject(error)));
   const commits = new Map(listing.split("\n").map((line) => line.split("\t").reverse() as [string, string]));
   // An annotated tag is an object of its own, and NAME^{} is its commit.
   const [commit, other] = names.flatMap((name) => commits.get(`${name}^{}`) ?? commits.get(name) ?? []);
