@@ -26,7 +26,13 @@ export {
   type Trial,
 } from "./program/strategies";
 export { Unit, type UnitArgs } from "./program/unit";
-export { type WatchImageOptions, type WatchUrlOptions, watch } from "./program/watch";
+export {
+  type WatchDownloadOptions,
+  type WatchImageOptions,
+  type WatchStackOptions,
+  type WatchUrlOptions,
+  watch,
+} from "./program/watch";
 export { Workflow } from "./program/workflow";
 export type {
   ApplyOptions,

@@ -22,6 +22,7 @@ import {
   stateOf,
   withUsed,
 } from "./state";
+import { withReleases } from "./watch/releases";
 
 export function movesLeft(unit: UnitGoal, progress: Progress): Move[] {
   return unit.moves.slice(own(progress.moves, unit.name) ?? 0);
@@ -274,6 +275,7 @@ export function forwardPass(
     if (liveIn(state, slot)?.lost && !recordOf(state, slot)?.switching)
       ledger = beginSwitch(ledger, slot, build.number);
   }
+  ledger = withReleases(ledger, state, goal, orders, now);
 
   const built = orders.flatMap(({ slot, build }) => (build && build.mode !== "replay" ? idOf(slot, build.number) : []));
   const others = state.generations.filter(({ id }) => !built.includes(id));

@@ -117,6 +117,8 @@ export interface Goal {
   bases?: Baseline[] | undefined;
   /** Live generations that are replaced only if they still fail their checks when their successor is ready. */
   suspects?: GenerationId[] | undefined;
+  /** The units, and the plain resources by URN, that the run leaves as they are. */
+  aside?: { units: string[]; resources: string[] } | undefined;
   keepFailed: boolean;
   /** By `gen.name`: the generations that a person has named in this run. They may go though they hold data. */
   deleteData: string[];

@@ -1,6 +1,7 @@
 // What is stored with a stack. A change here is a change of format: see docs/format.md.
 import type { Json } from "./data";
 import type { Origin, Source } from "./origin";
+import type { Release, Versions } from "./watch/stored";
 
 /** Why a generation was built. */
 export type Reason = "first" | "changed" | "replace" | "maxAge" | "unhealthy" | "watched";
@@ -112,6 +113,8 @@ export interface Marks {
   addedOutputs?: Record<string, Json> | undefined;
   /** It was built because these properties of its predecessor differed, though the program had not changed them. */
   unexplained?: string[] | undefined;
+  /** The watched values and the commit that last described it. Absent if the program has neither. */
+  release?: Release | undefined;
   /** A rollback returned to it from generation `number`, which had these digests where the two differed. */
   left?: { number: number; source?: Source | undefined; digests: Record<string, string> } | undefined;
 }
@@ -168,6 +171,9 @@ export interface Rename {
 export interface Baseline {
   watched: Record<string, Json>;
   served: { id: string; unit: string; member?: string | undefined; outputs: Json; results: Record<string, Json> }[];
+  source?: Source | undefined;
+  /** A rollback left it. No run is unfinished, but what was not rolled back may still be built on it. */
+  left?: boolean | undefined;
 }
 
 /** The lifecycle facts of the whole stack. Each write stores a new copy, and the newest copy counts. */
@@ -183,7 +189,8 @@ export interface Ledger {
   bases?: Baseline[] | undefined;
   /** The checkout of the program that a run last set out to apply. Absent if that was not in git. */
   source?: Source | undefined;
-  /** The slots that a rollback has moved since the program was last applied. */
+  versions?: Versions | undefined;
+  /** The slots that a rollback has taken to an earlier program since one was last applied. */
   rolledBack?: string[] | undefined;
   /** By relative URN: the readers of the switches that are open. */
   readers?: Record<string, FormerReader> | undefined;

@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import { canonical, type Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
 import type { Birth, Ledger, Seal } from "../core/records";
+import { releaseSchema, releaseSource, versionsSchema } from "../core/watch/stored";
 
 export const formatVersion = 2;
 
@@ -98,6 +99,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           lost: z.optional(z.array(z.string())),
           addedOutputs: z.optional(table(json)),
           unexplained: z.optional(z.array(z.string())),
+          release: z.optional(releaseSchema),
           left: z.optional(z.object({ number: count, source, digests: table(z.string()) })),
         }),
       ),
@@ -112,11 +114,14 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       z.object({
         watched: table(json),
         served: z.array(z.object({ ...place, id: z.string(), outputs: json, results: table(json) })),
+        source: releaseSource,
+        left: flag,
       }),
     ),
   ),
   workflow: z.optional(z.object({ id: z.string(), name: z.string(), stack: z.string() })),
   source,
+  versions: z.optional(versionsSchema),
   rolledBack: z.optional(z.array(z.string())),
   readers: z.optional(
     table(

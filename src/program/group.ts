@@ -1,10 +1,11 @@
 // What a unit and a fleet have in common: their builds, their gate and their confirm steps.
 import * as pulumi from "@pulumi/pulumi";
 import { translated } from "../core/addresses";
-import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
+import { hasUnknown, isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import { type Declaration, declaredSlots } from "../core/goal";
+import { probeTiming } from "../core/health";
 import type { StepsOutcome } from "../core/pass-driver";
 import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
@@ -249,7 +250,7 @@ export class Group {
     return later(result.promise);
   }
 
-  async confirm(): Promise<StepsOutcome> {
+  async confirm(probe = false): Promise<StepsOutcome> {
     const { link, steps, scope } = this.session;
     const results: Record<string, Json> = {};
     for (const { name, action, args, timing, secret, result } of this.confirms) {
@@ -258,7 +259,10 @@ export class Group {
         (data) => ({ args: data }),
         (error) => ({ args: null, refusal: ChangeoverError.is(error) ? error : new ChangeoverError(messageOf(error)) }),
       );
-      const outcome = await steps.run({ ...step, ...given, memory: new Map() });
+      // The watcher's preview cannot know what an edit that waits would give.
+      if (probe && hasUnknown(given.args)) return { results: {}, failures: [] };
+      const probing = probe && { timing: probeTiming(timing), quiet: true };
+      const outcome = await steps.run({ ...step, ...given, ...probing, memory: new Map() });
       if (outcome.failure) return { results, failures: [outcome.failure] };
       results[name] = outcome.result;
       result.resolve(outcome.result);

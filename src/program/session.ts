@@ -127,7 +127,7 @@ export class Session {
       },
       steps: (generation, phase) => runStored(this, generation, phase),
       verifyFunctions: (slot) => this.buildIn(slot).verifyFunctions(),
-      confirm: async (unit) => this.group(unit)?.confirm() ?? { results: {}, failures: [] },
+      confirm: async (unit, probe) => this.group(unit)?.confirm(probe) ?? { results: {}, failures: [] },
       judge: (...args) => judge(this, ...args),
       membership: (...args) => changeMembership(this, ...args),
       health: (...args) => healthOf(this, ...args),

@@ -11,19 +11,21 @@ import {
   text,
   textThat,
 } from "../actions/arguments";
+import { type DownloadOptions, download } from "../actions/lookups/download";
 import { commitOf } from "../actions/lookups/git";
 import { type ImageOptions, imageDigest } from "../actions/lookups/image";
 import { type ImageName, parseImageName } from "../actions/lookups/image-name";
 import { contentDigest } from "../actions/lookups/url";
 import { headerMap, isCredential, webAddress, withoutLogin } from "../actions/request";
 import { digest } from "../format/fingerprint";
-import type { Inputs } from "../steps/action";
+import type { Action, Inputs } from "../steps/action";
 import { misuse } from "../steps/misuse";
 import { here } from "../system/location";
+import { verifiedOutput, type WatchStackOptions } from "./followed-stack";
 import { activeSession } from "./session";
 import type { Source } from "./watched";
 
-export type { ImageOptions as WatchImageOptions };
+export type { DownloadOptions as WatchDownloadOptions, ImageOptions as WatchImageOptions, WatchStackOptions };
 
 export interface WatchUrlOptions {
   /** Sent with the request. */
@@ -80,7 +82,7 @@ const gitRules = {
 
 /**
  * Values from outside the program. Give one to a unit as an input, and the unit is rebuilt when it moves.
- * A run reads each once. A look-up that fails is an error, and never a change.
+ * A run reads each once. A look-up that fails is never a change.
  */
 export const watch = {
   /** What a tag points to, as a name that cannot move: "debian@sha256:…". */
@@ -129,6 +131,33 @@ export const watch = {
             Object.entries(args.options?.headers ?? {}).filter(([header]) => !isCredential(header)),
           ),
         read: (args, context) => contentDigest(args.url, args.options?.headers ?? {}, context),
+      },
+    );
+  },
+
+  /** An action that puts exactly the content with this digest in a file, or fails. `sha256` is what `watch.url` gave. */
+  download(url: Inputs<string>, sha256: Inputs<string>, options: Inputs<DownloadOptions>): Action<{ bytes: number }> {
+    return download({ url, sha256, options });
+  },
+
+  /** An output of another stack in the same backend. It moves only when that stack has finished a release. */
+  stack<T = string>(
+    stack: Inputs<string>,
+    output: Inputs<string>,
+    options?: Inputs<WatchStackOptions>,
+  ): pulumi.Output<T> {
+    const rules = {
+      stack: matching('a stack\'s name, such as "staging" or "acme/app/staging"', /^\w[\w.-]*(\/[\w.-]+){0,2}$/),
+      output: filled,
+      options: optional(fields({}, { passphrase: text })),
+    };
+    return declare<{ stack: string; output: string; options?: WatchStackOptions }, T>(
+      "stack",
+      rules,
+      { stack, output, options },
+      {
+        name: (args) => `${args.stack} ${args.output}`,
+        read: (args, context) => verifiedOutput(args.stack, args.output, args.options ?? {}, context),
       },
     );
   },

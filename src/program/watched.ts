@@ -6,6 +6,7 @@ import { ChangeoverError, type ErrorDetails, messageOf } from "../core/errors";
 import type { Link, Sightings } from "../protocol/messages";
 import { asAction, awaitAction } from "../steps/leftovers";
 import type { StepRunner } from "../steps/runner";
+import { givenWatched } from "../steps/sandbox-settings";
 import { deferred, later, toData } from "../steps/values";
 
 export interface Source<Args> {
@@ -18,7 +19,9 @@ const patience = 60_000;
 
 /** A look-up that fails is no fault of the program, unless it says so. */
 function detailsOf(error: unknown): ErrorDetails {
-  return ChangeoverError.is(error) ? { fix: error.fix, exitCode: error.exitCode } : { exitCode: 1 };
+  if (ChangeoverError.is(error)) return { code: error.code, fix: error.fix, exitCode: error.exitCode };
+  const fix = "Try again later. If the value has been deployed before, `changeover pin` goes on with that version.";
+  return { code: "lookup-failed", fix, exitCode: 1 };
 }
 
 export class Watched {
@@ -50,7 +53,11 @@ export class Watched {
         try {
           sightings.values[name] = await read();
         } catch (error) {
-          sightings.errors[name] = messageOf(error);
+          // A stack that is followed has nothing newer to give while it is in the middle of a release.
+          const loaded = own(this.link.directive.watched, name);
+          if (ChangeoverError.is(error) && error.code === "not-verified" && loaded !== undefined)
+            sightings.values[name] = loaded;
+          else sightings.errors[name] = messageOf(error);
         }
       }),
     );
@@ -92,7 +99,8 @@ export class Watched {
     );
     try {
       const value = await awaitAction(async () => {
-        const found = await source.read(args, { signal, mask: (secret) => this.steps.mask([secret]) });
+        const found =
+          givenWatched(name) ?? (await source.read(args, { signal, mask: (secret) => this.steps.mask([secret]) }));
         return toData(found, { what: "The value", resources: "id" });
       }, late);
       // A function that swallows its error returns nothing, and that must not count as a change.

@@ -68,7 +68,8 @@ export interface ProgramApi {
   steps(generation: Served, phase: StoredStep["phase"]): Promise<StepsOutcome>;
   /** Runs the verify steps of a build that are functions, which are not stored. */
   verifyFunctions(slot: string): Promise<Failure[]>;
-  confirm(unit: string): Promise<StepsOutcome>;
+  /** As a `probe`, each step gets two tries and reports nothing. */
+  confirm(unit: string, probe?: boolean): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   health(member: Served, patient: boolean): Promise<Health>;

@@ -8,6 +8,7 @@ import type { Leak } from "../core/stack/leaks";
 import type { GenerationState } from "../core/state";
 import type { PlannedStage } from "../core/strategy";
 import type { StepReport } from "../protocol/messages";
+import type { WatchStatus } from "./watch/status-types";
 
 export type { Leak, Plan, ResourceChange, UnitChange };
 
@@ -70,6 +71,8 @@ export interface Status {
   /** The values that workflows have stored, with each secret as "[secret]". */
   params: Record<string, Json>;
   workflow?: WorkflowStatus | undefined;
+  /** Only `status` itself has it. */
+  watch?: WatchStatus | undefined;
   /** A run that has not recorded its end. */
   unfinished?: { command: string; by: string; since: string; owner: "alive" | "dead" | "unknown" } | undefined;
 }

@@ -35,7 +35,10 @@ export type { RunRecord, StepRecord } from "./journal/history";
 export type { LogEntry, LogsOptions, LogsResult } from "./logs";
 export type { PreviewOptions, RunOptions, StackOptions } from "./options";
 export type { ShellOptions, ShellResult, ShellSession } from "./shell";
-export type { WatchOptions, WebhookOptions } from "./watch/options";
+export { pin, skip, unpin, unskip, type VersionOptions } from "./versions";
+export type { WebhookEvent } from "./watch/deliveries";
+export type { WatchOptions, WebhookOptions, WebhookRoute } from "./watch/options";
+export type { WatchStatus } from "./watch/status-types";
 export type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
 async function onStack<T>(options: RunOptions, act: (context: Context) => Promise<T>): Promise<T> {

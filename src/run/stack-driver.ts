@@ -23,8 +23,8 @@ import { operate } from "./engine/operate";
 import type { Plan } from "./events";
 import { countersIn, type Entry, runsIn } from "./journal/history";
 import { executePass } from "./pass/execute";
-import { previewProgram } from "./planning/preview";
 import { movesIn, withTriggers } from "./planning/triggered";
+import { previewOnVersions } from "./planning/versions";
 import { refuseRecompiledFunctions } from "./upgrade-check";
 
 /** A plan, with all that is needed to apply it. */
@@ -152,7 +152,7 @@ export class PulumiStackDriver implements StackDriver {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
     this.lessons = new Lessons();
-    const result = await previewProgram(context, stored, state, request);
+    const result = await previewOnVersions(context, stored, state, request);
     refuseRecompiledFunctions(stored.newest.text, result.steps);
     const previewed: Goal = {
       units: result.units,

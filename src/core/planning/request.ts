@@ -1,5 +1,6 @@
 import type { Json } from "../data";
 import type { ForcedRebuild, UnitGoal } from "../goal";
+import type { Source } from "../origin";
 import type { Baseline, Seal } from "../records";
 import type { Checkpoint } from "../stack/checkpoint";
 import type { Exchange } from "../stack/update";
@@ -19,6 +20,16 @@ export interface PlanRequest {
   ageless?: boolean | undefined;
   /** Generations that are replaced if they still fail their checks. */
   suspects?: GenerationId[] | undefined;
+  /** In a run of the watcher. */
+  watcher?:
+    | {
+        /** The commit that the program counts as, and whether it is a clean checkout of one that has been deployed. */
+        source: Source | undefined;
+        isDeployed: boolean;
+        /** The units that it heals. Changes that these do not need are left aside, and not refused. */
+        heals: string[];
+      }
+    | undefined;
   /** Asks what the program alone would change, were it to read `baseline`. The `candidates` of `unsettled` units are unknown. */
   pinned?: { baseline: Baseline; unsettled: string[] } | undefined;
   /** Present if the whole stack has been read from the cloud: the checkpoint as it was before that. */

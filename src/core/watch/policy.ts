@@ -1,8 +1,8 @@
-// The watcher's decisions: what to run, when, and when to stop trying.
+// When wanted work may start, and when to stop trying.
 import { own } from "../data";
-import type { GenerationId } from "../state";
-import { type Attempts, describeTask, isSameJob, type Job, type Memory, withJob } from "./memory";
-import type { Check, Round } from "./round";
+import { type Attempts, isSameJob, type Memory, type Problem, withJob } from "./memory";
+import { pick } from "./versions";
+import type { Work } from "./work";
 
 export interface Limits {
   /** The failed builds after which a cause is given up. */
@@ -13,99 +13,126 @@ export interface Limits {
   backoff: number;
 }
 
-/** One run that is wanted. Runs in one lane back off together, until their cause changes. */
-export type Work = { lane: string; cause: string; why: string } & (
-  | { kind: "heal"; suspect: GenerationId }
-  | { kind: "moved" }
-  | { kind: "upkeep" }
-  | { kind: "job"; job: Job }
-);
-
-export interface Outcome {
-  /** `held`: another run had the stack. `stuck`: a person must act. */
-  ending: "done" | "failed" | "stuck" | "held" | "interrupted";
+export interface Report {
+  /**
+   * `held`: another run had the stack. `stale`: the stack was no longer as the poll saw it. `needless`: the server
+   * passed its checks after all. `stuck`: a person must act. `offered`: it left a candidate for a person to promote.
+   */
+  ending: "done" | "failed" | "stuck" | "offered" | "held" | "stale" | "needless" | "interrupted";
   built: boolean;
+  /** How it went, for people. */
+  text: string;
 }
 
-const hour = 3_600_000;
+const minute = 60_000;
+const hour = 60 * minute;
 const day = 24 * hour;
 
 /** A job waits for a lull in its events, so that a burst is one run, but not for ever. */
 const lull = 2000;
-const mostGathering = 60_000;
+const mostGathering = minute;
 
-/** What is wanted, most urgent first. `mark` stands for the round's values, and reveals none. */
-export function wanted(memory: Memory, round: Round | undefined, patients: Check[], mark: string, now: number): Work[] {
-  const jobs = memory.jobs.map((job): Work => {
-    const why = describeTask(job.task);
-    return { kind: "job", job, lane: why, cause: "", why };
-  });
-  if (!round) return jobs;
-  if (round.paused) return [];
-  // Nothing outside will change these causes, so each day brings new tries.
-  const today = Math.floor(now / day);
-  const heals = patients.map(({ id, slot }): Work => {
-    return {
-      kind: "heal",
-      suspect: id,
-      lane: `heal ${slot}`,
-      cause: `${id} ${today}`,
-      why: `${id} keeps failing its checks`,
-    };
-  });
-  const work = [...heals, ...jobs];
-  const { moved, unfinished, errors, aged, expired } = round;
-  if ((moved.length > 0 || unfinished) && Object.keys(errors).length === 0) {
-    const why = moved.length > 0 ? `${moved.join(" and ")} moved` : "the last run did not finish";
-    work.push({ kind: "moved", lane: "moved", cause: mark, why });
-  }
-  const chores = [...aged.map((id) => `${id} is past its maxAge`), ...expired.map((id) => `${id} is no longer kept`)];
-  if (chores.length > 0)
-    work.push({ kind: "upkeep", lane: "upkeep", cause: `${chores} ${today}`, why: chores.join(", ") });
-  return work;
+export function isHealing({ kind }: Work): boolean {
+  return kind === "heal" || kind === "return" || kind === "repair";
 }
 
-function attemptsAt(memory: Memory, { lane, cause }: Work): Attempts {
+/** How long a cause stays given up. Its builds may have failed for a reason that passes, such as a mirror that is down. */
+function restOf(work: Work): number {
+  return isHealing(work) ? 4 * hour : day;
+}
+
+function triesFor(work: Work, { tries }: Limits): number {
+  return work.kind === "job" ? Infinity : work.isLongShot ? 1 : tries;
+}
+
+/** Builds that failed while something else was wrong are forgiven once it is over. */
+function attemptsAt(memory: Memory, { lane, cause, isDoubtful, live }: Work): Attempts {
   const attempts = own(memory.attempts, lane);
-  return attempts?.cause === cause ? attempts : { cause, count: 0, builds: 0, at: 0 };
+  if (attempts?.cause !== cause || (attempts.stuckOn ?? live) !== live) return { cause, count: 0, builds: 0, at: 0 };
+  const { builds, doubtful = 0 } = attempts;
+  return doubtful > 0 && !isDoubtful ? { cause, count: 0, builds: builds - doubtful, at: 0 } : attempts;
 }
 
-function rebuildsLike(memory: Memory, work: Work, now: number): number[] {
-  return memory.rebuilds
-    .filter(({ at, heal }) => at > now - day && heal === (work.kind === "heal"))
-    .map(({ at }) => at);
+/** When the cap lets this work start. A long shot, or a retry of healing, may waste only half of the allowance. */
+function uncappedAt(memory: Memory, work: Work, builds: number, { maxRebuilds }: Limits, now: number): number {
+  if (work.kind === "return" || work.kind === "repair") return 0;
+  const isHeal = work.kind === "heal";
+  const recent = memory.rebuilds.filter(({ at, heal }) => at > now - day && heal === isHeal);
+  const wasted = work.isLongShot || (isHeal && builds > 0) ? recent.filter(({ failed }) => failed) : [];
+  return Math.max(
+    ...[recent.at(-maxRebuilds), wasted.at(-Math.ceil(maxRebuilds / 2))].map((oldest) =>
+      oldest ? oldest.at + day : 0,
+    ),
+  );
 }
+
+/** `isQuiet`: it is shown in `status`, and has been posted in another way. */
+export type Hold = Omit<Problem, "since"> & { isQuiet?: boolean };
 
 export interface Decision {
   work: Work | undefined;
   /** When waiting work may start. */
   wakeAt: number;
-  /** By lane: work that a limit holds back. */
-  blocked: Record<string, string>;
+  /** By lane: why work is held back. */
+  holds: Record<string, Hold>;
+}
+
+function startOf(memory: Memory, work: Work, limits: Limits, now: number): { start: number; hold?: Hold } {
+  const { count, builds, at, text, succeeded, stuckOn, offered } = attemptsAt(memory, work);
+  const time = (instant: number): string => new Date(instant).toISOString();
+  const last = text ? ` ${text}` : "";
+  if (work.obstacle) return { start: Infinity, hold: { kind: "paused", text: work.obstacle } };
+  if (offered) {
+    const reason = `Not built again, since its candidate was not promoted: ${work.why}. \`changeover up\` builds it again.`;
+    return { start: Infinity, hold: { kind: "given-up", text: reason } };
+  }
+  if (stuckOn !== undefined && work.kind !== "job")
+    return {
+      start: Infinity,
+      hold: { kind: "paused", text: `This needs a person: ${work.why}.${last}`, isQuiet: true },
+    };
+  // A clock that was set back must not put work off.
+  const since = at <= now ? at : 0;
+  const uncapped = uncappedAt(memory, work, builds, limits, now);
+  if (builds >= triesFor(work, limits) && since + restOf(work) > now) {
+    const start = Math.max(since + restOf(work), uncapped);
+    const until =
+      work.kind === "release" ? `a watched value moves again, a commit comes or ${time(start)}` : time(start);
+    return {
+      start,
+      hold: {
+        kind: "given-up",
+        text: `Given up until ${until}, or someone runs \`changeover up\`: ${work.why}.${last}`,
+      },
+    };
+  }
+  // An unfinished workflow keeps all else from running, so it does not back off.
+  const job = work.kind === "job" ? work.job : undefined;
+  if (job?.resumes) return { start: 0 };
+  if (uncapped > now) {
+    const text = `To stay within the cap of ${limits.maxRebuilds} rebuilds a day, this waits until ${time(uncapped)}: ${work.why}.`;
+    return { start: uncapped, hold: { kind: "waiting", text } };
+  }
+  const longest = Math.max(isHealing(work) ? 10 * minute : hour, limits.backoff);
+  const retry = count > 0 ? since + Math.min(limits.backoff * 2 ** (count - 1), longest) : 0;
+  const gathered = job && job.last <= now ? Math.min(job.last + lull, job.first + mostGathering) : 0;
+  const start = Math.max(retry, gathered);
+  if (retry <= now || succeeded) return { start };
+  return {
+    start,
+    hold: { kind: "waiting", text: `Tried again at ${time(start)}: ${work.why}.${last}`, isQuiet: true },
+  };
 }
 
 export function decide(memory: Memory, works: Work[], limits: Limits, now: number): Decision {
-  const decision: Decision = { work: undefined, wakeAt: Infinity, blocked: {} };
+  const decision: Decision = { work: undefined, wakeAt: Infinity, holds: {} };
   for (const work of works) {
-    const { count, builds, at } = attemptsAt(memory, work);
-    if (work.kind !== "job" && builds >= limits.tries) {
-      const until = work.kind === "moved" ? "a watched value moves again" : "tomorrow";
-      decision.blocked[work.lane] = `Given up until ${until}, or someone runs \`changeover up\`: ${work.why}.`;
-      continue;
-    }
-    const delay = Math.min(limits.backoff * 2 ** (count - 1), Math.max(hour, limits.backoff));
-    // A clock that was set back must not put work off, and an unfinished workflow keeps all else from running.
-    const resumes = work.kind === "job" && work.job.resumes;
-    const times = [count > 0 && at <= now && !resumes ? at + delay : 0];
-    if (work.kind === "job" && work.job.last <= now)
-      times.push(Math.min(work.job.last + lull, work.job.first + mostGathering));
-    const oldest = rebuildsLike(memory, work, now).at(-limits.maxRebuilds);
-    if (oldest !== undefined) {
-      times.push(oldest + day);
-      decision.blocked[work.lane] =
-        `The cap of ${limits.maxRebuilds} rebuilds a day is reached, so this waits until ${new Date(oldest + day).toISOString()}: ${work.why}.`;
-    }
-    const start = Math.max(...times);
+    const { start, hold } = startOf(memory, work, limits, now);
+    // One cap holds back many lanes, and is worth one message.
+    const isKnown =
+      hold?.kind === "waiting" &&
+      Object.values(decision.holds).some(({ kind, isQuiet }) => kind === "waiting" && !isQuiet);
+    if (hold) decision.holds[work.lane] = isKnown ? { ...hold, isQuiet: true } : hold;
     if (start <= now) decision.work ??= work;
     else decision.wakeAt = Math.min(decision.wakeAt, start);
   }
@@ -114,33 +141,67 @@ export function decide(memory: Memory, works: Work[], limits: Limits, now: numbe
 
 /** Stored before a run, which is charged as a failed build: a watcher that it kills must not try it without end. */
 export function begin(memory: Memory, work: Work, now: number): Memory {
-  const { cause, count, builds } = attemptsAt(memory, work);
+  const { cause, count, builds, doubtful = 0, text } = attemptsAt(memory, work);
   // More events may have joined the job since it was chosen.
   const job = work.kind === "job" ? memory.jobs.find((each) => isSameJob(each, work.job)) : undefined;
+  const charged = {
+    cause,
+    count: count + 1,
+    builds: builds + 1,
+    doubtful: doubtful + Number(work.isDoubtful === true),
+    at: now,
+    text,
+  };
+  const recent = memory.rebuilds.filter(({ at }) => at > now - day);
   return {
     ...memory,
     jobs: memory.jobs.filter((each) => each !== job),
     running: job && { ...job, tries: job.tries + 1, resumes: job.task.command === "run" || undefined },
-    attempts: { ...memory.attempts, [work.lane]: { cause, count: count + 1, builds: builds + 1, at: now } },
-    rebuilds: [...memory.rebuilds.filter(({ at }) => at > now - day), { at: now, heal: work.kind === "heal" }],
+    attempts: { ...memory.attempts, [work.lane]: charged },
+    rebuilds: [...recent, { at: now, heal: work.kind === "heal", failed: true }],
+    leftAs: work.kind !== "job" || undefined,
   };
 }
 
-export function end(memory: Memory, work: Work, { ending, built }: Outcome, limits: Limits, now: number): Memory {
+export function end(memory: Memory, work: Work, { ending, built, text }: Report, limits: Limits, now: number): Memory {
   const charged = attemptsAt(memory, work);
-  const excused = ending === "held" || ending === "interrupted";
-  const succeeded = ending === "done";
-  const builds = succeeded ? 0 : ending === "stuck" ? limits.tries : charged.builds - Number(excused || !built);
+  const excused = ending === "held" || ending === "stale" || ending === "interrupted";
+  const succeeded = ending === "done" || ending === "needless";
+  // A return that fails has moved traffic for nothing, so the server is built instead.
+  const isSpent = ending === "offered" || (ending === "failed" && work.kind === "return");
+  const refund = Number(excused || !built);
+  const builds = succeeded ? 0 : isSpent ? limits.tries : charged.builds - refund;
+  const doubtful = succeeded || isSpent ? 0 : (charged.doubtful ?? 0) - (work.isDoubtful ? refund : 0);
   // An event is used up by its run. Any other cause may outlive a success, and then backs off like a failure.
   const count = succeeded && work.kind === "job" ? 0 : charged.count - Number(excused);
+  const attempts = {
+    cause: work.cause,
+    count,
+    builds,
+    doubtful,
+    at: now,
+    succeeded,
+    offered: ending === "offered" || undefined,
+    stuckOn: ending === "stuck" ? work.live : undefined,
+    text: excused ? charged.text : succeeded ? undefined : text,
+  };
+  const takes = work.kind === "release" ? work.takes : {};
+  const isBroken = builds - doubtful >= limits.tries && (isSpent || Object.keys(takes).length === 1);
   const after: Memory = {
     ...memory,
     running: undefined,
-    attempts: { ...memory.attempts, [work.lane]: { cause: work.cause, count, builds, at: now, succeeded } },
-    rebuilds: built ? memory.rebuilds : memory.rebuilds.slice(0, -1),
+    attempts: { ...memory.attempts, [work.lane]: attempts },
+    rebuilds: [
+      ...memory.rebuilds.slice(0, -1),
+      ...(built ? memory.rebuilds.slice(-1) : []).map(({ at, heal }) => ({ at, heal, failed: !succeeded })),
+    ],
+    broken: isBroken
+      ? { ...memory.broken, ...takes }
+      : pick(memory.broken, (name) => !succeeded || !Object.hasOwn(takes, name)),
+    leftAs: ["held", "stale", "stuck", "offered"].includes(ending) ? undefined : memory.leftAs,
   };
   if (work.kind !== "job") return after;
-  if (ending === "held") return withJob(after, work.job);
+  if (ending === "held" || ending === "stale") return withJob(after, work.job);
   if (ending === "interrupted") return withJob(after, { ...work.job, resumes: memory.running?.resumes });
   // A workflow that failed has run its abort path, and may not be safe to repeat.
   return ending === "failed" && work.job.task.command === "up"
@@ -153,9 +214,13 @@ export function requeued({ running, ...memory }: Memory, limits: Limits): Memory
   return running && running.tries < limits.tries ? withJob(memory, running) : memory;
 }
 
-/** Forgets the successes whose cause is gone. Returns the same memory if there are none. */
-export function tidied(memory: Memory, works: Work[]): Memory {
-  const all = Object.entries(memory.attempts);
-  const kept = all.filter(([name, { succeeded }]) => !succeeded || works.some(({ lane }) => lane === name));
-  return kept.length === all.length ? memory : { ...memory, attempts: Object.fromEntries(kept) };
+/**
+ * Forgets the attempts whose cause is gone: those that succeeded, those at healing what is `well`, and those of a month
+ * ago. Returns the same memory if there are none.
+ */
+export function tidied(memory: Memory, works: Work[], well: string[], now: number): Memory {
+  const stays = (lane: string, { succeeded, at }: Attempts): boolean =>
+    works.some((work) => work.lane === lane) || !(succeeded || well.includes(lane) || at < now - 30 * day);
+  const attempts = pick(memory.attempts, stays);
+  return Object.keys(attempts).length === Object.keys(memory.attempts).length ? memory : { ...memory, attempts };
 }

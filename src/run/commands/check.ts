@@ -1,6 +1,9 @@
 // Looks at the cloud and at the live generations, and changes nothing.
+import { lastGood } from "../../core/baseline";
+import { withCodes } from "../../core/failure-codes";
 import type { Failure } from "../../core/pass";
 import { driftIn } from "../../core/planning/drift";
+import type { Preview } from "../../core/planning/request";
 import { servedOf } from "../../core/served";
 import { liveIn } from "../../core/state";
 import type { Context } from "../context";
@@ -8,17 +11,24 @@ import { loadAsStored, readOnlyPolicy, within } from "../engine/as-stored";
 import { Execution } from "../engine/execution";
 import type { CheckResult } from "../events";
 import { previewProgram } from "../planning/preview";
+import type { PulumiStackDriver } from "../stack-driver";
 import { unlockedDriver } from "./up";
+
+/** Previews the program on the stack as the driver has just read it from the cloud. */
+export function previewRefreshed({ context, stored, refreshed }: PulumiStackDriver): Promise<Preview> {
+  const { state } = stored;
+  // A watched value that has moved is a release waiting, and no drift.
+  Object.assign(context.watched, state.ledger.watched, lastGood(state.ledger));
+  const request = { params: state.ledger.params, forced: new Map(), probes: false, ageless: true, ...refreshed };
+  return previewProgram(context, stored, state, request);
+}
 
 export async function check(context: Context): Promise<CheckResult> {
   const driver = await unlockedDriver(context, () => context.stack.export());
   const before = await driver.read();
   const stored = await driver.refreshInMemory();
   const { state } = stored;
-  // A watched value that has moved is a release waiting, and no drift.
-  Object.assign(context.watched, state.ledger.watched);
-  const request = { params: state.ledger.params, forced: new Map(), probes: false, ageless: true, ...driver.refreshed };
-  const preview = await previewProgram(context, stored, state, request);
+  const preview = await previewRefreshed(driver);
   const drift = driftIn(before, stored, preview);
 
   const live = state.generations.filter((each) => each.seal && !each.lost && liveIn(state, each.slot) === each);
@@ -54,7 +64,7 @@ export async function check(context: Context): Promise<CheckResult> {
   return context.redact({
     exitCode: drift.length + failures.length > 0 ? 1 : 0,
     drift: drift.map((sentence) => context.redactor.redact(sentence)),
-    failures,
+    failures: withCodes(failures),
     checked: live.filter(isTested).map(({ id }) => id),
     unchecked: live.filter((generation) => !isTested(generation)).map(({ id }) => id),
   });

@@ -4,14 +4,15 @@ import { urnsAround } from "../../core/evidence";
 import { followed } from "../../core/forward";
 import type { ForcedRebuild } from "../../core/goal";
 import { dataOf, keptDataWarning } from "../../core/holders";
-import { withRollback } from "../../core/left-release";
 import { type Intent, next, rollbackTargets } from "../../core/next";
 import { freshProgress } from "../../core/progress";
+import type { Ledger } from "../../core/records";
 import { liveIn, recordOf, type State } from "../../core/state";
 import type { Context } from "../context";
 import type { Result, UnitChange } from "../events";
 import { locked } from "../journal/locked";
 import { rehearse } from "../pass/rehearse";
+import { undoReleases } from "../planning/undo";
 import type { PulumiStackDriver } from "../stack-driver";
 import { approved, startOf } from "./up";
 
@@ -42,7 +43,18 @@ function nothingToReturnTo(name: string, state: State, slots: Set<string>): Chan
   );
 }
 
-async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Ending | undefined> {
+/** The watcher's say in a rollback. `notices` gets what a person should know of it. */
+interface Healing {
+  skips: boolean;
+  notices: string[];
+  marked(ledger: Ledger): Ledger;
+}
+
+export async function goBack(
+  driver: PulumiStackDriver,
+  names: string[],
+  healing?: Healing,
+): Promise<Ending | undefined> {
   const { context } = driver;
   const { options } = context;
   const start = await startOf(driver);
@@ -91,12 +103,14 @@ async function goBack(driver: PulumiStackDriver, names: string[]): Promise<Endin
       warnings.push(keptDataWarning(state, generation, generation.id));
   }
   const intent: Intent = { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, deleteData, skipRetire };
+  const undone = await undoReleases(driver, state, slots, healing?.skips ?? true);
+  for (const list of [warnings, healing?.notices]) list?.push(...undone.notices);
   const pass = next(intent, state, { ...freshProgress(), recovered: true, swept: true }, driver.now());
   const setting = { state, stored, preview: driver.prepared?.preview, lessons: driver.lessons };
   const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];
   const plan = { stack: context.stack.name, units, resources, cleanup: [], warnings, hasChanges: true };
   if (!(await approved(driver, plan))) return undefined;
-  const noted = { ...start, stored, state: { ...state, ledger: withRollback(state, slots) } };
+  const noted = { ...start, stored, state: { ...state, ledger: healing?.marked(undone.ledger) ?? undone.ledger } };
   return converge(driver, { ...intent, followers }, noted);
 }
 

@@ -1,6 +1,5 @@
 // Tells the changes that triggers ask for from the program's own, by planning again as if nothing outside had moved.
-import { baselinesOf, lastGood, movedBetween } from "../../core/baseline";
-import { canonical, type Json, reveal, secretsIn } from "../../core/data";
+import { baselinesOf, lastGood, liveGenerations, movedBetween } from "../../core/baseline";
 import { ChangeoverError } from "../../core/errors";
 import { type Goal, onlyFollows } from "../../core/goal";
 import { abridge } from "../../core/planning/differences";
@@ -11,10 +10,14 @@ import type { Stored } from "../../core/stack/stored";
 import { labelOf } from "../../core/stack/urn";
 import { isPartlyUnknown } from "../../core/stack/values";
 import { liveIn, recordOf, type State, slotOf } from "../../core/state";
+import { asideFor } from "../../core/watch/aside";
 import { rollbackNotice } from "../../core/watch/round";
+import { hasStrayed } from "../../core/watch/strays";
+import { waitingIn } from "../../core/watch/waiting";
 import type { Context } from "../context";
 import type { Plan } from "../events";
 import { previewProgram } from "./preview";
+import { shownVersion } from "./versions";
 
 /** By slot or URN: a phrase for each change. */
 type Changes = Map<string, string>;
@@ -66,22 +69,36 @@ async function changesOn(
   }
   const open = state.generations.filter(({ slot }) => recordOf(state, slot)?.switching);
   for (const urn of stored.readersOf(open)) changes.delete(urn);
+  for (const key of damageIn(result, stored, request)) changes.delete(key);
   return changes;
 }
 
-function shown(context: Context, value: Json | undefined): string {
-  if (secretsIn(value).length > 0) return "[secret]";
-  const text = context.redactor.redact(typeof value === "string" ? value : canonical(reveal(value)));
-  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
+/** The slots and readers that would change only to undo what has happened in the cloud to units that heal. */
+function damageIn(preview: Preview, stored: Stored, { beforeRefresh, watcher }: PlanRequest): string[] {
+  const { units, state, readers } = preview;
+  return units
+    .filter(({ heal }) => heal)
+    .flatMap(({ name, slots }) => {
+      const lost = slots.filter(({ change }) => change?.differences.every(({ kind }) => kind === "lost"));
+      const live = liveGenerations(state).filter(({ slot }) => recordOf(state, slot)?.unit === name);
+      const isMissing = (urn: string): boolean =>
+        !stored.checkpoint.get(urn) && (watcher?.isDeployed === true || beforeRefresh?.get(urn) !== undefined);
+      const mended = watcher?.heals.includes(name) ? [...(readers.get(name) ?? [])] : [];
+      return [
+        ...lost.map(({ slot }) => slot),
+        ...mended.filter((urn) => isMissing(urn) || hasStrayed(urn, preview, stored, live)),
+      ];
+    });
 }
 
 /** The watched values that differ from those of the last run that finished. */
 export function movesIn(context: Context, { ledger }: State): NonNullable<Plan["moved"]> {
   const before = lastGood(ledger);
+  const redact = (text: string): string => context.redactor.redact(text);
   return movedBetween(before, context.watched).map((name) => ({
     name,
-    from: shown(context, before[name]),
-    to: shown(context, context.watched[name]),
+    from: shownVersion(before[name], redact),
+    to: shownVersion(context.watched[name], redact),
   }));
 }
 
@@ -107,19 +124,26 @@ function attributed(goal: Goal, moved: Map<string, string[]>): Goal["units"] {
 
 /**
  * Gives a goal the reasons of its watched changes, and the bases to store. A change is the program's own if it is
- * still there on every baseline. With `onlyTriggered`, such a change is refused.
+ * still there on every baseline. With `onlyTriggered`, such a change is refused, or left aside by a run that heals.
  */
 export async function withTriggers(
   context: Context,
   stored: Stored,
   { state, request, result }: { state: State; request: PlanRequest; result: Preview },
-  goal: Goal,
+  previewed: Goal,
 ): Promise<Goal> {
+  const goal = { ...previewed, source: request.watcher?.source ?? previewed.source };
   const hasTriggers = Object.keys(goal.watched).length > 0 || goal.units.some(({ maxAge, heal }) => maxAge || heal);
-  if (!hasTriggers && !request.onlyTriggered) return goal;
+  if (!hasTriggers && !goal.source && !request.onlyTriggered) return goal;
+  const waiting = request.onlyTriggered ? waitingIn(state) : [];
+  if (waiting.length > 0 && !request.watcher?.heals.length)
+    throw stillWaits(
+      context,
+      waiting.map(({ id }) => id),
+    );
   const plan = planOf(context.stack.name, result, goal, stored);
   const left = changesIn(plan, result);
-  if (left.size === 0) return { ...goal, bases: plan.hasChanges ? state.ledger.bases : undefined };
+  if (left.size + waiting.length === 0) return { ...goal, bases: plan.hasChanges ? state.ledger.bases : undefined };
   const bases = baselinesOf(state);
   const moves = bases.map(({ watched }) => movedBetween(watched, goal.watched));
   if (!request.onlyTriggered && moves.flat().length === 0) return { ...goal, bases };
@@ -135,12 +159,31 @@ export async function withTriggers(
     for (const key of explained) left.delete(key);
     for (const key of left.keys()) left.set(key, changes.get(key) ?? key);
   }
-  if (left.size === 0) return { ...goal, units: attributed(goal, moved), bases: needed };
+  if (left.size + waiting.length === 0) return { ...goal, units: attributed(goal, moved), bases: needed };
   if (!request.onlyTriggered) return { ...goal, units: attributed(goal, moved), bases };
+  const staying = [...left.keys(), ...waiting.map(({ slot }) => slot)];
+  const aside = request.watcher && asideFor(request.watcher, staying, result, plan);
+  if (aside) return { ...goal, units: attributed(goal, moved), bases: state.ledger.bases, aside };
+  if (left.size === 0)
+    throw stillWaits(
+      context,
+      waiting.map(({ id }) => id),
+    );
   throw new ChangeoverError(
     `The program has changes that no trigger asked for: ${abridge([...left.values()], 5).join("; ")}. Nothing was changed.`,
     {
+      code: "not-triggered",
       fix: `Apply them with \`changeover up --stack ${context.stack.name}\`, or revert them. Triggers wait until then.`,
+    },
+  );
+}
+
+function stillWaits({ stack }: Context, ids: string[]): ChangeoverError {
+  return new ChangeoverError(
+    `${ids.join(", ")} waits for a person, and a trigger may neither promote nor discard it.`,
+    {
+      code: "not-triggered",
+      fix: `Run \`changeover promote\` or \`changeover discard\` on stack ${stack.name}. Triggers wait until then.`,
     },
   );
 }
@@ -149,6 +192,7 @@ export function refuseAfterRollback(context: Context, state: State): void {
   const notice = rollbackNotice(state);
   if (!notice) return;
   throw new ChangeoverError(`${notice} Nothing was changed.`, {
+    code: "not-triggered",
     fix: `Fix or pin what was wrong, then run \`changeover up --stack ${context.stack.name}\`. Triggers wait until then.`,
   });
 }

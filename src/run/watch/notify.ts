@@ -1,46 +1,101 @@
-import { setTimeout as sleep } from "node:timers/promises";
+// What the watcher sends out: its messages, and its heartbeat.
 import { request, splitLogin } from "../../actions/lookups/fetch";
-import { webAddress } from "../../actions/request";
 import { messageOf } from "../../core/errors";
-import { check } from "../../core/rules";
+import type { Message } from "../../core/watch/memory";
 
-/** Posts messages in order, without holding the watcher up. One that cannot be delivered is dropped with a warning. */
+class Refused extends Error {}
+
+async function send(address: string, body: string | undefined): Promise<void> {
+  const context = { signal: AbortSignal.timeout(10_000), mask: () => {} };
+  const { url, authorization } = splitLogin(address, context);
+  const headers = { ...(body && { "content-type": "application/json" }), ...(authorization && { authorization }) };
+  const init = body ? { method: "POST", headers, body, redirect: "manual" as const } : { headers };
+  const response = await request(url, init, context);
+  await response.body?.cancel();
+  const isAboutBody = [400, 413, 422].includes(response.status);
+  if (!response.ok) throw new (isAboutBody ? Refused : Error)(`${url.host} answered ${response.status}.`);
+}
+
+export interface Outbox {
+  messages(): Message[];
+  sent(message: Message): void;
+}
+
+/** Posts the outbox in order, without holding the watcher up. What cannot be delivered stays there, and is tried again. */
 export class Notifier {
-  private sending: Promise<void> = Promise.resolve();
-  private readonly closing = new AbortController();
+  private sending: Promise<void> | undefined;
+  private failures = 0;
+  /** When the next try is due, after one that failed. */
+  retryAt = 0;
+
+  constructor(
+    private readonly url: string,
+    private readonly about: { project: string; stack: string },
+    private readonly outbox: Outbox,
+    private readonly hooks: { warn(text: string): void; wake(): void },
+  ) {}
+
+  /** When `pump` has something to do. */
+  get wakeAt(): number {
+    return this.sending || this.outbox.messages().length === 0 ? Infinity : this.retryAt;
+  }
+
+  pump(): void {
+    if (this.wakeAt > Date.now()) return;
+    this.sending = this.flush().finally(() => {
+      this.sending = undefined;
+      this.hooks.wake();
+    });
+  }
+
+  /** Gives what is left one more try. */
+  async close(): Promise<void> {
+    await this.sending;
+    await this.flush();
+  }
+
+  private async flush(): Promise<void> {
+    let fault: unknown;
+    for (const message of this.outbox.messages()) {
+      try {
+        await send(this.url, JSON.stringify(this.bodyOf(message)));
+        this.outbox.sent(message);
+      } catch (error) {
+        fault = error;
+        // A message that the receiver will not take must not keep back the rest.
+        if (!(error instanceof Refused)) break;
+      }
+    }
+    if (fault && this.failures === 0)
+      this.hooks.warn(`A notification is kept, and will be sent later. ${messageOf(fault)}`);
+    this.retryAt = fault ? Date.now() + Math.min(1000 * 2 ** this.failures, 60_000) : 0;
+    this.failures = fault ? this.failures + 1 : 0;
+  }
+
+  private bodyOf({ at, status, text }: Message): object {
+    const { project, stack } = this.about;
+    const time = new Date(at).toISOString();
+    // A chat shows only the text, under the time at which it arrived.
+    const delay = Date.now() - at > 60_000 ? ` (This is from ${time}.)` : "";
+    return { version: 1, time, project, stack, status, text: `${project}/${stack}: ${text}${delay}` };
+  }
+}
+
+/** Asks for a URL, for a service that raises an alarm when that stops. */
+export class Heartbeat {
+  private isBusy = false;
+  private hasFailed = false;
 
   constructor(
     private readonly url: string,
     private readonly warn: (text: string) => void,
-  ) {
-    check(webAddress, url, "The URL to notify");
-  }
+  ) {}
 
-  post(message: object): void {
-    this.sending = this.sending
-      .then(() => this.send(JSON.stringify(message), 2))
-      .catch((error) => this.warn(`A notification was not delivered. ${messageOf(error)}`));
-  }
-
-  /** Gives what is left a few seconds. */
-  async close(): Promise<void> {
-    const timer = setTimeout(() => this.closing.abort(new Error("The watcher has stopped.")), 10_000);
-    await this.sending;
-    clearTimeout(timer);
-  }
-
-  private async send(body: string, retries: number): Promise<void> {
-    const context = { signal: AbortSignal.any([this.closing.signal, AbortSignal.timeout(10_000)]), mask: () => {} };
-    const { url, authorization } = splitLogin(this.url, context);
-    const headers = { "content-type": "application/json", ...(authorization && { authorization }) };
-    try {
-      const response = await request(url, { method: "POST", headers, body, redirect: "manual" }, context);
-      await response.body?.cancel();
-      if (!response.ok) throw new Error(`${url.host} answered ${response.status}.`);
-    } catch (error) {
-      if (retries === 0) throw error;
-      await sleep(1000, undefined, { signal: this.closing.signal });
-      await this.send(body, retries - 1);
-    }
+  async beat(): Promise<void> {
+    if (this.isBusy) return;
+    this.isBusy = true;
+    const fault = await send(this.url, undefined).catch(messageOf);
+    if (fault && !this.hasFailed) this.warn(`The heartbeat was not delivered. ${fault}`);
+    [this.isBusy, this.hasFailed] = [false, Boolean(fault)];
   }
 }

@@ -28,7 +28,7 @@ async function load(file: string): Promise<z.infer<typeof fileSchema>> {
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "ENOENT") return { memory: emptyMemory() };
     throw new ChangeoverError(`The watcher's file ${file} cannot be read. ${messageOf(error)}`, {
-      fix: "Use the changeover that wrote it, or delete it. That forgets waiting events, back-off and the count of rebuilds.",
+      fix: "Use the changeover that wrote it, or delete it. That forgets waiting events, undelivered notifications, back-off and the count of rebuilds.",
     });
   }
 }

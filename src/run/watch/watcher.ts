@@ -1,174 +1,285 @@
-// The long-running process: poll, decide, act. The decisions are in core/watch.
+// The long-running process. It carries out the orders of core/watch/watcher.ts, and tells that what came of them.
 import * as path from "node:path";
 import { formatDuration } from "../../core/duration";
-import { ChangeoverError, messageOf } from "../../core/errors";
-import { diagnose, isBlind, type Streaks, withRound } from "../../core/watch/health";
-import { type Memory, type Task, withDelivery, withSchedules } from "../../core/watch/memory";
-import { begin, decide, end, requeued, tidied, type Work, wanted } from "../../core/watch/policy";
-import { type Problems, problemsIn } from "../../core/watch/problems";
-import type { Round } from "../../core/watch/round";
+import { ChangeoverError } from "../../core/errors";
+import { describeTask } from "../../core/watch/memory";
+import type { Program } from "../../core/watch/programs";
+import { type Orders, type Settings, Watcher } from "../../core/watch/watcher";
 import { digest } from "../../format/fingerprint";
 import { backendOf } from "../../pulumi/stack";
 import { Context } from "../context";
-import type { Event } from "../events";
-import type { RunOptions } from "../options";
-import { act } from "./act";
-import { Notifier } from "./notify";
-import { type Settings, settingsOf, type WatchOptions } from "./options";
-import { poll } from "./poller";
+import type { Event, EventBody } from "../events";
+import { Checkouts } from "./checkouts";
+import { type Answer, type Listener, listen } from "./listener";
+import { Heartbeat, Notifier } from "./notify";
+import { settingsOf, type WatchOptions } from "./options";
+import { type News, Reporter } from "./report";
+import { GitRepository } from "./repository";
+import { explained, Site } from "./site";
 import { Store } from "./store";
-import { listen } from "./webhooks";
+import { Webhooks } from "./webhooks";
+import type { WorkerOptions } from "./worker-api";
 
-type Say = (status: (Event & { type: "watch" })["status"], text: string) => void;
+/** The stack, named so that a checkout in another folder finds the same. */
+interface Target {
+  project: string;
+  options: WorkerOptions & { cwd: string; stack: string; configFile: string };
+  env: NodeJS.ProcessEnv;
+  /** The path, without an ending, of what this machine keeps for the stack's watcher. */
+  home: string;
+}
 
-/** While a failure is neither confirmed nor gone, polls come at least this often. */
-const secondLook = 10_000;
+function targetOf(given: WatchOptions): Promise<Target> {
+  const { cwd = ".", parallel, keepFailed } = given;
+  const [policyPack, policyPackConfig] = [given.policyPack, given.policyPackConfig].map((list) =>
+    list?.map((each) => path.resolve(cwd, each)),
+  );
+  return Context.use(given, async ({ stack, home }) => {
+    const { name, project, workspace, configFile } = stack;
+    const { PULUMI_BACKEND_URL, PULUMI_CONFIG_PASSPHRASE_FILE } = stack.companion.env;
+    const backend = digest(backendOf(workspace.env, project)).slice(0, 8);
+    return {
+      project: project.name,
+      options: { cwd: project.root, stack: name, configFile, parallel, keepFailed, policyPack, policyPackConfig },
+      env: { ...workspace.env, PULUMI_BACKEND_URL, PULUMI_CONFIG_PASSPHRASE_FILE },
+      home: path.resolve(home, "watch", project.name, `${name}-${backend}`),
+    };
+  });
+}
 
-const freshFor = 5000;
+/** The watcher is not well once a poll is this late, or a notification has waited this long. */
+const grace = 600_000;
 
-class Watcher {
-  private streaks: Streaks = {};
-  private problems: Problems = {};
+class Service {
+  private readonly core: Watcher;
+  private readonly site: Site;
+  private readonly notifier: Notifier | undefined;
+  private readonly heartbeat: Heartbeat | undefined;
+  private readonly reporter: Reporter;
+  private readonly busy = new Set<Promise<unknown>>();
   private wake: () => void = () => {};
-  /** Another run had the stack, so nothing is tried before this time. */
-  private heldUntil = 0;
+  private polledAt = Date.now();
+  private hasPolled = false;
+  /** The watcher's own run, or another that is alive, has the stack. */
+  private isRunning = { own: false, other: false };
+  private head: Program | undefined;
 
   constructor(
-    private readonly options: RunOptions,
+    private readonly given: WatchOptions,
     private readonly settings: Settings,
+    { project, options, env, home }: Target,
     private readonly store: Store,
-    private readonly say: Say,
-  ) {}
-
-  async accept(delivery: string, task: Task): Promise<boolean> {
-    const before = this.store.memory;
-    const after = withDelivery(before, delivery, task, Date.now());
-    await this.store.save(after);
-    this.wake();
-    return after !== before;
+    private readonly repository: GitRepository,
+    private readonly stopping: AbortController,
+  ) {
+    const { signal } = stopping;
+    const { cwd: root, configFile, stack } = options;
+    const core = new Watcher(settings, store.memory, Date.now());
+    const checkouts = new Checkouts(repository, {
+      root,
+      configFile,
+      home,
+      carry: given.carry ?? [],
+      follow: settings.follow,
+      env,
+      signal,
+    });
+    const hooks = { warn: (text: string) => this.emit({ type: "warning", text }), wake: () => this.wake() };
+    const outbox = { messages: () => core.memory.outbox, sent: core.sent.bind(core) };
+    this.core = core;
+    this.site = new Site({ options, env, checkouts, signal, onEvent: (event) => given.onEvent?.(event) });
+    this.notifier =
+      given.notify === undefined ? undefined : new Notifier(given.notify, { project, stack }, outbox, hooks);
+    this.heartbeat = given.heartbeat === undefined ? undefined : new Heartbeat(given.heartbeat, hooks.warn);
+    this.reporter = new Reporter({ ...options, env }, hooks);
+    signal.addEventListener("abort", () => this.wake());
   }
 
+  say(status: (Event & { type: "watch" })["status"], text: string): void {
+    this.emit({ type: "watch", status, text });
+  }
+
+  /** Why the watcher itself is not well, if it is not. It says nothing of the servers. */
+  get ailment(): string | undefined {
+    const { problems, outbox } = this.core.memory;
+    if (Object.hasOwn(problems, "poll")) return "The watcher cannot poll.";
+    if (Date.now() - this.polledAt > this.settings.interval + grace) return "The watcher's poll is overdue.";
+    const isStuck = this.notifier && Date.now() - (outbox[0]?.at ?? Infinity) > grace;
+    return isStuck ? "The watcher cannot deliver its notifications." : undefined;
+  }
+
+  listen(where: string, webhooks: Webhooks): Promise<Listener> {
+    return listen(where, async (request, route): Promise<Answer> => {
+      if (route === "/healthz") return this.ailment ? [503, this.ailment] : [200, "The watcher is well."];
+      return webhooks.answer(request, route, async (marks, task) => {
+        const news = this.core.deliver(marks, task, Date.now());
+        await this.store.save(this.core.memory);
+        this.wake();
+        return news;
+      });
+    });
+  }
+
+  /** `workflows` are those that schedules and webhooks name. */
   async run(workflows: string[]): Promise<void> {
-    const { options, store, settings } = this;
-    options.signal?.addEventListener("abort", () => this.wake(), { once: true });
-    await store.save(requeued(store.memory, settings));
-    for (let polled = false; !this.isStopped; polled = true) {
-      let work: Work | undefined;
-      await poll(options, polled ? [] : workflows, async (round) => {
-        polled = true;
-        this.streaks = withRound(this.streaks, round);
-        work = await this.rest(round);
-        return !work && !this.isStopped;
-      }).catch(async (error) => {
-        if (this.isStopped || work) return;
-        // A wrong stack or a broken program ends the watcher at its start. Later, it is waited out.
-        if (!polled && !(ChangeoverError.is(error) && error.exitCode === 1)) throw error;
-        this.streaks = {};
-        work = await this.rest(undefined, messageOf(error));
-      });
-      if (work && !this.isStopped) await this.carryOut(work);
-    }
-  }
-
-  private get isStopped(): boolean {
-    return this.options.signal?.aborted === true;
-  }
-
-  private async update(memory: Memory): Promise<void> {
-    if (memory !== this.store.memory) await this.store.save(memory);
-  }
-
-  /** Waits until there is work, which it returns, or until the next poll is due. */
-  private async rest(round: Round | undefined, fault?: string): Promise<Work | undefined> {
-    const { settings, store, streaks } = this;
-    const diagnosis = round && diagnose(round, streaks, settings.healAfter);
-    const unsure = Object.values(streaks).some((streak) => streak < settings.healAfter) || (round && isBlind(round));
-    const began = Date.now();
-    const until = began + (unsure ? Math.min(settings.interval, secondLook) : settings.interval);
-    while (!this.isStopped) {
-      const now = Date.now();
-      const works = (): Work[] => wanted(store.memory, round, diagnosis?.patients ?? [], digest(round?.values), now);
-      await this.update(withSchedules(round ? tidied(store.memory, works()) : store.memory, settings.schedules, now));
-      const { work, wakeAt, blocked } = decide(store.memory, works(), settings, Date.now());
-      this.report(problemsIn(round, diagnosis, blocked, fault, this.problems), round !== undefined);
-      // A rollback may have come since an old poll, so work waits for a new one.
-      if (work && now >= this.heldUntil) return round && now - began > freshFor ? undefined : work;
-      if (now >= until) break;
-      const next = Math.min(until, work ? this.heldUntil : wakeAt, ...Object.values(store.memory.due));
-      await new Promise<void>((resolve) => {
+    const { core, stopping, notifier, reporter } = this;
+    for (const { text } of Object.values(core.memory.problems))
+      this.say("problem", `${text} (Known from before this start.)`);
+    try {
+      while (!stopping.signal.aborted) {
+        const woken = new Promise<void>((resolve) => {
+          this.wake = resolve;
+        });
+        const orders = core.next(Date.now());
+        await this.settle();
+        this.carryOut(orders, workflows);
+        notifier?.pump();
+        const mayReport = this.hasPolled && !this.isRunning.own && !this.isRunning.other;
+        const next = Math.min(
+          orders.wakeAt,
+          notifier?.wakeAt ?? Infinity,
+          mayReport ? reporter.pump(this.news(false)) : Infinity,
+        );
         // Waking each minute notices a clock that has jumped.
-        const timer = setTimeout(resolve, this.isStopped ? 0 : Math.min(next - Date.now(), 60_000));
-        this.wake = () => {
-          clearTimeout(timer);
-          resolve();
-        };
-      });
+        const timer = setTimeout(this.wake, Math.max(1, Math.min(next - Date.now(), 60_000)));
+        await woken;
+        clearTimeout(timer);
+      }
+    } finally {
+      stopping.abort();
+      await Promise.allSettled(this.busy);
+      await Promise.all([this.site.close(), notifier?.close(), reporter.close(this.news(true))]);
+      await this.settle();
     }
-    return undefined;
   }
 
-  /** Says each problem once, and when it is over. Without `complete`, those that are not listed may still be there. */
-  private report(problems: Problems, complete: boolean): void {
-    const before = this.problems;
-    for (const [key, { text }] of Object.entries(problems)) if (!Object.hasOwn(before, key)) this.say("problem", text);
-    this.problems = complete ? problems : { ...before, ...problems };
-    for (const [key, { over }] of Object.entries(before))
-      if (over && !Object.hasOwn(this.problems, key)) this.say("recovered", over);
+  private emit(body: EventBody): void {
+    this.given.onEvent?.({ version: 1, time: new Date().toISOString(), ...body });
   }
 
-  private async carryOut(work: Work): Promise<void> {
-    const { store, settings } = this;
-    await store.save(begin(store.memory, work, Date.now()));
-    this.say("acting", `Starting a run: ${work.why}.`);
-    const { text, ...outcome } = await act(work, this.options);
-    await store.save(end(store.memory, work, outcome, settings, Date.now()));
-    if (outcome.ending === "held") this.heldUntil = Date.now() + Math.min(settings.interval, 60_000);
-    const endings = {
-      done: "Done",
-      failed: "Failed",
-      stuck: "This needs you",
-      held: "Put off",
-      interrupted: "Interrupted",
+  private async settle(): Promise<void> {
+    const { core, store } = this;
+    for (const { status, text } of core.lines.splice(0)) this.say(status, text);
+    if (core.memory !== store.memory) await store.save(core.memory);
+  }
+
+  private news(stopped: boolean): News {
+    const { problems, due } = this.core.memory;
+    const { follow, schedules } = this.settings;
+    return {
+      stopped,
+      follow,
+      problems: Object.values(problems),
+      schedules: schedules.map(({ key, task }) => ({ task: describeTask(task), next: due[key] ?? 0 })),
     };
-    const status = outcome.ending === "done" ? "ran" : outcome.ending === "held" ? "waiting" : "failed";
-    this.say(status, `${endings[outcome.ending]}: ${work.why}. ${text}`);
   }
+
+  private track(work: Promise<unknown>): void {
+    const tracked = work
+      .catch((error) => this.stopping.abort(new Fatal(error)))
+      .finally(() => {
+        this.busy.delete(tracked);
+        this.wake();
+      });
+    this.busy.add(tracked);
+  }
+
+  private carryOut({ poll, drift, repository, work }: Orders, workflows: string[]): void {
+    const { core, site, settings } = this;
+    const unlessStopped = (act: () => void): void => void (this.stopping.signal.aborted || act());
+    if (poll) this.track(this.poll(workflows));
+    if (drift)
+      this.track(
+        site.drift().then(
+          (found) => core.drifted(found, Date.now()),
+          (error) => unlessStopped(() => core.driftFailed(explained(error), Date.now())),
+        ),
+      );
+    if (repository)
+      this.track(
+        this.repository.look(repository, settings.follow).then((found) => {
+          this.head = found.head && { commit: found.head.commit, dirty: false };
+          unlessStopped(() => core.sawRepository(found, Date.now()));
+        }),
+      );
+    if (!work) return;
+    this.isRunning.own = true;
+    this.track(
+      site.act(work).then((report) => {
+        this.isRunning.own = false;
+        core.ran(report, Date.now());
+      }),
+    );
+  }
+
+  private async poll(workflows: string[]): Promise<void> {
+    try {
+      const round = await this.site.poll(this.hasPolled ? [] : workflows, this.head);
+      [this.hasPolled, this.polledAt, this.isRunning.other] = [true, Date.now(), round.holder?.isRunning === true];
+      this.core.polled(round, Date.now());
+      if (!this.ailment) void this.heartbeat?.beat();
+    } catch (error) {
+      if (this.stopping.signal.aborted) return;
+      // A wrong stack or a broken program ends the watcher at its start. Later, it is waited out.
+      if (!this.hasPolled && !(ChangeoverError.is(error) && error.exitCode === 1)) throw error;
+      this.isRunning.other = false;
+      this.core.pollFailed(explained(error), Date.now());
+    }
+  }
+}
+
+/** Stops the watcher with an error. */
+class Fatal {
+  constructor(readonly error: unknown) {}
+}
+
+function nextTimes({ schedules }: Settings): string {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const local = (time: number): string => new Date(time).toLocaleString("sv").slice(0, 16);
+  return schedules
+    .map(
+      ({ task, nextAfter }) => ` \`${describeTask(task)}\` is next due at ${local(nextAfter(Date.now()))} (${zone}).`,
+    )
+    .join("");
 }
 
 export async function keepWatch(given: WatchOptions): Promise<void> {
   const settings = settingsOf(given);
-  const { cwd, env, onEvent, configFile, parallel, keepFailed, signal, webhooks, notify, stateFile } = given;
-  const { stack, project, file } = await Context.use(given, async ({ stack: { name, project, workspace }, home }) => {
-    const backend = digest(backendOf(workspace.env, project)).slice(0, 8);
-    const usual = path.join(home, "watch", project.name, `${name}-${backend}.json`);
-    return { stack: name, project: project.name, file: stateFile ? path.resolve(cwd ?? ".", stateFile) : usual };
-  });
-  const stamp = (): { version: 1; time: string } => ({ version: 1, time: new Date().toISOString() });
-  const warn = (text: string): void => onEvent?.({ ...stamp(), type: "warning", text });
-  const notifier = notify === undefined ? undefined : new Notifier(notify, warn);
-  const say: Say = (status, text) => {
-    onEvent?.({ ...stamp(), type: "watch", status, text });
-    if (["ran", "failed", "problem", "recovered"].includes(status))
-      notifier?.post({ ...stamp(), project, stack, status, text: `${project}/${stack}: ${text}` });
-  };
+  const { follow, interval, schedules } = settings;
+  const webhooks = new Webhooks(given.webhooks ?? { routes: {} }, follow);
+  const target = await targetOf(given);
+  const stopping = new AbortController();
+  const stop = (): void => stopping.abort();
+  const repository = new GitRepository(target.options.cwd, target.env, stopping.signal);
+  if (follow !== undefined) await repository.checkFollowable(follow);
 
-  const store = await Store.open(file);
-  const watcher = new Watcher(
-    { cwd, stack, env, onEvent, configFile, parallel, keepFailed, signal },
-    settings,
-    store,
-    say,
+  const store = await Store.open(
+    given.stateFile ? path.resolve(given.cwd ?? ".", given.stateFile) : `${target.home}.json`,
   );
+  given.signal?.addEventListener("abort", stop);
+  if (given.signal?.aborted) stop();
   try {
-    const listener = webhooks && (await listen(webhooks, (delivery, task) => watcher.accept(delivery, task)));
-    const hooks = listener ? ` Webhooks are taken at ${listener.url}` : "";
-    say("started", `Watching stack ${stack} every ${formatDuration(settings.interval)}.${hooks}`);
-    const tasks = [...settings.schedules.map(({ task }) => task), ...Object.values(webhooks?.routes ?? {})];
-    await watcher
+    const service = new Service(given, settings, target, store, repository, stopping);
+    const where = given.listen ?? given.webhooks?.listen ?? (given.webhooks && "8484");
+    const listener = where === undefined ? undefined : await service.listen(where, webhooks);
+    const following = follow === undefined ? "" : ` It follows the branch ${follow}.`;
+    const address = !listener
+      ? ""
+      : given.webhooks
+        ? ` Webhooks and /healthz are at ${listener.url}`
+        : ` Its health is at ${listener.url}/healthz`;
+    service.say(
+      "started",
+      `Watching stack ${target.options.stack} every ${formatDuration(interval)}.${following}${nextTimes(settings)}${address}`,
+    );
+    const tasks = [...schedules, ...Object.values(webhooks.routes)].map(({ task }) => task);
+    await service
       .run(tasks.flatMap((task) => (task.command === "run" ? task.workflow : [])))
       .finally(() => listener?.close());
-    say("stopped", "The watcher has stopped.");
+    if (stopping.signal.reason instanceof Fatal) throw stopping.signal.reason.error;
+    service.say("stopped", "The watcher has stopped.");
   } finally {
-    await Promise.all([store.close(), notifier?.close()]);
+    given.signal?.removeEventListener("abort", stop);
+    await store.close();
   }
 }

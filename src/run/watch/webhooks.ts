@@ -1,110 +1,138 @@
-// Takes deliveries in GitHub's format.
-import { createHmac, timingSafeEqual } from "node:crypto";
-import { once } from "node:events";
-import { createServer, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
-import { address, bare } from "../../actions/arguments";
+// Answers the deliveries of GitHub's and GitLab's webhooks.
+import type { IncomingMessage } from "node:http";
 import { mapValues, own } from "../../core/data";
-import { ChangeoverError, messageOf } from "../../core/errors";
-import type { Task } from "../../core/watch/memory";
+import { ChangeoverError } from "../../core/errors";
+import type { DeliveryMarks, newsIn, Task } from "../../core/watch/memory";
 import { digest } from "../../format/fingerprint";
-import { checkTask, type WebhookOptions } from "./options";
+import { type Happening, happeningIn, proofIn, webhookEvents } from "./deliveries";
+import type { Answer } from "./listener";
+import { checkTask, type WebhookOptions, type WebhookRoute } from "./options";
 
-const mostBytes = 1024 * 1024;
+/** GitHub and GitLab send no larger body. */
+const mostBytes = 25 * 1024 * 1024;
 
-/** Resolves once the delivery is stored: to false if it had come before. */
-export type Accept = (delivery: string, task: Task) => Promise<boolean>;
+/** Anybody may send a body, and its signature can be checked only once it has all come. */
+const mostAtOnce = 4 * mostBytes;
 
-type Answer = [status: number, text: string];
+/** Resolves once the delivery is stored. */
+export type Accept = (marks: DeliveryMarks, task: Task) => Promise<ReturnType<typeof newsIn>>;
 
-const tooLarge: Answer = [413, "The body is larger than 1 MiB."];
+type Route = WebhookRoute & { secret: string };
 
-/** Returns nothing once the body is too large. The rest is then read and dropped, so that the sender sees the answer. */
-function bodyOf(request: IncomingMessage): Promise<Buffer | undefined> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on("error", reject).on("end", () => resolve(Buffer.concat(chunks)));
-    request.on("data", (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > mostBytes) resolve(undefined);
-      else chunks.push(chunk);
+const tooLarge: Answer = [413, "The body is larger than 25 MiB."];
+
+function routeOf(given: Task | WebhookRoute, path: string, shared: string | undefined): Route {
+  const what = `the webhook ${path}`;
+  if (!/^\/[\w./~-]*$/.test(path) || path === "/healthz")
+    throw new ChangeoverError(`${JSON.stringify(path)} cannot be a webhook's path.`, {
+      fix: 'Give one such as "/deploy".',
     });
-  });
-}
-
-function isJson(body: Buffer, type = ""): boolean {
-  const isForm = type.startsWith("application/x-www-form-urlencoded");
-  try {
-    // curl calls any body a form, unless it is told otherwise.
-    JSON.parse((isForm && new URLSearchParams(String(body)).get("payload")) || String(body));
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-async function answer(request: IncomingMessage, { routes, secret }: WebhookOptions, accept: Accept): Promise<Answer> {
-  const { headers, method, url = "" } = request;
-  const [route = ""] = url.split("?");
-  const task = own(routes, route);
-  if (!task) return [404, "No webhook has this path."];
-  if (method !== "POST") return [405, "Use POST."];
-  const [, signature] = /^sha256=([\da-f]{64})$/i.exec(String(headers["x-hub-signature-256"])) ?? [];
-  if (!signature) return [401, "X-Hub-Signature-256 is missing or malformed."];
-  const body = Number(headers["content-length"]) > mostBytes ? undefined : await bodyOf(request);
-  if (!body) return tooLarge;
-  if (!timingSafeEqual(createHmac("sha256", secret).update(body).digest(), Buffer.from(signature, "hex")))
-    return [401, "The signature does not match."];
-  if (!isJson(body, headers["content-type"])) return [400, "The body is not JSON."];
-  const delivery = headers["x-github-delivery"];
-  if (!delivery) return [400, "X-GitHub-Delivery is missing. Give each event an ID of its own."];
-  if (headers["x-github-event"] === "ping") return [200, "The webhook works. A ping starts nothing."];
-  const fresh = await accept(digest([route, delivery]).slice(0, 16), task);
-  return fresh ? [202, "Accepted."] : [200, "Already accepted."];
-}
-
-export interface Listener {
-  url: string;
-  close(): Promise<void>;
-}
-
-export async function listen(options: WebhookOptions, accept: Accept): Promise<Listener> {
-  const { secret, listen: where = "8484" } = options;
+  const {
+    task,
+    event,
+    branch,
+    secret = shared,
+    ...rest
+  }: WebhookRoute = "task" in Object(given) ? (given as WebhookRoute) : { task: given as Task };
+  if (Object.keys(rest).length > 0)
+    throw new ChangeoverError(`There is no option "${Object.keys(rest)[0]}" for ${what}.`, {
+      fix: "It takes task, event, branch and secret.",
+    });
+  if (event !== undefined && !webhookEvents.includes(event))
+    throw new ChangeoverError(`The event of ${what} is ${JSON.stringify(event)}.`, {
+      fix: `Give one of ${webhookEvents.join(", ")}.`,
+    });
+  if (branch !== undefined && !/^(?!refs\/)[^\s:]+$/.test(branch))
+    throw new ChangeoverError(`The branch of ${what} is ${JSON.stringify(branch)}.`, {
+      fix: 'Give a name such as "main" or "release/*".',
+    });
   if (typeof secret !== "string" || secret.length < 16) {
     throw new ChangeoverError("Webhooks need a secret of at least 16 characters.", {
       fix: "Make one with `openssl rand -hex 32`. The command reads it from CHANGEOVER_WEBHOOK_SECRET.",
     });
   }
-  const routes = mapValues(options.routes ?? {}, (task, route) => {
-    if (/^\/[\w./~-]*$/.test(route)) return checkTask(task, `the webhook ${route}`);
-    throw new ChangeoverError(`${JSON.stringify(route)} cannot be a webhook's path.`, {
-      fix: 'Give one such as "/deploy".',
-    });
-  });
-  const [, host = "127.0.0.1", port] = /^(?:([\w.-]+|\[[\da-f:.]+\]):)?(\d{1,5})$/i.exec(where) ?? [];
-  const fix = 'Give a free port, or an address of this machine and a port: "8484", "0.0.0.0:8484".';
-  const limits = { requestTimeout: 30_000, headersTimeout: 10_000, connectionsCheckingInterval: 5000 };
-  const server = createServer(limits, async (request, response) => {
-    const [status, text] = await answer(request, { routes, secret }, accept).catch(
-      (): Answer => [503, "The delivery could not be stored. Send it again."],
-    );
-    response.writeHead(status, { "content-type": "text/plain" }).end(`${text}\n`);
-  });
-  server.maxConnections = 1024;
+  return { task: checkTask(task, what), event, branch, secret };
+}
+
+function payloadIn(body: Buffer, type = ""): { payload: unknown } | undefined {
+  const isForm = type.startsWith("application/x-www-form-urlencoded");
   try {
-    if (port === undefined) throw new Error("It is not an address.");
-    await once(server.listen(Number(port), bare(host)), "listening");
-  } catch (error) {
-    throw new ChangeoverError(`Webhooks cannot listen on ${JSON.stringify(where)}. ${messageOf(error)}`, { fix });
+    // curl calls any body a form, unless it is told otherwise.
+    return { payload: JSON.parse((isForm && new URLSearchParams(String(body)).get("payload")) || String(body)) };
+  } catch {
+    return undefined;
   }
-  const bound = server.address() as AddressInfo;
-  return {
-    url: `http://${address(bound.address, bound.port)}`,
-    async close(): Promise<void> {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-    },
-  };
+}
+
+export class Webhooks {
+  readonly routes: Record<string, Route>;
+  private buffered = 0;
+
+  /** A route that names no branch takes `follow`, or else the repository's default branch. */
+  constructor(
+    { routes, secret }: WebhookOptions,
+    private readonly follow: string | undefined,
+  ) {
+    this.routes = mapValues(routes ?? {}, (route, path) => routeOf(route, path, secret));
+  }
+
+  async answer(request: IncomingMessage, path: string, accept: Accept): Promise<Answer> {
+    const { headers, method } = request;
+    const route = own(this.routes, path);
+    if (!route) return [404, "No webhook has this path."];
+    if (method !== "POST") return [405, "Use POST."];
+    const proof = proofIn(headers, route.secret);
+    if (!proof) return [401, "There is neither a well-formed X-Hub-Signature-256 nor the right X-Gitlab-Token."];
+    const body = Number(headers["content-length"]) > mostBytes ? tooLarge : await this.bodyOf(request);
+    if (Array.isArray(body)) return body;
+    const signed = proof.verify(body);
+    if (!signed) return [401, "The signature does not match."];
+    const parsed = payloadIn(body, headers["content-type"]);
+    if (!parsed) return [400, "The body is not JSON."];
+    if (proof.id === undefined) return [400, "X-GitHub-Delivery is missing. Give each event an ID of its own."];
+    const happening = happeningIn(headers, parsed.payload);
+    if (happening.event === "ping") return [200, "The webhook works. A ping starts nothing."];
+    const mismatch = this.mismatch(route, happening);
+    if (mismatch) return [200, `Nothing was started. This route is for ${mismatch}.`];
+    const marks = { id: digest([path, proof.id || signed]).slice(0, 16), content: digest([signed]).slice(0, 16) };
+    const news = await accept(marks, route.task);
+    if (news === "copy")
+      return [409, "This body has been accepted before, under another ID or at another route. Nothing was started."];
+    return news === "new" ? [202, "Accepted."] : [200, "Already accepted."];
+  }
+
+  /** What the route is for, if that is not what has happened. */
+  private mismatch(
+    { event: named, branch }: Route,
+    { event, name = "", defaultBranch }: Happening,
+  ): string | undefined {
+    if (event === "own" && named === undefined && branch === undefined) return undefined;
+    const wanted = named ?? "push";
+    const usual = wanted === "push" || wanted === "ci" ? (this.follow ?? defaultBranch) : "*";
+    const patterns = [branch ?? usual ?? ["main", "master"]].flat().map(String);
+    const fits = (pattern: string): boolean =>
+      new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`).test(name);
+    return event === wanted && patterns.some(fits) ? undefined : `the event "${wanted}" of ${patterns.join(" or ")}`;
+  }
+
+  /** What does not fit is read and dropped, so that the sender sees the answer. */
+  private bodyOf(request: IncomingMessage): Promise<Buffer | Answer> {
+    let chunks: Buffer[] | undefined = [];
+    let size = 0;
+    return new Promise<Buffer | Answer>((resolve, reject) => {
+      request.on("error", reject).on("end", () => resolve(Buffer.concat(chunks ?? [])));
+      request.on("data", (chunk: Buffer) => {
+        if (!chunks) return;
+        chunks.push(chunk);
+        size += chunk.length;
+        this.buffered += chunk.length;
+        if (size <= mostBytes && this.buffered <= mostAtOnce) return;
+        chunks = undefined;
+        resolve(size > mostBytes ? tooLarge : [503, "Too much is being sent at once. Send it again."]);
+      });
+    }).finally(() => {
+      chunks = undefined;
+      this.buffered -= size;
+    });
+  }
 }
