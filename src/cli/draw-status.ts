@@ -4,6 +4,7 @@ import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
 import { nextFor } from "../run/workflow/next";
 import { ago, type Colors, printable, resourceName, table, wrapped } from "./draw";
+import { drawWatch } from "./draw-watch";
 import { describeWorkflow, drawWorkflow } from "./draw-workflow";
 
 export function resourcesOf({ resources }: GenerationStatus): string {
@@ -109,6 +110,7 @@ export function drawStatus(status: Status, colors: Colors): string[] {
     ...rollbackNotices(status).flatMap((text) => wrapped(`${yellow("warning:")} ${text}`, "", "  ")),
     ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
     ...drawOutputs(status),
+    ...drawWatch(status.watch, colors),
     ...drawWorkflow(workflow, colors),
     ...(next.length > 0 ? ["Next", ...table(next.map(({ command, why }) => [command, dim(`# ${why}`)]))] : []),
   ];

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { withAdvice } from "../../src/cli/pulumi-habits.js";
+import { allCases } from "../support/all-cases.js";
 import { cli } from "../support/changeover.js";
 
 const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
@@ -17,11 +18,14 @@ test("every command of the real Pulumi CLI works, or gets advice", () => {
   expect(theirs.filter((name) => !ours.includes(name)).filter(isBare("command"))).toEqual([]);
 });
 
-test.each(["up", "preview", "destroy"])("every flag of `pulumi %s` works, or gets advice", (command) => {
-  const [theirs, ours] = [flagsIn(pulumi(command)), flagsIn(changeover(command))];
-  expect(theirs).toContain("--show-sames");
-  expect(theirs.filter((name) => !ours.includes(name)).filter(isBare("option"))).toEqual([]);
-});
+test.each(allCases ? ["up", "preview", "destroy"] : ["up"])(
+  "every flag of `pulumi %s` works, or gets advice",
+  (command) => {
+    const [theirs, ours] = [flagsIn(pulumi(command)), flagsIn(changeover(command))];
+    expect(theirs).toContain("--show-sames");
+    expect(theirs.filter((name) => !ours.includes(name)).filter(isBare("option"))).toEqual([]);
+  },
+);
 
 test("advice takes the place of a guess, also for a flag with its value", () => {
   expect(withAdvice("error: unknown option '--save-plan=a'\n(Did you mean --plan?)\n")).toMatch(

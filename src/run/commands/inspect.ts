@@ -5,6 +5,7 @@ import type { Context } from "../context";
 import type { Status } from "../events";
 import { type Entry, type RunRecord, readEntries, runsIn, unfinishedIn } from "../journal/history";
 import { statusOf } from "../status";
+import { watchStatus } from "../watch/status";
 import { workflowStatus } from "../workflow/journal";
 
 /** Reads the stack and its journal side by side. An error of the stack itself comes first. */
@@ -17,7 +18,11 @@ export async function readBoth({ stack }: Context): Promise<[Stored, Entry[]]> {
 export async function status(context: Context): Promise<Status> {
   const [stored, entries] = await readBoth(context);
   const run = unfinishedIn(entries);
-  return { ...statusOf(context.stack.name, stored, run), workflow: workflowStatus(entries, run) };
+  return {
+    ...statusOf(context.stack.name, stored, run),
+    workflow: workflowStatus(entries, run),
+    watch: watchStatus(stored, entries),
+  };
 }
 
 export async function history(context: Context): Promise<RunRecord[]> {
