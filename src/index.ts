@@ -13,7 +13,7 @@ export type { WorkflowArg } from "./core/workflow/args";
 export { StepError } from "./core/workflow/step-error";
 export { BaseImage, type BaseImageArgs, type ImageCloud, type ImageServer } from "./program/base-image";
 export { type Cluster, Fleet, type FleetArgs } from "./program/fleet";
-export type { Generation, MemberGeneration } from "./program/generation";
+export type { AnyOutputs, Generation, MemberGeneration } from "./program/generation";
 export type { Lifecycle } from "./program/group";
 export { Param, type ParamOptions } from "./program/param";
 export {

@@ -69,6 +69,7 @@ export function planning(added: Command): Command {
     .option("--policy-pack-config <file>", "the configuration of the policy pack in the same position", collect)
     .option("-p, --parallel <n>", "the most resource operations at once", positive)
     .option("--wait-for-lock <time>", 'wait this long, such as "10m", for another run to end')
+    .option("--assume-stopped <generation>", 'you have stopped it ("app 3"), so send it no handOver step', collect)
     .option("--keep-failed", "leave failed generations running, for debugging");
 }
 

@@ -24,6 +24,7 @@ export function describeStage({ unit, number, count, changes }: PlannedStage): s
   const phrases = changes.map(({ action, members, percent }) => {
     const names = members.map((member) => slotOf(unit, member)).join(", ");
     if (action === "trial") return `try a new ${names} on ${percent}% of the traffic`;
+    if (action === "drain") return `take ${names} out of service`;
     return action === "update" ? `update ${names} in place` : `${action} ${names}`;
   });
   return `${unit}, stage ${number} of ${count}: ${phrases.join("; ")}`;
@@ -65,6 +66,7 @@ export function drawPlan(plan: Plan, colors: Colors): string[] {
     ),
     ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
     ...(stages.length > 0 ? [bold("In turn"), ...stages.map((stage) => `  ${describeStage(stage)}`)] : []),
+    ...(plan.pauses ?? []).map((slot) => `${yellow("pause:")} ${slot} stands still from its handOver to its takeOver.`),
     ...diff,
     ...warnings,
     "",

@@ -1,6 +1,7 @@
 import { formatDuration } from "../core/duration";
 import type { Failure } from "../core/pass";
 import { leakWarning } from "../core/stack/leaks";
+import { slotOf } from "../core/state";
 import type { GenerationStatus, Result } from "../run";
 import { type Colors, errorLines, indent, outputLines, table } from "./draw";
 import { drawOutputs, labelOf, resourcesOf, stateWord } from "./draw-status";
@@ -71,6 +72,9 @@ export function drawResult(result: Result, colors: Colors): string[] {
     ...section(
       "Left running, and costing money",
       (generation) => !generation.serving && generation.resources.length > 0,
+    ),
+    ...result.pauses.map(
+      ({ unit, member, milliseconds }) => `${slotOf(unit, member)} paused for ${formatDuration(milliseconds)}.`,
     ),
     ...status.leaks.map((leak) => `${yellow("warning:")} ${leakWarning(leak)}`),
     ...(outcome === "done" ? drawOutputs(status) : []),

@@ -192,7 +192,10 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
 /** Readers have been taken off a live generation, and nothing has made that final or undone it. */
 function isShortOfLive({ ledger }: State): boolean {
   return Object.values(ledger.slots).some(
-    ({ live, switching }) => live !== undefined && switching?.shown && switching.shown.serve !== live,
+    ({ live, switching }) =>
+      live !== undefined &&
+      !switching?.drained &&
+      (switching?.paused || (switching?.shown && switching.shown.serve !== live)),
   );
 }
 

@@ -1,6 +1,6 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 import { own } from "./data";
-import { type Goal, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
+import { type Goal, isLeftDrained, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
 import { marksFor } from "./holders";
 import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
@@ -43,8 +43,14 @@ export function onlyFollowsOthers({ slots }: UnitGoal): boolean {
  * so it makes no move, and is planned again when they are done.
  */
 export function awaitsOutputs(goal: Pick<Goal, "units">, unit: UnitGoal): boolean {
+  // A unit that is updated in place may be the balancer that a member must leave. No other is rebuilt for a drain.
+  const carriesTraffic = !unit.members && unit.inPlace.length > 0;
   const isInPlace = ({ moves }: UnitGoal): boolean =>
-    moves.length > 0 && moves.every(({ replace, withdraw, trial }) => replace.length + withdraw.length === 0 && !trial);
+    moves.length > 0 &&
+    moves.every(
+      ({ replace, withdraw, trial, drain }) =>
+        replace.length + withdraw.length === 0 && !trial && !(drain && carriesTraffic),
+    );
   const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
   // A unit with a change of its own waits too if it would otherwise be built again for each batch.
   const isInRoll = !unit.members && upstream.some(({ moves }) => moves.length > 1);
@@ -98,7 +104,7 @@ function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal):
 }
 
 /** What a pass does with a slot. */
-type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate" | "recheck">;
+type Work = Pick<SlotOrder, "build" | "serve" | "trial" | "switches" | "activate" | "recheck" | "drains">;
 
 function buildOf({ change }: SlotGoal, mode: BuildOrder["mode"], number: number): BuildOrder {
   return { mode, number, reason: change?.reason ?? "changed", why: whyOf(change).join(", ") };
@@ -111,6 +117,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   const verified = own(progress.verified, slot);
 
   if (move?.withdraw.includes(slot)) return { switches: true, activate: false };
+  if (move?.drain?.includes(slot)) return { switches: true, activate: false, drains: true };
   if (live !== undefined && move?.update.includes(slot)) {
     return {
       build: buildOf(goal, "update", live),
@@ -136,7 +143,8 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
     };
   }
 
-  if (paused && isOpen) return { ...lastShown(state, slot), switches: false, activate: false };
+  if ((paused && isOpen) || isLeftDrained(state, slot))
+    return { ...lastShown(state, slot), switches: false, activate: false };
 
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
   if (live === undefined) return { switches: isOpen, activate: isOpen };
@@ -163,25 +171,26 @@ function unitOrder(
   const extra = slotsOf(state, unit.name)
     .filter((slot) => !unit.slots.some((goal) => goal.slot === slot))
     .map((slot): SlotGoal => ({ slot, unit: unit.name, member: recordOf(state, slot)?.member }));
-  // A unit that carries a trial's traffic must be able to go back with it.
-  const carriesTrial = upstream.some(({ trial }) => trial);
+  // A unit that carries the traffic of a trial or a drain must be able to go back with it.
+  const carriesTrial = upstream.some(({ trial, drain }) => trial ?? drain);
   const slots = [...unit.slots, ...extra].map((goal): SlotOrder => {
     const { slot, member } = goal;
-    const { build, serve, trial, switches, activate, recheck } = aside
+    const { build, serve, trial, switches, activate, recheck, drains } = aside
       ? ({ ...lastShown(state, slot), switches: false, activate: false } as Work)
       : workOn(state, progress, goal, move, !moves);
-    const commits = trial === undefined && !carriesTrial;
+    const commits = trial === undefined && !carriesTrial && !drains;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
     const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
     const previous = keepUntil === undefined ? undefined : previousIn(state, slot);
     const hasWayBack = previous && (marksOf(state, previous).keepUntil ?? 0) > now;
-    const work = { build, serve, trial, switches, activate, recheck };
+    const work = { build, serve, trial, switches, activate, recheck, drains };
     return { slot, unit: unit.name, member, ...work, commits, keepUntil, hasWayBack, heals };
   });
   return {
     name: unit.name,
     slots,
     confirm: move !== undefined,
+    interim: [move, ...upstream].some((each) => each?.drain),
     cluster: unit.cluster,
     linked: unit.linked,
     aside,

@@ -91,6 +91,8 @@ export interface Move {
   update: string[];
   withdraw: string[];
   trial?: { slots: string[]; percent: number } | undefined;
+  /** Members that readers leave, so that the next move can update them in place. */
+  drain?: string[] | undefined;
   /** It only deals with members that are lost, and waits for nothing. */
   urgent?: boolean | undefined;
 }
@@ -124,6 +126,8 @@ export interface Goal {
   deleteData: string[];
   /** Generations to delete without their retire and leave steps. */
   skipRetire: GenerationId[];
+  /** Generations that a person has said are stopped. They are sent no handOver step. */
+  assumeStopped?: GenerationId[] | undefined;
 }
 
 /** The state with each renamed unit's generations under its new name, those of dropped members included. */
@@ -153,15 +157,27 @@ export function outdatedIn(state: State, slots: SlotGoal[], unhealthy: string[])
     .sort((a, b) => rank(a) - rank(b));
 }
 
-const nothing: Move = { replace: [], update: [], withdraw: [] };
+/** An update in place took the member out of service, and failed or was cut short. Only another update brings it back. */
+export function isLeftDrained(state: State, slot: string): boolean {
+  const live = liveIn(state, slot);
+  return Boolean(live && recordOf(state, slot)?.switching?.drained && marksOf(state, live).updating);
+}
 
-/** Turns a strategy's stages into passes, and adds those that grow and shrink the fleet. */
+function isInService(state: State, slot: string): boolean {
+  const live = liveIn(state, slot);
+  return live !== undefined && !live.lost && !isLeftDrained(state, slot);
+}
+
+export const nothing: Move = { replace: [], update: [], withdraw: [] };
+
+/** Turns a strategy's stages into passes, and adds those that grow and shrink the fleet. `isRead`: it has readers. */
 export function movesFor(
   state: State,
   unit: Declaration,
   slots: SlotGoal[],
   stages: Stage[],
   unhealthy: string[],
+  isRead: boolean,
 ): Move[] {
   const goals = new Map(slots.map((goal) => [goal.slot, goal]));
   const canUpdate = (slot: string): boolean => {
@@ -172,6 +188,14 @@ export function movesFor(
   };
   const isHealed = (slot: string): boolean =>
     goals.get(slot)?.change?.reason === "unhealthy" && !liveIn(state, slot)?.lost;
+  const inService = new Set(slotsOf(state, unit.name).filter((slot) => isInService(state, slot)));
+  for (const { slot } of slots) if (!liveIn(state, slot)) inService.add(slot);
+  const drainOf = (update: string[]): Move[] => {
+    const drain = update.filter((slot) => inService.has(slot));
+    const leavesOthers = [...inService].some((slot) => !update.includes(slot));
+    for (const slot of update) inService.add(slot);
+    return unit.members && isRead && drain.length > 0 && leavesOthers ? [{ ...nothing, drain }] : [];
+  };
   const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
     const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
     if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0 } }];
@@ -184,7 +208,8 @@ export function movesFor(
       (slot) =>
         needsBuild(slot) && !isHealed(slot) && (method === "deleteFirst" || (unit.cluster && unhealthy.includes(slot))),
     );
-    return [...(first.length > 0 ? [{ ...nothing, withdraw: first }] : []), { ...nothing, replace, update }];
+    const withdrawal = first.length > 0 ? [{ ...nothing, withdraw: first }] : [];
+    return [...withdrawal, ...drainOf(update), { ...nothing, replace, update }];
   });
 
   const added = slots.map(({ slot }) => slot).filter((slot) => !liveIn(state, slot));
@@ -239,5 +264,7 @@ function lostFirst(moves: Move[], lost: string[], follows: boolean): Move[] {
 }
 
 export function slotsIn(move: Move | undefined): string[] {
-  return move ? [...move.replace, ...move.update, ...move.withdraw, ...(move.trial?.slots ?? [])] : [];
+  return move
+    ? [...move.replace, ...move.update, ...move.withdraw, ...(move.trial?.slots ?? []), ...(move.drain ?? [])]
+    : [];
 }

@@ -73,7 +73,8 @@ function objectionTo(run: PassState, unit: UnitOrder, order: HealthOrder, member
     return `${changing} would leave no healthy member to keep the state of ${unit.name}.`;
 
   const withdrawn = going.filter(({ id, slot }) => orderOf(slot)?.serve === undefined && !run.isLost(id));
-  if (only("dead", withdrawn).length > 0 && only("healthy", members).length === 0 && !mayActBlind)
+  const deleted = withdrawn.filter(({ slot }) => !orderOf(slot)?.drains);
+  if (only("dead", deleted).length > 0 && only("healthy", members).length === 0 && !mayActBlind)
     return `No member of ${unit.name} answers. The fault may be this machine's network, so none is deleted.`;
   if (losesNothing) return undefined;
 

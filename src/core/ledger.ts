@@ -33,8 +33,13 @@ export function beginSwitch(ledger: Ledger, slot: string, to: number | undefined
   }));
 }
 
+/** Written before a hand-over step runs: from here on, the slot's work may stand still. */
+export function pause(ledger: Ledger, slot: string): Ledger {
+  return change(ledger, slot, ({ switching }) => ({ switching: { exposed: [], ...switching, paused: true } }));
+}
+
 /** Written before the gate opens: from here on, readers may be on what it shows. */
-export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
+export function expose(ledger: Ledger, slot: string, shown: Showing, drained?: boolean): Ledger {
   const to = shown.trial ?? shown.serve;
   const opened = change(ledger, slot, ({ switching }) => {
     const earlier = switching?.exposed.filter((number) => number !== to) ?? [];
@@ -44,6 +49,8 @@ export function expose(ledger: Ledger, slot: string, shown: Showing): Ledger {
         shown,
         opened: true,
         back: switching?.back,
+        paused: switching?.paused,
+        drained: drained || undefined,
         exposed: to === undefined ? earlier : [...earlier, to],
       },
     };

@@ -4,6 +4,7 @@ import { own } from "./data";
 import type { Look } from "./evidence";
 import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
+import { isLeftPaused } from "./hand-over";
 import { dataOf } from "./holders";
 import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
@@ -38,8 +39,9 @@ export type Intent =
       /** See `Goal.deleteData`. */
       deleteData: string[];
       skipRetire: GenerationId[];
+      assumeStopped?: GenerationId[] | undefined;
     }
-  | { kind: "destroy"; skipRetire: GenerationId[] };
+  | { kind: "destroy"; skipRetire: GenerationId[]; assumeStopped?: GenerationId[] | undefined };
 
 /** Reads the generations of these units from the cloud, and the resources that they are to adopt. */
 export interface Inspection {
@@ -59,6 +61,15 @@ const end: Decision = { kind: "end" };
  * cloud, and a pass that makes the switch final and removes what it has made needless.
  */
 export function next(intent: Intent, state: State, progress: Progress, now: number): Decision {
+  const decision = decide(intent, state, progress, now);
+  return "purpose" in decision ? { ...decision, assumeStopped: assumedStopped(intent) } : decision;
+}
+
+function assumedStopped(intent: Intent): GenerationId[] {
+  return (intent.kind === "up" ? intent.goal : intent).assumeStopped ?? [];
+}
+
+function decide(intent: Intent, state: State, progress: Progress, now: number): Decision {
   if (progress.failures.some(({ phase }) => phase === "interrupted")) return end;
   if (progress.readers === "stale") return { kind: "refresh", optional: false };
   if (progress.switch?.stage === "moved") return lookAt(progress.switch.moved);
@@ -139,14 +150,15 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
         serve,
         trial,
         commits: false,
-        recheck: !switchUnconfirmed,
+        recheck: !switchUnconfirmed && !assumedStopped(intent).includes(arriving?.id ?? ""),
+        drains: switching.drained,
         restores: switching.back === true,
       });
   }
   return switches.size > 0 ? settlePass(state, { purpose: "repeat", switches, skipRetire: [] }) : undefined;
 }
 
-/** Readers that an earlier run left on a rejected generation do not wait there for a build. */
+/** Readers that an earlier run left on a rejected generation, or with nothing at work, do not wait there for a build. */
 function retreat(goal: Goal, state: State): Pass | undefined {
   const switches = waysBack(goal.units, state);
   const isOnRejected = (slot: string): boolean => {
@@ -154,8 +166,12 @@ function retreat(goal: Goal, state: State): Pass | undefined {
     const shown = switching?.shown?.trial ?? switching?.shown?.serve;
     return shown !== undefined && shown !== live && marks?.[shown]?.rejected === true;
   };
-  if (![...switches.keys()].some(isOnRejected)) return undefined;
-  for (const order of switches.values()) order.recheck = order.build === undefined;
+  const isStopped = (slot: string): boolean =>
+    isLeftPaused(state, slot) && !goal.assumeStopped?.includes(liveIn(state, slot)?.id ?? "");
+  if (![...switches.keys()].some((slot) => isOnRejected(slot) || isStopped(slot))) return undefined;
+  // A generation that was stopped is checked by the move that follows, and starting it again cannot wait.
+  for (const [slot, order] of switches)
+    order.recheck = order.build === undefined && !recordOf(state, slot)?.switching?.paused;
   return settlePass(state, { purpose: "back", switches, skipRetire: [] });
 }
 

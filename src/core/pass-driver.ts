@@ -14,6 +14,8 @@ export interface BuildStatus {
   failure?: Failure | undefined;
   /** While `waiting`: it has run no step, and changed no resource. */
   untouched?: boolean | undefined;
+  /** While `waiting`: it would start a step, were steps not held. */
+  isHeld?: boolean | undefined;
 }
 
 export interface StepsOutcome {
@@ -30,6 +32,10 @@ export interface PassDriver {
   idle(): Promise<Record<string, BuildStatus>>;
   /** Lets builds start that were waiting for a health check. */
   release(): Promise<void>;
+  /** While this is set, no build starts a step. */
+  holdSteps(held: boolean): Promise<void>;
+  /** Hears that a slot's work is about to stop, or has started again. */
+  paused(slot: string, isPaused: boolean): void;
   /** Stores the fact that a build is verified. */
   seal(slot: string): Promise<Seal>;
   /** False while a held generation depends on something that the program has yet to declare. */
@@ -53,6 +59,8 @@ export class PassState {
   readonly down = new Set<GenerationId>();
   /** Dead members that have left their cluster in this pass. */
   readonly evicted = new Set<GenerationId>();
+  /** The slots whose gates have opened on a generation that is yet to take over. */
+  readonly arriving: SlotOrder[] = [];
   private stored: Ledger | undefined;
   private readonly seals = new Map<string, Seal>();
 

@@ -39,6 +39,8 @@ export interface SlotOrder extends Place {
   /** The stored verify steps must pass before readers move. */
   recheck?: boolean | undefined;
   activate: boolean;
+  /** Readers leave the live generation, which stays live, so that it can be updated in place. */
+  drains?: boolean | undefined;
   /** The switch is final once it is confirmed. */
   commits: boolean;
   keepUntil?: number | undefined;
@@ -67,6 +69,8 @@ export interface UnitOrder {
   name: string;
   slots: SlotOrder[];
   confirm: boolean;
+  /** The move only takes members out of service, so there is nothing new for its confirm steps to see. */
+  interim?: boolean | undefined;
   cluster: boolean;
   percent?: number | undefined;
   health?: HealthOrder | undefined;
@@ -103,6 +107,8 @@ export interface Pass {
   hold: GenerationId[];
   remove: GenerationId[];
   skipRetire: GenerationId[];
+  /** See `Goal.assumeStopped`. */
+  assumeStopped?: GenerationId[] | undefined;
   /** It tidies up before a build. If it fails, the run goes on, and a later pass has the same work. */
   courtesy?: boolean | undefined;
   /** It deletes the readers of these units that the program no longer declares, so that the next pass can retire what they read. */
@@ -138,7 +144,9 @@ export type Phase =
   | "verify"
   | "health"
   | "activate"
+  | "handOver"
   | "switch"
+  | "takeOver"
   | "trial"
   | "confirm"
   | "retire"

@@ -53,6 +53,8 @@ export interface Plan {
   resources: ResourceChange[];
   /** The watched values that have moved since the last run that finished. A secret one shows as "[secret]". */
   moved?: { name: string; from: string; to: string }[] | undefined;
+  /** The units and members that hand over, and so stand still for a moment. */
+  pauses?: string[] | undefined;
   /** Generations that earlier runs left, and that this one deletes. */
   cleanup: { generation: string; state: GenerationState }[];
   /** Present with the option `diff`. It includes edits that rebuild nothing, such as those of checks. */

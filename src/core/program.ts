@@ -1,18 +1,21 @@
 // What the core tells the user's program, and hears from it.
-import type { MovedAddresses } from "./addresses";
+import { type MovedAddresses, translated } from "./addresses";
 import type { Json } from "./data";
 import type { Declaration } from "./goal";
 import { type BuildOrder, type Pass, slotOrders } from "./pass";
-import type { Birth, Seal } from "./records";
+import type { Birth, Predecessor, Seal } from "./records";
 import type { Scope, Setting } from "./scope/scope";
-import { outputsByUnit, type Served } from "./served";
+import { outputsByUnit, type Served, servedOf } from "./served";
+import { lastShown } from "./settle";
 import type { Stored } from "./stack/stored";
-import { find, type Generation, marksOf } from "./state";
+import { find, type Generation, liveIn, marksOf, type State } from "./state";
 
 export interface BuildDirective extends Omit<BuildOrder, "mode"> {
   mode: Exclude<BuildOrder["mode"], "replay">;
   /** Present if the generation exists. */
   stored?: { urn: string; birth: Birth; seal?: Seal | undefined } | undefined;
+  /** For a new generation: the one that it is to replace. */
+  previous?: Predecessor | undefined;
   /** It does not start before `release`. */
   waits?: boolean | undefined;
   /** An earlier in-place update was cut short, or a resource is made anew, so every provision step runs. */
@@ -26,6 +29,19 @@ export function asStored(stored: Stored, generation: Generation): BuildDirective
   const { number, birth, seal, moved } = generation;
   const { urn } = stored.placementOf(generation);
   return { mode: "same", number, reason: birth.reason, why: birth.why, stored: { urn, birth, seal }, moved };
+}
+
+/** The generation that a slot's readers are on, unless the cloud has lost it. */
+export function predecessorIn(stored: Stored, state: State, slot: string): Predecessor | undefined {
+  const serving = [find(state, slot, lastShown(state, slot).serve), liveIn(state, slot)];
+  const generation = serving.find((each) => each?.seal && !each.lost);
+  if (!generation) return undefined;
+  const addresses = stored.placementOf(generation).contents.flatMap((each) => Object.values(each.addresses));
+  return {
+    number: generation.number,
+    outputs: servedOf(state.ledger, generation).outputs,
+    addresses: translated(addresses, generation.moved),
+  };
 }
 
 /** What the program is told of a pass before it loads. */
@@ -50,6 +66,7 @@ export function directiveFor({ pass, state, stored }: Setting, { held, removed, 
         ...(existing && asStored(stored, existing)),
         ...build,
         mode: build.mode,
+        previous: existing?.seal ? undefined : predecessorIn(stored, state, slot),
         waits: health?.gates && build.mode !== "same",
         dirty: (updating && !resealed) || existing?.lost !== undefined,
       };

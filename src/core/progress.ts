@@ -319,7 +319,7 @@ function afterFailedSettle(
   // While a reader may be somewhere that the state does not show, no way back can be trusted.
   if (purpose === "repeat" && progress.switchUnconfirmed) return failed(giveUp("back"), failures, "all");
   if (purpose === "repeat") {
-    const unfit = among(failures, "verify").flatMap(({ subject }) => subject ?? []);
+    const unfit = among(failures, "verify", "takeOver").flatMap(({ subject }) => subject ?? []);
     return { ...progress, replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
   }
   // Deleting an old copy later could detach the very server that readers had been moved to.

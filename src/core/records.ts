@@ -28,7 +28,7 @@ export interface Timing {
 }
 
 export interface StoredStep {
-  phase: "verify" | "activate" | "retire";
+  phase: "verify" | "activate" | "handOver" | "takeOver" | "retire";
   name: string;
   kind: string;
   args: Json;
@@ -61,6 +61,13 @@ export interface SealedResource {
   addresses: Record<string, string>;
 }
 
+/** The generation that another was built to replace, as it was then. */
+export interface Predecessor {
+  number: number;
+  outputs: Json;
+  addresses: string[];
+}
+
 /** Stored once a generation is verified. Nothing outside it sees its outputs before that. */
 export interface Seal {
   fingerprint: Fingerprint;
@@ -74,6 +81,8 @@ export interface Seal {
   login?: Json | undefined;
   /** Absent in a seal of format 1. */
   resources?: SealedResource[] | undefined;
+  /** What `gen.previous` was, if `build` read it. */
+  previous?: Predecessor | undefined;
   /** The last in-place update. */
   updatedBy?: Origin | undefined;
   /** By path: the inputs and provision arguments as `--diff` shows them, with secrets masked. It decides nothing. */
@@ -100,6 +109,8 @@ export interface Marks {
   lastOfCluster?: boolean | undefined;
   /** The names of its resources that the program calls scratch space, or `true` for all of them. */
   scratch?: true | string[] | undefined;
+  /** It is known to hold nothing: it has not begun to take over, or has handed over since. */
+  stopped?: boolean | undefined;
   keepUntil?: number | undefined;
   /** It was unhealthy when it stopped serving, so a failed retire step does not keep it. */
   dead?: boolean | undefined;
@@ -137,6 +148,10 @@ export interface Switching {
   opened?: boolean | undefined;
   /** The readers are being put back as they were. */
   back?: boolean | undefined;
+  /** A generation has begun to hand over, so the slot's work may stand still until one takes over. */
+  paused?: boolean | undefined;
+  /** The live generation is out of its fleet's `members`, to be updated in place. */
+  drained?: boolean | undefined;
 }
 
 /** A reader as it was before a switch began. */

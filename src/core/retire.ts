@@ -1,6 +1,7 @@
 // What is about to be deleted retires.
 import { servingMembers } from "./cluster";
 import { own } from "./data";
+import { mayHold, stop } from "./hand-over";
 import { isIrreplaceable, isUnclassified } from "./holders";
 import { mark, vacate } from "./ledger";
 import type { Failure } from "./pass";
@@ -10,7 +11,8 @@ import { type Generation, marksOf, recordOf, stateOf } from "./state";
 
 export async function retire(run: PassState): Promise<Failure[]> {
   const going = run.state.generations.filter(({ id }) => run.pass.remove.includes(id));
-  const hasWork = (generation: Generation): boolean => drains(run, generation) || leaves(run, generation);
+  const hasWork = (generation: Generation): boolean =>
+    holds(run, generation) || drains(run, generation) || leaves(run, generation);
   let ledger = run.pass.last && run.ledger.bases ? { ...run.ledger, bases: undefined } : run.ledger;
   for (const generation of going) {
     const { slot, number } = generation;
@@ -36,7 +38,8 @@ export async function retire(run: PassState): Promise<Failure[]> {
       wave.map(async (generation) => {
         const failed = await retireOne(run, generation);
         failures.push(...failed);
-        if (failed.length === 0) ledger = mark(ledger, generation.slot, generation.number, { retired: true });
+        const marks = { retired: true, ...(holds(run, generation) && { stopped: true }) };
+        if (failed.length === 0) ledger = mark(ledger, generation.slot, generation.number, marks);
         left.delete(generation);
       }),
     );
@@ -46,6 +49,11 @@ export async function retire(run: PassState): Promise<Failure[]> {
 
 function isDue(run: PassState, { id, slot, number }: Generation): boolean {
   return !run.marks(slot, number).retired && !run.pass.skipRetire.includes(id);
+}
+
+/** It goes with no successor, as in a `destroy`, so no switch has stopped it. */
+function holds(run: PassState, generation: Generation): boolean {
+  return isDue(run, generation) && mayHold(run.ledger, generation);
 }
 
 function drains(run: PassState, generation: Generation): boolean {
@@ -78,6 +86,8 @@ function leaves(run: PassState, generation: Generation): boolean {
 
 async function retireOne(run: PassState, generation: Generation): Promise<Failure[]> {
   const { slot, number } = generation;
+  const unstopped = holds(run, generation) ? await stop(run, generation) : [];
+  if (unstopped.length > 0) return unstopped.map((failure) => ({ ...failure, phase: "retire" }));
   const drained = drains(run, generation) ? (await run.steps(slot, number, "retire")).failures : [];
   // A member that was found dead has nothing to drain, and must still leave.
   if (drained.length > 0 && !run.marks(slot, number).dead) return drained;

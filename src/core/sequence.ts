@@ -2,10 +2,20 @@
 import { cancelHealIfRecovered } from "./cancel-heal";
 import { joinNext } from "./cluster";
 import { own } from "./data";
+import { awaitsTakeOver, expectTakeOver, handOver, pauses, takeOver, withArrival } from "./hand-over";
 import { checkAfter, checkBefore, lastThatWork, proveSwitches } from "./health";
 import { markUpdates, releaseUntouched } from "./in-place";
 import { beginSwitch, expose, mark } from "./ledger";
-import { type Failure, isSwitch, type Moved, type Outcome, type Pass, type SlotOrder, type UnitOrder } from "./pass";
+import {
+  type Failure,
+  isSwitch,
+  type Moved,
+  type Outcome,
+  type Pass,
+  type SlotOrder,
+  slotOrders,
+  type UnitOrder,
+} from "./pass";
 import { type BuildStatus, type PassDriver, PassState } from "./pass-driver";
 import { retire } from "./retire";
 import { withMissingFields } from "./scope/guard";
@@ -37,17 +47,25 @@ export async function sequencePass(pass: Pass, state: State, driver: PassDriver,
 
 /** Only an update that has ended proves that the readers have moved, so that comes before any confirm step. */
 async function finishSwitch(run: PassState, opened: UnitOrder[], outcome: Outcome): Promise<Failure[]> {
+  await expectTakeOver(run);
   const { failures, again } = await run.driver.end();
   outcome.again = again;
   if (failures.length > 0 || again) return failures;
+  const unstarted = await takeOver(run);
   const units = opened.filter((unit) => unit.confirm || isSwitch({ units: [unit] }));
+  const isDue = ({ name, linked = [name], confirm, interim }: UnitOrder): boolean =>
+    confirm && !interim && !unstarted.some(({ subject }) => linked.includes(unitOf(units, subject)));
   const exposed = Object.entries(run.state.ledger.slots).flatMap(([slot, { live, switching }]) =>
-    switching?.exposed.some((number) => number !== live) ? slot : [],
+    switching?.paused || switching?.exposed.some((number) => number !== live) ? slot : [],
   );
   const moved: Moved = { purpose: run.pass.purpose, units, confirmed: {}, down: [...run.down], exposed };
-  const refused = await inEach(units, async (unit) => (unit.confirm ? confirm(run, unit, moved) : []));
+  const refused = await inEach(units, async (unit) => (isDue(unit) ? confirm(run, unit, moved) : []));
   outcome.moved = moved;
-  return refused;
+  return [...unstarted, ...refused];
+}
+
+function unitOf(units: UnitOrder[], id: string | undefined): string {
+  return slotOrders({ units }).find(({ slot, serve = 0 }) => idOf(slot, serve) === id)?.unit ?? "";
 }
 
 /** Pulumi deletes only when the update ends well, so every check and every retire step comes first. */
@@ -97,6 +115,15 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
     if (failures.length > 0) return ending(failures);
 
+    // A build that reads a unit needs it at work, so that takes over now, though the update has not ended.
+    if (awaitsTakeOver(run) && Object.values(builds).some(({ isHeld }) => isHeld)) {
+      await expectTakeOver(run);
+      const unstarted = await takeOver(run);
+      if (unstarted.length > 0) return ending(unstarted);
+      await driver.holdSteps(false);
+      continue;
+    }
+
     const closed = pass.units.filter((unit) => !opened.includes(unit));
     const ready = closed.filter((unit) => canOpen(run, unit));
     const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
@@ -114,7 +141,8 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
 
     // Gates that move nobody open first, so that a build which waits behind one can fail before any switch.
     // On the way back, a reader behind any gate may get its former inputs, so none opens before the activate steps.
-    const opening = quiet.length > 0 && pass.kind === "forward" ? quiet : ready;
+    const unpaused = ready.filter(({ slots }) => !slots.some((order) => moves(order) && pauses(run, order)));
+    const opening = (pass.kind === "forward" && [quiet, unpaused].find((units) => units.length > 0)) || ready;
     if (opening.length === 0 && closed.length > 0 && driver.scope.hasRenamed) return { ...ending([]), again: true };
     // A build may wait for the result of another unit's confirm step. It gets its turn in the next pass.
     if (opening.length === 0) return ending(opened.some(({ confirm }) => confirm) ? [] : stalled(closed, builds, pass));
@@ -160,10 +188,12 @@ function toActivate(run: PassState, order: SlotOrder): number[] {
   return order.activate ? arriving.filter((number) => run.has(order.slot, number, "activate")) : [];
 }
 
+/** An in-place update moves no reader, unless they are off its generation. */
+function moves({ switches, build, activate }: SlotOrder): boolean {
+  return switches && (activate || build?.mode !== "update");
+}
+
 async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
-  // An in-place update moves no reader, unless an earlier run left them on another generation.
-  const moves = ({ switches, build, activate }: SlotOrder): boolean =>
-    switches && (activate || build?.mode !== "update");
   const moving = units.flatMap(({ slots }) => slots.filter(moves));
   const unfit = await inEach(moving, async (order) => {
     const arriving = order.trial ?? order.serve;
@@ -186,10 +216,22 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
     return [];
   });
   if (failures.length > 0) return failures;
-  for (const { slots, percent } of units) {
-    for (const { slot, serve, trial } of slots.filter(moves)) ledger = expose(ledger, slot, { serve, trial, percent });
+  run.ledger = ledger;
+  const unstopped = await handOver(run, moving);
+  if (unstopped.length > 0) return unstopped;
+
+  ledger = run.ledger;
+  for (const { slots, percent, cluster } of units) {
+    for (const order of slots.filter(moves)) {
+      const { slot, serve, trial, build, drains } = order;
+      ledger = expose(withArrival(run, ledger, order), slot, { serve, trial, percent }, drains);
+      // An adopted member is in its cluster already.
+      if (cluster && build?.mode === "adopt")
+        ledger = mark(ledger, slot, build.number, { joined: run.served(order, build.number).outputs });
+    }
   }
   await run.store(ledger);
+  if (awaitsTakeOver(run)) await run.driver.holdSteps(true);
   if (isSwitch({ units })) run.driver.scope.acted();
 
   for (const unit of units) {
@@ -197,7 +239,7 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
     await run.driver.open(
       unit,
       served.map((each) => withMissingFields(each, run.driver.scope.setting)),
-      unit.confirm ? undefined : (own(run.ledger.confirmed, unit.name) ?? {}),
+      unit.confirm && !unit.interim ? undefined : (own(run.ledger.confirmed, unit.name) ?? {}),
     );
   }
   return [];

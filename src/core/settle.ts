@@ -17,7 +17,7 @@ import {
   withUsed,
 } from "./state";
 
-export type Switch = Showing & Pick<SlotOrder, "commits" | "recheck" | "build" | "restores">;
+export type Switch = Showing & Pick<SlotOrder, "commits" | "recheck" | "build" | "restores" | "drains">;
 
 export interface Settlement {
   purpose: Pass["purpose"];

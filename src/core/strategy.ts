@@ -7,7 +7,7 @@ export interface Stage {
   /**
    * - `replace`: build and verify their successors, switch, then retire and delete them.
    * - `deleteFirst`: take them out and delete them, then build their successors.
-   * - `inPlace`: update their resources, and verify them again.
+   * - `inPlace`: take them out of `members`, update their resources, verify them again, and put them back.
    * - `trial`: build their successors, and give those `percent` of the traffic. A later stage must replace the same members.
    */
   method: "replace" | "deleteFirst" | "inPlace" | "trial";
@@ -21,7 +21,11 @@ export interface PlannedStage {
   number: number;
   count: number;
   /** `members` are keys. Only a trial has a `percent`. */
-  changes: { action: "create" | "replace" | "update" | "remove" | "trial"; members: string[]; percent?: number }[];
+  changes: {
+    action: "create" | "replace" | "drain" | "update" | "remove" | "trial";
+    members: string[];
+    percent?: number;
+  }[];
 }
 
 /** What a strategy plans from. */

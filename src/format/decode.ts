@@ -37,7 +37,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   results: table(json),
   steps: z.array(
     z.object({
-      phase: z.enum(["verify", "activate", "retire"]),
+      phase: z.enum(["verify", "activate", "handOver", "takeOver", "retire"]),
       name: z.string(),
       kind: z.string(),
       args: json,
@@ -49,6 +49,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   memory: table(z.string()),
   host: z.optional(json),
   login: z.optional(json),
+  previous: z.optional(z.object({ number: count, outputs: json, addresses: z.array(z.string()) })),
   updatedBy: origin,
   shown: z.optional(table(json)),
   resources: z.optional(
@@ -78,6 +79,8 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           shown: z.optional(showing),
           opened: flag,
           back: flag,
+          paused: flag,
+          drained: flag,
         }),
       ),
       marks: table(
@@ -92,6 +95,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           lastOfCluster: flag,
           scratch: z.optional(z.union([z.literal(true), z.array(z.string())])),
           keepUntil: z.optional(z.number()),
+          stopped: flag,
           dead: flag,
           retiring: flag,
           retired: flag,

@@ -4,9 +4,10 @@ import { checkArguments } from "../actions/arguments";
 import { type Connection, connection as connectionRule } from "../actions/ssh/connection";
 import { translated } from "../core/addresses";
 import { type Json, own, reveal, secretsIn, stringsIn, unknownValue } from "../core/data";
+import { ChangeoverError } from "../core/errors";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
-import type { Birth, Seal, StoredStep, Timing } from "../core/records";
+import type { Birth, Predecessor, Seal, StoredStep, Timing } from "../core/records";
 import { encodeName, types } from "../core/stack/urn";
 import { idOf, slotOf } from "../core/state";
 import { encode } from "../format/decode";
@@ -18,9 +19,10 @@ import { misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "../steps/options";
 import { provisionOf } from "../steps/provision";
 import { markParticular } from "../steps/rotated-secrets";
-import { type Deferred, deferred, later, type Reading, toData } from "../steps/values";
+import { type Deferred, deferred, later, type Reading, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { loginOf, shownValuesOf } from "./described";
+import { byField } from "./fields";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import { pinHostKeys, type RunStep } from "./host-keys";
 import { ownValuesOf } from "./own-values";
@@ -32,6 +34,7 @@ import { connectionOf } from "./todays-credentials";
 export interface BuildSession extends SessionBase {
   readonly isPreview: boolean;
   readonly released: Deferred<pulumi.Resource[]>;
+  readonly hold: Deferred<void> | undefined;
   within<T>(build: Build, act: () => T): T;
 }
 
@@ -78,6 +81,8 @@ export class Build {
   private declaring = true;
   private sealed = false;
   private hasRunStep = false;
+  private isHeld = false;
+  private hasReadPrevious = false;
   private host: Promise<Json> | undefined;
   /** Set once it is known. No step waits for it, since it may come from a resource that is declared later. */
   private ownHost: string | undefined;
@@ -106,6 +111,11 @@ export class Build {
     };
     const declarations: Declarations = {
       host: (connection) => this.declareHost(connection),
+      previous: () => {
+        const { predecessor } = this;
+        this.hasReadPrevious = true;
+        return predecessor && byField((pick) => toOutput(pick(predecessor.outputs)));
+      },
       step: (...step) => this.declare(...step),
     };
     this.generation = new GenerationResource(birth, declarations, {
@@ -125,7 +135,7 @@ export class Build {
     if (this.joining !== undefined) return { phase: "joining", outputs: this.joining };
     const waitsFor = [...this.waiting][0]?.label;
     if (this.draft && waitsFor === undefined) return { phase: "ready" };
-    return { phase: "waiting", waitsFor, untouched: !this.hasRunStep };
+    return { phase: "waiting", waitsFor, untouched: !this.hasRunStep, isHeld: this.isHeld };
   }
 
   get record(): Seal {
@@ -200,6 +210,10 @@ export class Build {
     return { seal, urn, sealUrn, formerly: blueprint.formerly };
   }
 
+  private get predecessor(): Predecessor | undefined {
+    return this.order.stored?.seal?.previous ?? this.order.previous;
+  }
+
   private read(value: unknown, reading: Reading): Promise<Json> {
     return toData(value, { ...reading, sources: this.sources });
   }
@@ -240,7 +254,7 @@ export class Build {
         "Declare it directly in build, and pass Outputs as its arguments.",
       );
     }
-    if (isFunctionCall(action) && (phase === "activate" || phase === "retire")) {
+    if (isFunctionCall(action) && phase !== "provision" && phase !== "verify") {
       throw misuse(
         `The ${phase} step "${name}" is a function, which cannot be stored for a later run.`,
         "Make it with defineAction.",
@@ -273,6 +287,7 @@ export class Build {
     this.session.steps.mask(secretsIn(inputs));
     await this.wait("its build function", Promise.resolve(returned instanceof Promise ? returned : undefined));
     this.declaring = false;
+    this.refuseLoneTakeOver();
     await toData(this.generation.urn, { what: this.id, resources: "id" });
     const provisions: Provision[] = [];
     for (const step of this.steps.filter(({ phase }) => phase === "provision")) {
@@ -298,12 +313,25 @@ export class Build {
       memory: Object.fromEntries(this.memory),
       ...(host === undefined ? { login: await loginOf(this.steps, () => this.ownValues()) } : { host }),
       shown: await shownValuesOf(inputs, this.steps, this.session.steps.redactor, this.session.isPreview),
+      previous: this.hasReadPrevious || this.order.stored?.seal ? this.predecessor : undefined,
       updatedBy: this.order.mode === "update" ? this.session.link.directive.origin : this.order.stored?.seal?.updatedBy,
     };
   }
 
   private async ownValues(): Promise<string[]> {
     return (await Promise.all(this.resources.map(({ resource, props }) => ownValuesOf(resource, props)))).flat();
+  }
+
+  private refuseLoneTakeOver(): void {
+    const has = (wanted: StepPhase): boolean => this.steps.some(({ phase }) => phase === wanted);
+    if (!has("takeOver") || has("handOver")) return;
+    throw new ChangeoverError(
+      `${this.blueprint.unit} has a takeOver step and no handOver step, so nothing would stop what it starts.`,
+      {
+        fix: "Add a gen.handOver step. For work that any number of generations may do, use gen.activate.",
+        where: this.blueprint.where(),
+      },
+    );
   }
 
   /** The steps that later runs need, made ready for a time when addresses and secrets may have changed. */
@@ -364,6 +392,9 @@ export class Build {
     if (this.session.isPreview) {
       if (!stored || (due && phase === "provision")) result = unknownValue;
     } else if (due) {
+      this.isHeld = this.session.hold !== undefined;
+      await this.session.hold?.promise;
+      this.isHeld = false;
       this.hasRunStep = true;
       const outcome = await this.run({ phase, name, kind, args, timing, secret });
       this.failure = outcome.failure;

@@ -37,6 +37,8 @@ export interface FleetArgs<Inputs, Outputs> extends Lifecycle {
   /** No healthy member is taken out unless this many others are healthy. Defaults to "majority" in a cluster. */
   minHealthy?: number | "majority";
   cluster?: Cluster<NoInfer<pulumi.Unwrap<Outputs>>>;
+  /** Makes each member's generation 1 of the resources that the stack already has under the same names, beside the fleet. */
+  adopt?: boolean;
 }
 
 const mostMembers = 1000;
@@ -110,7 +112,15 @@ function minHealthyOf(name: string, args: FleetArgs<unknown, unknown>, size: num
 }
 
 function checked(name: string, args: FleetArgs<unknown, unknown>): GroupArgs {
-  checkKeys(`Fleet "${name}"`, args, [...lifecycleKeys, "size", "health", "healthTimeout", "minHealthy", "cluster"]);
+  checkKeys(`Fleet "${name}"`, args, [
+    ...lifecycleKeys,
+    "size",
+    "health",
+    "healthTimeout",
+    "minHealthy",
+    "cluster",
+    "adopt",
+  ]);
   const members = keysOf(name, args.size);
   const strategy = args.update ?? rolling();
   if (args.health !== undefined && typeof args.health !== "function")

@@ -8,13 +8,19 @@ import type { Action, Inputs } from "../steps/action";
 import type { StoredOrNull } from "../steps/as-stored";
 import type { CheckOptions, RetireOptions, StepOptions } from "../steps/options";
 
+/** What `build` returns cannot be inferred from within `build`. To have it checked, write `gen: Generation<{ … }>`. */
+// biome-ignore lint/suspicious/noExplicitAny: as above
+export type AnyOutputs = Record<string, any>;
+
 /** One built instance of a unit. Give it as the `parent` of every resource that `build` creates. */
-export interface Generation extends pulumi.ComponentResource {
+export interface Generation<Previous = AnyOutputs> extends pulumi.ComponentResource {
   /** A DNS-safe name of at most 32 characters, unique to the stack, the unit and this generation. */
   readonly name: string;
   readonly number: number;
   /** Why this generation was built. It stays the same for the generation's whole life. */
   readonly reason: Reason;
+  /** What `build` returned for the generation that this one was built to replace, if any. It never changes, so it rebuilds nothing. */
+  readonly previous: pulumi.Output<Previous> | undefined;
   /** Says how to log in to this generation's server, and returns the connection for its steps. Call it at most once. */
   host<Given extends Inputs<Connection>>(connection: Given): Given;
   /** Runs once, after the resources and provision steps that are declared before it. */
@@ -23,6 +29,10 @@ export interface Generation extends pulumi.ComponentResource {
   verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>>;
   /** Runs before every switch to this generation, a rollback included. */
   activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>>;
+  /** Stops what only one generation may have, just before readers leave this one. It may run twice. */
+  handOver(name: string, action: Action, options?: StepOptions): void;
+  /** Starts what only one generation may have, once readers have moved to this one. It may run twice. */
+  takeOver(name: string, action: Action, options?: StepOptions): void;
   /** Runs before this generation is deleted, if it ever served. That is in a later run, so the Output is always undefined. */
   retire<Result>(
     name: string,
@@ -32,16 +42,17 @@ export interface Generation extends pulumi.ComponentResource {
 }
 
 /** A generation of one member of a fleet. */
-export interface MemberGeneration extends Generation {
+export interface MemberGeneration<Previous = AnyOutputs> extends Generation<Previous> {
   /** The member's key. With a numeric size, "0", "1" and so on. */
   readonly member: string;
 }
 
-export type StepPhase = "provision" | "verify" | "activate" | "retire";
+export type StepPhase = "provision" | "verify" | "activate" | "handOver" | "takeOver" | "retire";
 
 /** Hears what `build` declares on a generation. */
 export interface Declarations {
   host(connection: unknown): void;
+  previous(): Generation["previous"];
   step<Result>(
     phase: StepPhase,
     name: string,
@@ -68,6 +79,10 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
     this.#declare = declare;
   }
 
+  get previous(): Generation["previous"] {
+    return this.#declare.previous();
+  }
+
   host<Given extends Inputs<Connection>>(connection: Given): Given {
     this.#declare.host(connection);
     return connection;
@@ -83,6 +98,14 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
 
   activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("activate", name, action, options);
+  }
+
+  handOver(name: string, action: Action, options?: StepOptions): void {
+    this.#declare.step("handOver", name, action, options);
+  }
+
+  takeOver(name: string, action: Action, options?: StepOptions): void {
+    this.#declare.step("takeOver", name, action, options);
   }
 
   retire<Result>(

@@ -1,7 +1,7 @@
 // What a unit and a fleet have in common: their builds, their gate and their confirm steps.
 import * as pulumi from "@pulumi/pulumi";
 import { translated } from "../core/addresses";
-import { hasUnknown, isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
+import { hasUnknown, type Json, own, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import { type Declaration, declaredSlots } from "../core/goal";
@@ -18,6 +18,7 @@ import { type CheckOptions, checkStep, durationOf, type StepOptions, timingOf } 
 import { type Deferred, deferred, later, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { type Blueprint, Build, type BuildSession } from "./build";
+import { byField } from "./fields";
 import type { Strategy } from "./strategies";
 import { unlessStuck } from "./stuck";
 
@@ -201,16 +202,8 @@ export class Group {
     return pulumi.output(opened) as pulumi.Output<T>;
   }
 
-  /** A unit's outputs. Each field is an Output of its own, so that one secret field does not make the others secret. */
   outputs<T>(): pulumi.Output<T> {
-    const whole = this.gated<T>(([served]) => served?.outputs ?? undefined);
-    return new Proxy(whole, {
-      get: (target, key) => {
-        const lifted = Reflect.get(target, key);
-        if (typeof key !== "string" || key in target || !pulumi.Output.isInstance(lifted)) return lifted;
-        return this.gated(([served]) => fieldOf(served?.outputs, key));
-      },
-    });
+    return byField((pick) => this.gated(([served]) => pick(served?.outputs)));
   }
 
   /** A build that reads this unit is not complete before the gate opens: an `apply` may still add resources to it. */
@@ -285,13 +278,4 @@ export class Group {
     if (formerly) return { order: own(builds, formerly), formerly };
     return { order: { mode: "create", number: (own(counters, slot) ?? 0) + 1, reason: "first", why: "" } };
   }
-}
-
-function fieldOf(data: Json | undefined, key: string): Json | undefined {
-  if (data === unknownValue) return data;
-  if (isRecord(data) && secretKey in data) {
-    const field = fieldOf(data[secretKey], key);
-    return field === undefined ? undefined : { [secretKey]: field };
-  }
-  return data === null || data === undefined ? undefined : own(Object(data), key);
 }

@@ -27,6 +27,8 @@ export class Session {
   /** Builds that wait for a health check depend on this. */
   readonly released: Deferred<pulumi.Resource[]> = deferred();
   readonly scope: string = `${pulumi.getProject()}/${pulumi.getStack()}`;
+  /** Present while a unit that builds may read is yet to take over. Their steps wait for it. */
+  hold: Deferred<void> | undefined;
   hasIdled = false;
   private readonly building = new AsyncLocalStorage<Build>();
   private readonly generations = new WeakMap<pulumi.Resource, Build>();
@@ -110,6 +112,10 @@ export class Session {
   private handlers(): Omit<ProgramApi, "start" | "idle" | "leave"> {
     return {
       release: () => this.released.resolve([]),
+      holdSteps: (held) => {
+        if (!held) this.hold?.resolve();
+        this.hold = held ? (this.hold ?? deferred()) : undefined;
+      },
       draft: (slot) => this.buildIn(slot).record,
       seal: (slot, resources) => this.buildIn(slot).seal(resources),
       open: (opening) => this.group(opening.unit)?.open(opening),

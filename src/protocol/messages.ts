@@ -60,6 +60,8 @@ export interface ProgramApi {
   /** Answers when the program can do nothing more by itself. */
   idle(): Snapshot | Promise<Snapshot>;
   release(): void;
+  /** While this is set, no build starts a step. */
+  holdSteps(held: boolean): void;
   /** What `seal` would store. */
   draft(slot: string): Seal;
   seal(slot: string, resources: SealedResource[] | undefined): Promise<Draft>;

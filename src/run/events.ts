@@ -37,6 +37,8 @@ export interface UnitStatus {
   member?: string | undefined;
   /** A switch was begun and is not settled. */
   switching: boolean;
+  /** That switch has run a handOver step, so the work may stand still. */
+  paused?: boolean | undefined;
   /** A rollback left this generation, and the program has not been applied since. */
   rolledBackFrom?: { number: number; source?: Source | undefined } | undefined;
   generations: GenerationStatus[];
@@ -77,6 +79,13 @@ export interface Status {
   unfinished?: { command: string; by: string; since: string; owner: "alive" | "dead" | "unknown" } | undefined;
 }
 
+/** From the start of a slot's handOver steps to the end of the takeOver steps that followed. */
+export interface Pause {
+  unit: string;
+  member?: string | undefined;
+  milliseconds: number;
+}
+
 export interface Result {
   /**
    * `stuck`: a person must act, because the readers did not go back. Only a workflow ends as `waiting` (for a person's
@@ -88,6 +97,7 @@ export interface Result {
   status: Status;
   /** The generations that this run read from the cloud, with their readers on them. The rest of `status` is as recorded. */
   seen: string[];
+  pauses: Pause[];
   /** The commands to type next. */
   next: { command: string; why: string }[];
   milliseconds: number;

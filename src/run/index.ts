@@ -23,6 +23,7 @@ export type {
   EventBody,
   GenerationStatus,
   Leak,
+  Pause,
   Plan,
   ResourceChange,
   Result,

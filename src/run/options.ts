@@ -32,6 +32,8 @@ export interface PreviewOptions extends StackOptions {
   replace?: string[] | undefined;
   /** Units, members or generations ("db 3") that this run may delete though they hold data. */
   deleteData?: string[] | undefined;
+  /** Generations ("app 3") that you have stopped or powered off. They are sent no handOver step. */
+  assumeStopped?: string[] | undefined;
   /** Acts on watched values and `maxAge` alone, and refuses if the program has other changes waiting. */
   onlyTriggered?: boolean | undefined;
   /** Reads every resource from the cloud before planning. A preview stores nothing of what it finds. */

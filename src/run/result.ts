@@ -11,7 +11,11 @@ export function quoted(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : quote(word);
 }
 
-export function resultOf({ context, stored }: PulumiStackDriver, command: string, ending: Ending | undefined): Result {
+export function resultOf(
+  { context, stored, pauses }: PulumiStackDriver,
+  command: string,
+  ending: Ending | undefined,
+): Result {
   const status = statusOf(context.stack.name, stored);
   const failures = withCodes(ending?.failures ?? []);
   const among = (...phases: Failure["phase"][]): Failure[] => failures.filter(({ phase }) => phases.includes(phase));
@@ -38,7 +42,9 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
   const line = (words: string): string => `changeover ${words} --stack ${context.stack.name}`;
   const again = command === "destroy" || command.startsWith("rollback") ? command : "up";
   const next: Result["next"] = [];
-  if (outcome === "interrupted") next.push({ command: line(again), why: "goes on from here" });
+  const stopped = status.units.filter(({ paused }) => paused).map(({ unit, member }) => slotOf(unit, member));
+  const goesOn = stopped.length > 0 ? `${stopped.join(", ")} may stand still until then` : "goes on from here";
+  if (outcome === "interrupted") next.push({ command: line(again), why: goesOn });
   else if (failures.length > 0) next.push({ command: line(again), why: "once the cause is fixed" });
   if (failures.length > 0 && again === "up") {
     for (const { unit, member } of open.filter(({ generations }) => generations.some(({ state }) => state === "live")))
@@ -47,6 +53,8 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
         why: "returns to the generation that was live",
       });
   }
+  for (const subject of new Set(among("handOver").map(({ subject = "" }) => subject)))
+    next.push({ command: line(`${again} --assume-stopped ${quoted(subject)}`), why: "once you have stopped it" });
   for (const { subject = "" } of among("retire", "leave")) {
     next.push({
       command: line(`${command === "destroy" ? command : "up"} --skip-retire ${quoted(subject)}`),
@@ -60,6 +68,7 @@ export function resultOf({ context, stored }: PulumiStackDriver, command: string
     failures,
     status,
     seen: ending?.seen ?? [],
+    pauses: pauses.in(stored.state),
     next,
     milliseconds: Date.now() - context.startedAt,
   };

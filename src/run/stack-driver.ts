@@ -23,6 +23,7 @@ import { operate } from "./engine/operate";
 import type { Plan } from "./events";
 import { countersIn, type Entry, runsIn } from "./journal/history";
 import { executePass } from "./pass/execute";
+import { Pauses } from "./pauses";
 import { movesIn, withTriggers } from "./planning/triggered";
 import { previewOnVersions } from "./planning/versions";
 import { refuseRecompiledFunctions } from "./upgrade-check";
@@ -52,11 +53,13 @@ export class PulumiStackDriver implements StackDriver {
   /** An operation of this run has had Pulumi's own lock on the stack. */
   private hasLocked = false;
   lessons: Lessons = new Lessons();
+  readonly pauses: Pauses = new Pauses();
   /** Present once the whole stack has been read from the cloud. */
   refreshed: Pick<PlanRequest, "beforeRefresh" | "refreshesItself"> = {};
   /** The providers' stored credentials are today's. */
   private isRenewed = false;
   private deletable: string[] | undefined;
+  private stopped: string[] | undefined;
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
   constructor(
@@ -152,7 +155,10 @@ export class PulumiStackDriver implements StackDriver {
     const { context, stored } = this;
     context.emit({ type: "activity", text: "Planning" });
     this.lessons = new Lessons();
-    const result = await previewOnVersions(context, stored, state, request);
+    const result = await previewOnVersions(context, stored, state, {
+      ...request,
+      assumeStopped: this.stoppedNames(state),
+    });
     refuseRecompiledFunctions(stored.newest.text, result.steps);
     const previewed: Goal = {
       units: result.units,
@@ -163,6 +169,7 @@ export class PulumiStackDriver implements StackDriver {
       suspects: request.suspects,
       keepFailed: context.options.keepFailed ?? false,
       deleteData: request.deleteData ?? [],
+      assumeStopped: this.assumedStopped(result.state),
       skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
     };
     const goal = await withTriggers(context, stored, { state, request, result }, previewed);
@@ -186,7 +193,9 @@ export class PulumiStackDriver implements StackDriver {
     context.emit({ type: "activity", text: activities[pass.purpose] ?? "Applying" });
     this.hasLocked = true;
     this.isRenewed ||= pass.kind === "forward";
-    return executePass(context, { pass, state, stored, preview: this.prepared?.preview, lessons }, direct);
+    return executePass(context, { pass, state, stored, preview: this.prepared?.preview, lessons }, direct, (...news) =>
+      this.pauses.note(...news),
+    );
   };
 
   /** Previews the program for a command that does not apply it. Unless it is `required`, a program that is refused gives nothing. */
@@ -219,6 +228,25 @@ export class PulumiStackDriver implements StackDriver {
       ...this.named(replace, "replace", state).filter((generation) => mayBeServing(state, generation)),
     ].map(({ birth }) => birth.name);
     return this.deletable;
+  }
+
+  /** `gen.name` of the generations that `--assume-stopped` names. Like data, they are named once. */
+  stoppedNames(state: State): string[] {
+    const { assumeStopped = [] } = this.context.options;
+    const vague = assumeStopped.find((name) => state.generations.every(({ id }) => id !== name));
+    if (vague !== undefined && !this.stopped) {
+      const ids = this.named([vague], "--assume-stopped", state).map(({ id }) => `'${id}'`);
+      throw new ChangeoverError(`--assume-stopped needs a generation, and "${vague}" has no number.`, {
+        fix: `Name the one that you have stopped: ${ids.join(" or ")}.`,
+      });
+    }
+    this.stopped ??= this.named(assumeStopped, "--assume-stopped", state).map(({ birth }) => birth.name);
+    return this.stopped;
+  }
+
+  assumedStopped(state: State): string[] {
+    const names = this.stoppedNames(state);
+    return state.generations.filter(({ birth }) => names.includes(birth.name)).map(({ id }) => id);
   }
 
   /** The generations that these names stand for. Each is a unit, a member such as "web[a]", or a generation such as "web 3". */

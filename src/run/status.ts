@@ -39,7 +39,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
     return {
       ...{ number, name, reason, why },
       state: building ? "building" : stateOf(state, generation),
-      serving: mayBeServing(state, generation),
+      serving: mayBeServing(state, generation) && !recordOf(state, generation.slot)?.switching?.drained,
       outdated: (waiting.includes(generation) && begun.has(unitOf(generation))) || undefined,
       origin: generation.seal?.updatedBy ?? generation.birth.origin,
       address: addressOf(stored, generation),
@@ -59,7 +59,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
     const returned = state.ledger.rolledBack?.includes(slot) ? liveIn(state, slot) : undefined;
     const left = returned && marksOf(state, returned).left;
     return {
-      ...{ unit, member, switching: switching !== undefined },
+      ...{ unit, member, switching: switching !== undefined, paused: switching?.paused },
       rolledBackFrom: left && { number: left.number, source: left.source },
       generations: generations.map(describe),
     };

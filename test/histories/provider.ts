@@ -1,4 +1,5 @@
 // The fake cloud as a Pulumi provider, served from this process.
+
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
 import { ResourceProviderService } from "@pulumi/pulumi/proto/provider_grpc_pb";
@@ -6,13 +7,14 @@ import * as pb from "@pulumi/pulumi/proto/provider_pb";
 import { mapValues } from "../../src/core/data";
 import { typeOf } from "../../src/core/stack/urn";
 import { channelOptions, fromStruct, PluginInfo, toStruct } from "../../src/pulumi/sdk";
-import { type Cloud, difference, type Kind } from "../simulation/model/cloud";
+import { type Cloud, difference } from "../simulation/model/cloud";
+import { kindOf as kindOfType } from "../simulation/pulumi/backend";
 
 /** Runs a call on the cloud. It never settles if the run has been killed. */
 export type Guard = <T>(call: () => T) => Promise<T>;
 
 const nothing = { serializeBinary: () => new Uint8Array() };
-const kindOf = (request) => typeOf(request.getUrn()).replace("fake:index:", "").replace("Database", "Server") as Kind;
+const kindOf = (request) => kindOfType({ type: typeOf(request.getUrn()) });
 
 function methodsOf(cloud: Cloud) {
   return {

@@ -105,7 +105,7 @@ export class RealStack implements Deployer {
       ...(command.refresh ? ["--refresh"] : []),
       ...(command.keepFailed && command.verb !== "destroy" ? ["--keep-failed"] : []),
       ...deleteData.flatMap((name) => ["--delete-data", name]),
-      ...skipRetire.flatMap((id) => ["--skip-retire", id]),
+      ...skipRetire.flatMap((id) => ["--skip-retire", id, "--assume-stopped", id]),
     ];
     const env = { ...this.env, CLOCK_AHEAD: String(now) };
     const child = spawn(node, ["--require", "./clock.js", main, ...args], { cwd, env });

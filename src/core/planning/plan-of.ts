@@ -7,12 +7,13 @@ import { freshProgress } from "../progress";
 import { stagesOf } from "../roll";
 import { leaksIn, leakWarning } from "../stack/leaks";
 import type { Stored } from "../stack/stored";
-import { isStore } from "../stack/stores";
+import { attachesVolume, isStore } from "../stack/stores";
 import { isTemporary } from "../stack/temporary";
 import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
 import { idIn } from "./data-loss";
+import { pausesIn } from "./hand-over-refusals";
 import type { Preview } from "./request";
 
 const assignment = /(ReservedIp(v6)?|FloatingIp|Eip|Ip|Address)(Assignment|Association|Attachment)$/i;
@@ -96,7 +97,7 @@ export function warningsFor(
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
     if (!isProvided(registration)) return [];
     if (!generationTypeOf(urn)) {
-      const gap = needs.some(generationTypeOf) && deletesFirst(steps.get(urn) ?? []);
+      const gap = needs.some(generationTypeOf) && !attachesVolume(urn) && deletesFirst(steps.get(urn) ?? []);
       return gap
         ? [`${what} is deleted before its replacement is made, so traffic that it carries stops in between.`]
         : [];
@@ -189,6 +190,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
     units,
     stages: goal.units.flatMap((unit) => stagesOf(state, unit)),
     resources,
+    pauses: pausesIn(preview),
     cleanup,
     warnings: [
       ...preview.warnings,

@@ -26,6 +26,7 @@ import type { Stage } from "../strategy";
 import { causeOf, spuriousWarning } from "./cause";
 import { refuseDataLoss, refuseHalfDestroyed, refuseTriggersOnData } from "./data-loss";
 import { diffSlot, type SlotDiff } from "./diff";
+import { refuseUnsafeHandOver } from "./hand-over-refusals";
 import { linksOf } from "./links";
 import { refuseUnmeasured, refuseUnsafe } from "./refusals";
 import type { PlanRequest, Preview } from "./request";
@@ -168,6 +169,7 @@ class Walk {
         refuseUnmeasured(unit, this.diffs.get(slot) as SlotDiff);
       }
     }
+    refuseUnsafeHandOver(result, stored, request.assumeStopped ?? []);
     warnings.push(...refuseDataLoss(result, this.diffs, request.deleteData, stored.state));
     return result;
   }
@@ -279,9 +281,19 @@ class Walk {
       !recordOf(this.state, compared?.slot ?? "")?.switching &&
       !change?.differences.some(({ kind }) => kind === "unfinished" || kind === "lost") &&
       canonical(draft.seal.outputs) === canonical(compared?.seal?.outputs);
-    if (!changed.every(isSteady)) return false;
+    if (!changed.every(isSteady) || ((unit.members?.length ?? 0) > 1 && this.isRead(unit.name))) return false;
     const keys = changed.map(({ compared }) => compared?.birth.member ?? unit.name);
     return (await this.driver.stages(unit.name, keys)).every(({ method }) => method === "inPlace");
+  }
+
+  /** Whether the stack has a resource or another unit that reads this one. */
+  private isRead(name: string): boolean {
+    const { state, stored } = this;
+    const own = state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === name);
+    const isUsed = state.generations.some(
+      (each) => !own.includes(each) && own.some(({ id }) => each.uses.includes(id)),
+    );
+    return isUsed || stored.readersOf(own).length > 0;
   }
 
   /** What a unit served on the pinned baseline. Its readers get that even if it would change. */
@@ -317,7 +329,7 @@ class Walk {
       linked,
       ...readers,
       fields: [...new Set(fields)],
-      moves: movesFor(state, unit, slots, stages, unhealthy),
+      moves: movesFor(state, unit, slots, stages, unhealthy, this.isRead(unit.name)),
     };
   }
 

@@ -12,6 +12,8 @@ export interface PlanRequest {
   forced: Map<GenerationId, ForcedRebuild>;
   /** See `Goal.deleteData`. Only a plan that is to be applied has it, and is refused if it would delete other data. */
   deleteData?: string[] | undefined;
+  /** The names, as `gen.name`, of the generations that a person has said are stopped. */
+  assumeStopped?: string[] | undefined;
   /** Runs health checks, to put unhealthy members first. */
   probes: boolean;
   /** Refuses changes that no trigger asked for. */

@@ -130,7 +130,9 @@ export class UpdateScope {
     const retiring = state.generations.filter(({ id }) => pass.remove.includes(id) && !pass.skipRetire.includes(id));
     const hasRetireSteps = retiring.some((generation) => {
       const { served, retired } = marksOf(state, generation);
-      return served && !retired && generation.seal?.steps.some(({ phase }) => phase === "retire");
+      return (
+        served && !retired && generation.seal?.steps.some(({ phase }) => phase === "retire" || phase === "handOver")
+      );
     });
     // Providers come from the program with today's credentials, so it runs wherever a provider is to delete something.
     const deletes = stored.managedIn(removed).length + stored.readersOf(removed).length + replayed.length > 0;

@@ -1,7 +1,9 @@
 // A checkpoint as changeover sees it: the generations in it, and the plain resources around them.
+
+import { translated } from "../addresses";
 import { own } from "../data";
 import type { Birth, Ledger, Seal, SealedResource } from "../records";
-import { currentUnit, emptyLedger, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
+import { currentUnit, emptyLedger, find, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
 import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./checkpoint";
 import { contentsOf, lostFrom, movedIn } from "./contents";
 import { mentions, wordsIn } from "./mentions";
@@ -92,6 +94,7 @@ export class Stored {
     const state = stateFrom(ledger, [...generations.values()], interrupted);
     this.state = { ...state, ledger: { ...state.ledger, slots: { ...counters, ...state.ledger.slots } } };
     this.releaseContested();
+    this.releasePredecessors();
     this.state.unswept = this.sweepable().length > 0;
   }
 
@@ -228,6 +231,20 @@ export class Stored {
       lost: lost.length > 0 ? lost : undefined,
       moved: movedIn(placement.contents, resources),
     };
+  }
+
+  /** A stored step may hold an address from `gen.previous`. Once that server no longer has it, a stranger may. */
+  private releasePredecessors(): void {
+    for (const generation of this.state.generations) {
+      const { number, addresses = [] } = generation.seal?.previous ?? {};
+      if (addresses.length === 0) continue;
+      const previous = find(this.state, generation.slot, number);
+      const held = [generation, ...(previous && !previous.lost ? [previous] : [])].flatMap((each) =>
+        translated(this.identityOf(each), each.moved).filter((word) => each.moved?.[word] !== ""),
+      );
+      const released = addresses.filter((address) => !held.includes(address)).map((address) => [address, ""]);
+      generation.moved = { ...Object.fromEntries(released), ...generation.moved };
+    }
   }
 
   /** An address that came to a generation later, and that a live one has too, has moved on to the live one. */

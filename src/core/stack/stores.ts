@@ -26,5 +26,21 @@ export function isStore(urn: string): boolean {
 
 /** A server, which has a disk of its own. */
 export function isMachine(urn: string): boolean {
-  return machine.test(typeOf(urn));
+  return isMachineType(typeOf(urn));
+}
+
+export function isMachineType(type: string): boolean {
+  return machine.test(type);
+}
+
+const volumeAttachment = /:\w*((Volume|Disk)Attach(ment)?|Attached(Volume|Disk))(V\d)?$/;
+const volume = /:\w*(Volume|Disk|BlockStorage)(V\d)?$/;
+
+export function isVolumeAttachment(urn: string): boolean {
+  return volumeAttachment.test(typeOf(urn));
+}
+
+/** It can put a volume on a server: an attachment, or a volume that names its server itself. */
+export function attachesVolume(urn: string): boolean {
+  return isVolumeAttachment(urn) || volume.test(typeOf(urn));
 }

@@ -73,6 +73,7 @@ async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> 
   if (options.refresh) await driver.refreshAll();
   const { state } = driver.stored;
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  const assumeStopped = driver.assumedStopped(state);
   if (!(await approved(driver, planFor(driver)))) return undefined;
   await driver.record({
     kind: "counters",
@@ -82,7 +83,7 @@ async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> 
   const { stored } = driver;
   const retired = await converge(
     driver,
-    { kind: "destroy", skipRetire },
+    { kind: "destroy", skipRetire, assumeStopped },
     { stored, state: stored.state, switchUnconfirmed: false },
   );
   if (retired.failures.length > 0) return retired;
@@ -102,7 +103,9 @@ async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> 
 /** Retire steps need to know which servers are still there, their addresses, and today's credentials. */
 async function prepareRetirement(driver: PulumiStackDriver): Promise<void> {
   const { stored, context } = driver;
-  const draining = stored.state.generations.filter(({ seal }) => seal?.steps.some(({ phase }) => phase === "retire"));
+  const draining = stored.state.generations.filter(({ seal }) =>
+    seal?.steps.some(({ phase }) => phase === "retire" || phase === "handOver"),
+  );
   if (draining.length === 0) return;
   if (!context.options.refresh) await driver.refresh(stored.managedIn(draining));
   await driver.tryPlan((await driver.read()).state, new Map());

@@ -3,8 +3,10 @@ import { ChangeoverError } from "../../core/errors";
 import { urnsAround } from "../../core/evidence";
 import { followed } from "../../core/forward";
 import type { ForcedRebuild } from "../../core/goal";
+import { mayHold } from "../../core/hand-over";
 import { dataOf, keptDataWarning } from "../../core/holders";
-import { type Intent, next, rollbackTargets } from "../../core/next";
+import { type Intent, leftByRollback, next, rollbackTargets } from "../../core/next";
+import { refusePulling } from "../../core/planning/hand-over-refusals";
 import { freshProgress } from "../../core/progress";
 import type { Ledger } from "../../core/records";
 import { liveIn, recordOf, type State } from "../../core/state";
@@ -98,17 +100,28 @@ export async function goBack(
     );
   const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
   const deleteData = driver.namedData(state);
+  const assumeStopped = driver.assumedStopped(state);
+  const leaving = state.generations.filter(({ id }) => leftByRollback(state, slots).includes(id));
+  refusePulling(state, stored, leaving, driver.stoppedNames(state));
+  const pauses = leaving.filter((each) => mayHold(state.ledger, each)).map(({ slot }) => slot);
   for (const generation of state.generations.filter(({ id }) => left.includes(id))) {
     if (dataOf(state, generation) && !deleteData.includes(generation.birth.name))
       warnings.push(keptDataWarning(state, generation, generation.id));
   }
-  const intent: Intent = { kind: "rollback", slots, keepFailed: options.keepFailed ?? false, deleteData, skipRetire };
+  const intent: Intent = {
+    kind: "rollback",
+    slots,
+    keepFailed: options.keepFailed ?? false,
+    deleteData,
+    skipRetire,
+    assumeStopped,
+  };
   const undone = await undoReleases(driver, state, slots, healing?.skips ?? true);
   for (const list of [warnings, healing?.notices]) list?.push(...undone.notices);
   const pass = next(intent, state, { ...freshProgress(), recovered: true, swept: true }, driver.now());
   const setting = { state, stored, preview: driver.prepared?.preview, lessons: driver.lessons };
   const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];
-  const plan = { stack: context.stack.name, units, resources, cleanup: [], warnings, hasChanges: true };
+  const plan = { stack: context.stack.name, units, resources, cleanup: [], pauses, warnings, hasChanges: true };
   if (!(await approved(driver, plan))) return undefined;
   const noted = { ...start, stored, state: { ...state, ledger: healing?.marked(undone.ledger) ?? undone.ledger } };
   return converge(driver, { ...intent, followers }, noted);

@@ -32,6 +32,7 @@ export class PulumiPassDriver implements PassDriver {
     private readonly execution: Execution,
     readonly scope: UpdateScope,
     private readonly emit: (event: EventBody) => void,
+    readonly paused: PassDriver["paused"] = () => {},
   ) {
     this.setting = scope.setting;
     this.ledger = scope.setting.stored.state.ledger;
@@ -81,6 +82,10 @@ export class PulumiPassDriver implements PassDriver {
 
   release(): Promise<void> {
     return this.execution.call("release");
+  }
+
+  async holdSteps(held: boolean): Promise<void> {
+    if (this.execution.runsProgram) await this.execution.call("holdSteps", held);
   }
 
   async seal(slot: string): Promise<Seal> {

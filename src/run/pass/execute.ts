@@ -54,6 +54,7 @@ export async function executePass(
   context: Context,
   setting: Setting,
   direct: (driver: PassDriver) => Promise<Failure[]>,
+  paused: PassDriver["paused"],
 ): Promise<Pick<Outcome, "failures" | "again">> {
   const scope = new UpdateScope(setting);
   const subjectOf = subjectsIn(setting.state, scope.scope.built);
@@ -75,7 +76,7 @@ export async function executePass(
     if (error instanceof Interrupted) return { failures: [failureFrom(error)] };
     throw error;
   }
-  const outcome = await direct(new PulumiPassDriver(execution, scope, (event) => context.emit(event))).catch(
+  const outcome = await direct(new PulumiPassDriver(execution, scope, (event) => context.emit(event), paused)).catch(
     (error: Error) => error,
   );
   const faults = (await execution.close()).map((fault) => scope.explain(fault));

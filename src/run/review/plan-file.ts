@@ -20,7 +20,16 @@ const kind = "changeover plan";
 const version = 1;
 
 /** The options that decide what a plan does, and so travel with it. */
-const shaping = ["replace", "deleteData", "skipRetire", "target", "refresh", "onlyTriggered", "keepFailed"];
+const shaping = [
+  "replace",
+  "deleteData",
+  "skipRetire",
+  "assumeStopped",
+  "target",
+  "refresh",
+  "onlyTriggered",
+  "keepFailed",
+];
 
 const envelope = z.object({ kind: z.literal(kind), version: z.int() });
 const fileSchema = z.object({

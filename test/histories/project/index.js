@@ -49,6 +49,7 @@ function build(spec, gen, { release, uses }) {
   gen.provision("provision", step({ ...self, phase: "provision", release, uses }), once);
   for (const phase of spec.hooks ? ["verify", "activate", "retire"] : ["verify"])
     gen[phase](phase, step({ ...self, phase }), once);
+  for (const phase of spec.handsOver ? ["handOver", "takeOver"] : []) gen[phase](phase, step({ ...self, phase }), once);
   return { ...Object.fromEntries(spec.fields.map((field) => [field, vm.id])), self, member: gen.member };
 }
 
@@ -110,5 +111,6 @@ for (const spec of program.readers) {
     continue;
   }
   const options = { ...aliasesOf(spec), deleteBeforeReplace: kind === "Volume" };
-  sources.set(door, { target: new Thing(kind, name, { door, setting, target, weights }, options).target });
+  const type = kind !== "Volume" ? kind : spec.mounted ? "VolumeAttachment" : "Lease";
+  sources.set(door, { target: new Thing(type, name, { door, setting, target, weights }, options).target });
 }

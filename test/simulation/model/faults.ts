@@ -2,7 +2,18 @@
 import { Dice } from "./dice";
 
 export type StepPhase =
-  "provision" | "verify" | "activate" | "confirm" | "retire" | "trial" | "health" | "bootstrap" | "join" | "leave";
+  | "provision"
+  | "verify"
+  | "activate"
+  | "handOver"
+  | "takeOver"
+  | "confirm"
+  | "retire"
+  | "trial"
+  | "health"
+  | "bootstrap"
+  | "join"
+  | "leave";
 
 /** `create` and `delete` are calls on a server or a key, and `switch` and `detach` are calls on a reader. */
 export type Act = StepPhase | "create" | "delete" | "switch" | "detach" | "read";

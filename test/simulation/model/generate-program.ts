@@ -27,7 +27,11 @@ export class Author {
   private doors = 0;
   private edits = 1;
 
-  constructor(private readonly dice: Dice) {
+  /** `traits` chooses the units that hand over. */
+  constructor(
+    private readonly dice: Dice,
+    private readonly traits: Dice,
+  ) {
     this.names = dice.chance(0.4) ? dice.shuffled(oddNames) : [];
     const roles = dice.pick([["web"], ["web"], ["web"], ["web"], ["db", "web"], ["db", "web"], ["db", "web", "lb"]]);
     this.cast = roles.map((role, index) => this.unit(role, dice.chance(0.65) ? roles[index - 1] : undefined));
@@ -117,7 +121,7 @@ export class Author {
 
   private addReader(program: Program, role: string): Program {
     const { dice } = this;
-    const { members, update } = unitIn(program, role) as UnitSpec;
+    const { members, update, handsOver } = unitIn(program, role) as UnitSpec;
     const door = `door${++this.doors}`;
     const name = this.name(door);
     const above = program.readers.find(({ source, each }) => source === role && !each);
@@ -129,6 +133,7 @@ export class Author {
     // A canary stands beside the member whose key it has, so its attachment cannot be named for that key.
     if (dice.chance(members ? 0.4 : 0.08))
       options = { kind: "Attachment", each: members && update !== "canary" && dice.chance(0.5) ? "member" : "server" };
+    if (handsOver && !members && this.traits.chance(0.4)) options = { kind: "Volume", mounted: true };
     return { ...program, readers: [...program.readers, reader(door, role, { name, ...options })] };
   }
 
@@ -147,6 +152,7 @@ export class Author {
   /** What holds data cannot heal, unless the program calls it scratch space. */
   private unit(role: string, reads: string | undefined): UnitSpec {
     const spec = this.anyUnit(role, reads);
+    spec.handsOver = spec.update !== "canary" && !spec.cluster && this.traits.chance(0.25);
     return spec.heal && keepsData(spec) ? { ...spec, scratch: true } : spec;
   }
 

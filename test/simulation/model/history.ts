@@ -25,7 +25,7 @@ export interface Command extends Faults {
   unit?: string | undefined;
   refresh?: boolean | undefined;
   keepFailed?: boolean | undefined;
-  /** Skips the retire and leave steps of dead servers. */
+  /** Skips the handOver, retire and leave steps of dead servers. */
   skipDead?: boolean | undefined;
   /** Gives every unit of the stack to `--delete-data`. */
   deleteData?: boolean | undefined;
@@ -66,22 +66,26 @@ const acts: Act[] = [
 const fleetActs: Act[] = ["trial", "health", "join", "bootstrap", "leave"];
 const delicate = ["switch", "record switch", "record switch", "record", "detach", "record detach", "confirm", "retire"];
 
-function momentFor(dice: Dice): Moment {
+function momentFor(dice: Dice, { units }: Program): Moment {
+  if (units.some(({ handsOver }) => handsOver) && dice.chance(0.3))
+    return { at: dice.pick(["handOver", "record handOver", "takeOver", "record takeOver"]), nth: dice.pick([1, 1, 2]) };
   if (dice.chance(0.55)) return { at: "", nth: 1 + dice.below(dice.pick([20, 40, 80])) };
   return { at: dice.pick([...delicate, "activate", "read", "delete"]), nth: dice.pick([1, 1, 1, 2, 3]) };
 }
 
-function faultsFor(dice: Dice, { units }: Program): Faults {
+function faultsFor(dice: Dice, program: Program): Faults {
+  const { units } = program;
   const faults: Faults = {};
-  const possible = units.some(({ members }) => members) ? [...acts, ...fleetActs] : acts;
+  const possible = units.some(({ members }) => members) ? [...acts, ...fleetActs] : [...acts];
+  if (units.some(({ handsOver }) => handsOver)) possible.push("handOver", "handOver", "takeOver", "takeOver");
   if (dice.chance(0.6)) {
     const chosen = Array.from({ length: 1 + dice.below(3) }, () => [dice.pick(possible), dice.pick([0.3, 0.6, 1])]);
     faults.fail = Object.fromEntries(chosen);
     if (units.length > 1 && dice.chance(0.3)) faults.only = dice.pick(units).role;
   }
-  if (dice.chance(0.4)) faults.kill = momentFor(dice);
-  if (dice.chance(0.08)) faults.interrupt = momentFor(dice);
-  if (dice.chance(0.15)) faults.death = { ...momentFor(dice), pick: dice.pick([0, 0, 1, 2, 3]) };
+  if (dice.chance(0.4)) faults.kill = momentFor(dice, program);
+  if (dice.chance(0.08)) faults.interrupt = momentFor(dice, program);
+  if (dice.chance(0.15)) faults.death = { ...momentFor(dice, program), pick: dice.pick([0, 0, 1, 2, 3]) };
   if (dice.chance(units.some(({ heal }) => heal) ? 0.12 : 0.02)) faults.cutOff = true;
   return faults;
 }
@@ -103,7 +107,7 @@ function commandFor(dice: Dice, verb: Command["verb"], program: Program, drifted
 
 export function lifeOf(seed: number): Life {
   const dice = new Dice(seed);
-  const author = new Author(dice);
+  const author = new Author(dice, new Dice(-seed));
   const [first, second] = author.opening();
   const start = second || dice.chance(0.85) ? first : undefined;
   let program = second ?? first;

@@ -14,7 +14,7 @@ import { describe, type Program, type UnitSpec, withUnit } from "./program";
 export interface Invocation {
   program: Program;
   command: Command;
-  /** The generations that are given to `--skip-retire`. */
+  /** The generations that are given to `--skip-retire` and `--assume-stopped`. */
   skipRetire: string[];
   /** The units that are given to `--delete-data`. */
   deleteData: string[];
@@ -117,6 +117,8 @@ export class Player {
       dead.map(({ server }) => server),
     );
     referee.run = run;
+    // A person powers them off before saying that they have stopped.
+    for (const { server } of dead) Object.assign(server, { holds: false, poweredOff: true });
     const skipRetire = dead.map(({ id }) => id);
     const onEvent = (event: EventBody) => hear(run, event);
     const exit = await this.deployer.run({

@@ -17,6 +17,8 @@ export interface UnitSpec {
   fields: string[];
   /** It has activate and retire steps. */
   hooks: boolean;
+  /** It has handOver and takeOver steps. */
+  handsOver: boolean;
   /** Its servers are made with the program's key. */
   keyed: boolean;
   keepPrevious: number;
@@ -57,6 +59,8 @@ export interface ReaderSpec {
   each?: "server" | "member" | undefined;
   /** With `each`: it holds its server's address, and not its ID. Only scenarios use this, since addresses drift. */
   byAddress?: boolean | undefined;
+  /** With `Volume`: its type says that it attaches a volume, and its server mounts that when it takes over. */
+  mounted?: boolean | undefined;
   /** A setting that has nothing to do with the source. A change replaces a volume, and updates the other kinds. */
   setting: number;
 }
@@ -91,6 +95,7 @@ export function unit(role: string, options: Partial<UnitSpec> = {}): UnitSpec {
     reads: undefined,
     fields: ["id"],
     hooks: true,
+    handsOver: false,
     keyed: false,
     keepPrevious: 0,
     onFailure: "rollback",
@@ -108,6 +113,11 @@ export function unit(role: string, options: Partial<UnitSpec> = {}): UnitSpec {
 
 export function reader(door: string, source: string, options: Partial<ReaderSpec> = {}): ReaderSpec {
   return { door, name: door, alias: undefined, kind: "Address", source, each: undefined, setting: 1, ...options };
+}
+
+/** The last part of a reader's type. Only a mounted volume has one that changeover knows. */
+export function typeOfReader({ kind, mounted }: Pick<ReaderSpec, "kind" | "mounted">) {
+  return kind !== "Volume" ? kind : mounted ? "VolumeAttachment" : "Lease";
 }
 
 export function unitIn({ units }: Program, role: string | undefined) {

@@ -41,6 +41,12 @@ export class Server implements Made {
   unsettled = false;
   /** Its activate steps have passed once. */
   activated = false;
+  /** Its takeOver step has started, and no handOver step has passed since. */
+  holds = false;
+  /** Its takeOver step has passed, and no handOver step has started since. */
+  works = false;
+  /** A person has stopped it, and no takeOver step has passed since. */
+  poweredOff = false;
   served = false;
   confirmed = false;
   /** A run, or `status` after a kill, has called it live, and has called none of its successors so. */

@@ -85,6 +85,7 @@ export class Build {
     const before = stored?.seal?.fingerprint.digests["provision.provision"];
     const isDue =
       mode === "create" || (mode === "update" && (order.dirty || before !== digests["provision.provision"]));
+    if (isDue) yield* this.unheld();
     if (isDue && !this.passes("provision", self)) return;
     yield true;
 
@@ -94,8 +95,10 @@ export class Build {
       this.status = { phase: "joining", outputs };
       while (this.status.phase === "joining") yield false;
     }
+    if (mode !== "same") yield* this.unheld();
     if (mode !== "same" && !this.passes("verify", self)) return;
     const phases: StoredStep["phase"][] = spec.hooks ? ["verify", "activate", "retire"] : ["verify"];
+    if (spec.handsOver) phases.push("handOver", "takeOver");
     const steps = phases.map((phase) => ({ phase, name: phase, kind: "step", args: self, timing }));
     this.record = { fingerprint: { digests, files: {} }, outputs, results: {}, steps, memory: {} };
     this.status = { phase: "ready" };
@@ -108,6 +111,13 @@ export class Build {
     const inputs = { record: this.program.isDryRun ? "" : encode(seal), reads: { value: true, from: reads } };
     const marker = this.program.register(urn, types.seal, urnIn(chain, types.seal, name), inputs, undefined, [server]);
     return { seal, urn, sealUrn: marker.urn, formerly: this.formerly };
+  }
+
+  private *unheld(): Task {
+    while (this.program.holdsSteps) {
+      this.status = { ...this.status, isHeld: true };
+      yield false;
+    }
   }
 
   private passes(phase: StepPhase, args: Json) {

@@ -15,9 +15,8 @@ import { type State, slotOf } from "../../../src/core/state";
 import { inBatches, type Stage, weightsFor } from "../../../src/core/strategy";
 import type { StepCall } from "../model/cloud";
 import type { StepPhase } from "../model/faults";
-import type { ReaderSpec, UnitSpec } from "../model/program";
-import { slowCheck } from "../model/program";
-import { unknown } from "../pulumi/backend";
+import { type ReaderSpec, slowCheck, typeOfReader, type UnitSpec } from "../model/program";
+import { kindOf, unknown } from "../pulumi/backend";
 import type { Values } from "../pulumi/engine";
 import type { Relay } from "../run/relay";
 import type { Session } from "../run/session";
@@ -48,6 +47,7 @@ export class RunningProgram {
   readonly targets = new Map<string, Resolved>();
   key: Resolved | undefined;
   released = false;
+  holdsSteps = false;
   private readonly gates = new Map<string, Opening>();
   private readonly builds: Build[] = [];
   private readonly declared: Declared[];
@@ -105,7 +105,7 @@ export class RunningProgram {
       if (from.length > 0) dependencies = [...new Set([...dependencies, ...from])];
     }
     const custom = type.startsWith("fake:");
-    const deleteBeforeReplace = type === "fake:index:Volume";
+    const deleteBeforeReplace = kindOf({ type }) === "Volume";
     const answer = this.send({
       urn,
       type,
@@ -145,6 +145,10 @@ export class RunningProgram {
 
   release() {
     this.released = true;
+  }
+
+  holdSteps(held: boolean) {
+    this.holdsSteps = held;
   }
 
   draft(slot: string) {
@@ -279,7 +283,7 @@ export class RunningProgram {
   }
 
   private *declareReader(spec: ReaderSpec): Task {
-    const { door, kind, source, setting } = spec;
+    const { door, source, setting } = spec;
     while (!this.targets.has(source)) yield false;
     const gate = this.gates.get(source);
     const hasWeights = gate && this.specOf(gate.unit)?.update === "canary";
@@ -293,7 +297,9 @@ export class RunningProgram {
     const weights = hasWeights ? { value: shares || unknown, from: gate.seals } : undefined;
     this.targets.set(
       door,
-      this.plain(kind, spec, { door, setting, target: this.targets.get(source), weights }).output("target"),
+      this.plain(typeOfReader(spec), spec, { door, setting, target: this.targets.get(source), weights }).output(
+        "target",
+      ),
     );
   }
 

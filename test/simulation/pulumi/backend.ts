@@ -41,8 +41,11 @@ export function matcherOf(patterns: string[] | undefined): Matcher {
   };
 }
 
+const kinds: Record<string, Kind> = { Database: "Server", Lease: "Volume", VolumeAttachment: "Volume" };
+
 export function kindOf({ type }: { type: string }) {
-  return type === "fake:index:Database" ? "Server" : (type.slice("fake:index:".length) as Kind);
+  const name = type.slice("fake:index:".length);
+  return kinds[name] ?? (name as Kind);
 }
 
 /** The SDK lists every property's dependencies among the resource's own, so these are all of them. */

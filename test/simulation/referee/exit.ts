@@ -3,6 +3,7 @@ import type { Result } from "../../../src/run/events";
 import { originOf, type UnitSpec, unitIn } from "../model/program";
 import { type Door, namesOf, type Server, sameServers } from "../model/things";
 import { serverNamed } from "./claims";
+import { mustBeAtWork } from "./holders";
 import { holdsData } from "./losses";
 import { broken, type Run } from "./run";
 
@@ -11,6 +12,7 @@ export type Ended = Pick<Result, "outcome" | "exitCode" | "failures" | "status">
 export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ended) {
   const { verb } = run.command;
   if (outcome === "interrupted") return;
+  if (exitCode !== 4) mustBeAtWork(run, exitCode);
   if (exitCode === 0) {
     if (verb === "up") mustBeAsDescribed(run);
     else if (verb === "rollback") mustHaveRolledBack(run);
@@ -55,8 +57,11 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   // Where no switch was tried, a reader that fails is as Pulumi leaves it.
   if (role === undefined || !run.switching.has(role) || door.drifted || run.isForgotten(door)) return;
   const now = there(run.serversOn(door));
-  const live = run.liveOf(role);
-  const before = run.memory.settled.get(door) ?? [];
+  // A member whose update in place has failed stays out of service.
+  const isOut = (server: Server) =>
+    server.member !== undefined && run.memory.updating.has(server) && !now.includes(server);
+  const live = run.liveOf(role).filter((server) => !isOut(server));
+  const before = (run.memory.settled.get(door) ?? []).filter((server) => !isOut(server));
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
   if (!run.advanced.has(role) && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
   if (!run.advanced.has(role) && before.length < live.length && within(before, now) && within(now, live)) return;
@@ -79,7 +84,18 @@ function mustBeStuck(run: Run, roles: Set<string>) {
     return spec?.onFailure === "stop" || spec?.update === "inPlace" || run.memory.reshaped.has(role);
   };
   const hindered =
-    run.hasFailed("switch", "detach", "read", "activate", "verify", "health", "create", "delete") ||
+    run.hasFailed(
+      "switch",
+      "detach",
+      "read",
+      "activate",
+      "handOver",
+      "takeOver",
+      "verify",
+      "health",
+      "create",
+      "delete",
+    ) ||
     run.hasDrift() ||
     run.recovering.size > 0 ||
     ([...run.cloud.doors.values()].some((door) =>

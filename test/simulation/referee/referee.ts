@@ -1,8 +1,10 @@
 // The promises, judged by what the cloud sees. Each check runs just before the event that could break it.
+
 import type { Cloud, StepCall } from "../model/cloud";
 import type { Act } from "../model/faults";
 import { type Door, type Key, namesOf, type Properties, type Server, sameServers } from "../model/things";
 import { mustBeOnlyCluster, mustFitBatch, mustHaveLeft, mustKeepMinimum } from "./fleets";
+import { afterHolderStep, beforeHolderStep, mustBeDrained, mustBeUnmounted, mustHaveStopped } from "./holders";
 import { mustBeNamed, mustLeaveWorking, mustLookBack } from "./losses";
 import { followsNewServers, mustListBuild, mustListDelete, mustListPlain, mustListReader } from "./plan";
 import { broken, Memory, type Run } from "./run";
@@ -73,6 +75,7 @@ export class Referee {
     mustListBuild(run, server);
     for (const used of uses) if (!server.uses.includes(used)) this.mustBeFit(used, server.name);
     mustKeepMinimum(run, server);
+    mustBeDrained(run, server);
   }
 
   beforeDelete(server: Server) {
@@ -85,6 +88,7 @@ export class Referee {
     const owesSteps = server.served && server.verified && run.specOf(server)?.hooks;
     if (owesSteps && !server.drained && !server.excused) broken("retire first", server.name);
     mustHaveLeft(run, server);
+    mustHaveStopped(server);
     mustKeepMinimum(run, server);
     this.mustHaveSuccessor(server);
     mustBeNamed(run, server);
@@ -136,6 +140,7 @@ export class Referee {
 
   beforeDetach(door: Door, urn: string) {
     mustListReader(this.run, door, urn, []);
+    mustBeUnmounted(this.run, door, urn);
   }
 
   moved(door: Door, servers: Server[]) {
@@ -167,6 +172,7 @@ export class Referee {
       if (server.provisionRuns++ > 0 && run.specOf(server)?.update !== "inPlace") broken("provision once", server.name);
       server.unsettled = server.verified;
     }
+    beforeHolderStep(run, phase, server);
     if (phase === "activate") this.memory.active.set(server.place, { server, passed: false });
     if (call.hurried) broken("slow check", `${server.name} is given less time than its step allows`);
     // A member that does not answer makes room in its cluster for the successor that is about to join.
@@ -194,6 +200,7 @@ export class Referee {
       passed ? seen.add(server) : seen.delete(server);
     if (!passed && checks.includes(phase)) Object.assign(server, { suspect: true, downInRun: this.cloud.run });
     if (!passed) return;
+    afterHolderStep(phase, server);
     if (phase === "provision") server.provisioned = true;
     if (phase === "verify") Object.assign(server, { verified: true, unsettled: false });
     if (phase === "retire") server.drained = true;

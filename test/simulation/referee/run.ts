@@ -25,6 +25,8 @@ export class Memory {
 
   /** The roles in which a switch was left open. */
   open = new Set<string>();
+  /** The servers that `status` last called updating. */
+  readonly updating = new Set<Server>();
   /** The roles whose `build` has returned other fields at some time. */
   readonly reshaped = new Set<string>();
   /** The servers that `replace` has named. A run that is cut short leaves them to the next. */

@@ -50,6 +50,7 @@ export class Session {
       refresh: command.refresh,
       keepFailed: command.keepFailed,
       skipRetire,
+      assumeStopped: skipRetire,
       deleteData,
       replace,
       signal,

@@ -1,0 +1,212 @@
+// Plans that would pull a volume from a running server, attach it to two, or let two generations hold what only one may.
+import { type Json, own } from "../data";
+import { ChangeoverError } from "../errors";
+import { awaitsOutputs, onlyFollowsOthers } from "../forward";
+import { slotsIn, type UnitGoal } from "../goal";
+import { hasSteps, isGone } from "../hand-over";
+import { isManaged, readsOf, type StoredResource } from "../stack/checkpoint";
+import { mentions } from "../stack/mentions";
+import type { Stored } from "../stack/stored";
+import { attachesVolume, isMachine, isVolumeAttachment } from "../stack/stores";
+import { deletesFirst, mainStep, propertiesOf, type Registration, topProperty } from "../stack/update";
+import { generationTypeOf, isPlain, labelOf, nameOf } from "../stack/urn";
+import { plain } from "../stack/values";
+import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State } from "../state";
+import type { Preview } from "./request";
+
+function refusal(message: string, fix: string, where?: string): ChangeoverError {
+  return new ChangeoverError(message, { code: "plan-refused", fix, where });
+}
+
+/** `stopped` has `gen.name` of the generations that a person has said are stopped. */
+function mayRun(state: State, generation: Generation, stopped: string[]): boolean {
+  return !isGone(generation) && !marksOf(state, generation).stopped && !stopped.includes(generation.birth.name);
+}
+
+function cannotStop(id: string, isDeclared: boolean): string {
+  const first = isDeclared
+    ? "Deploy the handOver step first"
+    : "Add a gen.handOver step that stops its users and unmounts it, and deploy that first";
+  return `${first}, in a run that changes nothing else. Or stop ${id} yourself, and add --assume-stopped '${id}'.`;
+}
+
+/** The serving generations that this resource puts a volume on. */
+function holdersOf(resource: StoredResource, state: State, stored: Stored): Generation[] {
+  return state.generations.filter(
+    (each) =>
+      mayBeServing(state, each) &&
+      mentions(resource.inputs, stored.identityOf(each)) &&
+      stored.readersOf([each]).includes(resource.urn),
+  );
+}
+
+function attachmentsIn({ checkpoint }: Stored): StoredResource[] {
+  return checkpoint.resources.filter(
+    (each) => isManaged(each) && !each.delete && isPlain(each.urn) && attachesVolume(each.urn),
+  );
+}
+
+/** For a rollback, which takes readers off these generations. */
+export function refusePulling(state: State, stored: Stored, leaving: Generation[], stopped: string[]): void {
+  for (const resource of attachmentsIn(stored)) {
+    const holder = holdersOf(resource, state, stored).find(
+      (each) => leaving.includes(each) && mayRun(state, each, stopped) && !hasSteps(each.seal, "handOver"),
+    );
+    if (holder)
+      throw refusal(
+        `${labelOf(resource.urn)} would pull a volume from ${holder.id}, which has no handOver step.`,
+        cannotStop(holder.id, false),
+      );
+  }
+}
+
+/** The slots whose live generation the unit's moves take readers off. */
+function vacatedBy({ moves }: UnitGoal): string[] {
+  return moves.flatMap((move) => slotsIn(move).filter((slot) => !move.update.includes(slot)));
+}
+
+function refuseAttachment(
+  preview: Preview,
+  stored: Stored,
+  resource: StoredResource,
+  vacated: string[],
+  stopped: string[],
+): void {
+  const { state, builds, registrations, readers } = preview;
+  const [urn, steps] = [...preview.steps].find(([, all]) => mainStep(all)?.old?.urn === resource.urn) ?? [
+    resource.urn,
+    [],
+  ];
+  const [step, registration] = [mainStep(steps), registrations.get(urn)];
+  const [label, where] = [labelOf(urn), registration?.where];
+  const holders = holdersOf(resource, state, stored);
+  const unitOf = ({ slot }: Generation): string => recordOf(state, slot)?.unit ?? slot;
+  const reads = [...readers].flatMap(([unit, urns]) =>
+    registration && urns.has(urn) && Object.values(registration.reads).flat().length > 0 ? unit : [],
+  );
+  const movesServer =
+    step?.op === "replace" ||
+    (step?.op === "update" &&
+      propertiesOf(step)
+        .map(topProperty)
+        .some((key) => isServerProperty(key, resource, registration)));
+
+  if (holders.length === 0) {
+    const server = Object.values(readsOf(resource))
+      .flat()
+      .find((source) => isPlain(source) && isMachine(source));
+    const isAdopted = preview.units.some(({ slots }) => slots.some(({ adopted }) => adopted?.includes(server ?? "")));
+    if (server && movesServer && reads.length > 0 && !isAdopted)
+      throw refusal(
+        `${label} would pull a volume from ${labelOf(server)}, which is in no unit and so has no handOver step.`,
+        "Adopt that server into the unit first, with `adopt: true` and a gen.handOver step.",
+        where,
+      );
+  }
+  for (const holder of holders.filter((each) => !isGone(each))) {
+    const { id, slot, seal } = holder;
+    const isLeft = vacated.includes(slot) || liveIn(state, slot) !== holder;
+    const isOwnMove =
+      reads.every((unit) => unit === unitOf(holder)) &&
+      preview.units.some((unit) => unit.name === unitOf(holder) && unit.moves.length > 0);
+    if (movesServer && !isOwnMove && mayRun(state, holder, stopped))
+      throw refusal(
+        `${label} would pull a volume from ${id} outside a switch of ${unitOf(holder)}, so no handOver step would run.`,
+        `If the unit was renamed, give it an alias. Otherwise stop ${id} yourself, and add --assume-stopped '${id}'.`,
+        where,
+      );
+    if (!isLeft) continue;
+    const draft = builds.find((build) => build.slot === slot)?.seal;
+    if (mayRun(state, holder, stopped) && !hasSteps(seal, "handOver"))
+      throw refusal(
+        `${label} would pull a volume from ${id}, which has no handOver step.`,
+        cannotStop(id, hasSteps(draft, "handOver")),
+        where,
+      );
+    if (draft && !hasSteps(draft, "handOver") && (registration || stored.declaredInApply().has(urn)))
+      throw refusal(
+        `${label} would move a volume to a generation of ${slot} that has no handOver step, so going back would pull it.`,
+        "Add a gen.handOver step that stops its users and unmounts it.",
+        where,
+      );
+    if (draft && step?.op === "replace" && !deletesFirst(steps))
+      throw refusal(
+        `${label} would attach its volume to the next generation of ${slot} while ${id} still has it.`,
+        "Give it { deleteBeforeReplace: true }.",
+        where,
+      );
+    if (draft && stored.declaredInApply().has(urn) && mentions(nameOf(urn), stored.identityOf(holder)))
+      throw refusal(
+        `${label} is named for its server, so its volume would be attached to the next generation of ${slot} while ${id} still has it.`,
+        "Give it a name that stays the same, with an alias, and { deleteBeforeReplace: true }.",
+      );
+  }
+}
+
+/** A volume that names its own server can also grow, or be given a label, and neither moves it. */
+function isServerProperty(key: string, resource: StoredResource, registration: Registration | undefined): boolean {
+  const sources = [...(readsOf(resource)[key] ?? []), ...(registration?.reads[key] ?? [])];
+  return Boolean(resource.inputs?.[key]) && sources.some((source) => !isPlain(source) || isMachine(source));
+}
+
+/** A volume that `build` attaches and does not make would be on the old generation and the new at once. */
+function refuseSharedVolume({ registrations }: Preview, stored: Stored, live: Generation, type: string): void {
+  const ownWords = stored.identityOf(live);
+  for (const { urn, inputs, where } of registrations.values()) {
+    if (generationTypeOf(urn) !== type || !(isMachine(urn) || isVolumeAttachment(urn))) continue;
+    const before = stored
+      .placementOf(live)
+      .resources.find((each) => isManaged(each) && nameOf(each.urn) === nameOf(urn));
+    const idsIn = (values: Record<string, Json> = {}, key: string): Json[] => [plain(own(values, key) ?? null)].flat();
+    const key = Object.keys(inputs)
+      .filter((each) => /^(volume|disk|managedDisk)(Ids?)?$/.test(each))
+      .find((each) =>
+        idsIn(inputs, each).some(
+          (id) => id && !ownWords.includes(String(id)) && idsIn(before?.inputs, each).includes(id),
+        ),
+      );
+    const isShareable = stored.checkpoint.resources.some(
+      (each) => each.inputs?.multiAttachEnabled === true && key && idsIn(inputs, key).includes(each.id ?? ""),
+    );
+    if (key === undefined || isShareable) continue;
+    throw refusal(
+      `The ${key} of ${labelOf(urn)} would attach a volume to the next generation of ${live.slot} while ${live.id} still has it.`,
+      "Attach it outside the unit, to the unit's outputs, and give the unit gen.handOver and gen.takeOver steps.",
+      where,
+    );
+  }
+}
+
+export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: string[]): void {
+  const { state, builds } = preview;
+  // What only follows an update in place is planned again once that is done, and may then not change at all.
+  const units = preview.units.filter((unit) => !(awaitsOutputs(preview, unit) && onlyFollowsOthers(unit)));
+  for (const unit of units) {
+    const replaced = unit.moves.flatMap(({ replace }) => replace);
+    const emptied = unit.moves.flatMap(({ withdraw }) => withdraw);
+    for (const { slot, seal, type } of builds.filter((build) => replaced.includes(build.slot))) {
+      const live = liveIn(state, slot);
+      if (!live?.seal || isGone(live)) continue;
+      if (!emptied.includes(slot)) refuseSharedVolume(preview, stored, live, type);
+      const isExclusive = [seal, live.seal].some((each) => hasSteps(each, "handOver") || hasSteps(each, "takeOver"));
+      if (isExclusive && unit.moves.some(({ trial }) => trial))
+        throw refusal(
+          `${unit.name} hands over, so two generations of ${slot} cannot serve side by side in a trial.`,
+          "Use rolling(), or move what only one may have to a unit of its own.",
+        );
+      if (hasSteps(seal, "handOver") && !hasSteps(live.seal, "handOver") && mayRun(state, live, stopped))
+        throw refusal(
+          `${live.id} was built before ${unit.name} had a handOver step, so nothing would stop it.`,
+          cannotStop(live.id, true),
+        );
+    }
+  }
+  const vacated = units.flatMap(vacatedBy);
+  for (const resource of attachmentsIn(stored)) refuseAttachment(preview, stored, resource, vacated, stopped);
+}
+
+/** The slots whose work stands still for a moment in this plan. */
+export function pausesIn({ units, state }: Preview): string[] {
+  const slots = new Set(units.flatMap(vacatedBy));
+  return [...slots].filter((slot) => hasSteps(liveIn(state, slot)?.seal, "handOver"));
+}
