@@ -3,6 +3,7 @@
 import { CommanderError } from "commander";
 import { program } from "./command";
 import { addDeploying } from "./commands/deploy";
+import { addDrill } from "./commands/drill";
 import { addInit } from "./commands/init";
 import { addInspecting } from "./commands/inspect";
 import { addSsh } from "./commands/ssh";
@@ -14,6 +15,7 @@ addInit();
 addDeploying();
 addInspecting();
 addSsh();
+addDrill();
 addWorkflows();
 addWatching();
 addUnlock();

@@ -8,6 +8,7 @@ import { asKnown, type Inspection, type Intent, leftByRollback, next } from "./n
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
 import { advance, afterLook, freshProgress, type Progress, replanned, stillSpared } from "./progress";
+import { waitBefore, withCaches } from "./readers/caches";
 import { sequencePass } from "./sequence";
 import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
@@ -28,6 +29,8 @@ export interface StackDriver {
     direct: (driver: PassDriver) => Promise<Failure[]>,
   ): Promise<Pick<Outcome, "failures" | "again">>;
   wait(milliseconds: number): Promise<void>;
+  /** Waits while clients may have cached the addresses of these generations. Throws if the run is interrupted. */
+  outwait(generations: GenerationId[], milliseconds: number): Promise<void>;
   now(): number;
 }
 
@@ -134,8 +137,13 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     return { ...progress, replan, inspected: [...progress.inspected, ...units] };
   };
 
+  let earlier: State | undefined;
+  let waitedUntil = 0;
+  const now = (): number => Math.max(driver.now(), waitedUntil);
   for (let idle = 0; ; idle++) {
-    const known = asKnown(named(state), progress);
+    const skipped = intent.kind === "up" ? intent.goal.skipRetire : intent.skipRetire;
+    const known = withCaches(asKnown(named(state), progress), stored, now(), { earlier, skipped });
+    earlier = known;
     if (idle === idleLimit) progress = { ...progress, halted: "all", failures: [...progress.failures, circling] };
     const decision = idle < 2 * idleLimit ? next(intent, known, progress, driver.now()) : ({ kind: "end" } as const);
     const { moves } = progress;
@@ -170,6 +178,13 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
         progress = await look(decision, known);
         break;
       default: {
+        const cached = waitBefore(decision, known, now());
+        if (cached) {
+          const stop = await driver.outwait(cached.generations, cached.until - now()).catch(unreadable);
+          if (stop) progress = { ...progress, failures: [...progress.failures, stop] };
+          else waitedUntil = cached.until;
+          continue;
+        }
         const outcome: Outcome = { failures: [], stored: false };
         const result = await driver.execute(decision, known, (passDriver) =>
           sequencePass(decision, known, passDriver, outcome),

@@ -45,7 +45,8 @@ export interface PassDriver {
   /** Ends the update, with its deletes if the scope allows. The program stays, so steps can still run. */
   end(): Promise<{ failures: Failure[]; again: boolean }>;
   steps(generation: Served, phase: StoredStep["phase"]): Promise<StepsOutcome>;
-  confirm(unit: string): Promise<StepsOutcome>;
+  /** A step that is a function runs for each of `answering`. */
+  confirm(unit: string, answering: Served[]): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   /** `patient` polls until the member is healthy or time runs out. */

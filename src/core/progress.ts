@@ -98,6 +98,7 @@ export function stillSpared(state: State, { spared }: Progress): Progress["spare
 export function mustStay(state: State, progress: Progress, generation: Generation, named: string[]): boolean {
   return (
     cannotRetire(progress, generation) ||
+    generation.lingers === true ||
     (awaitsNaming(state, generation, named) && !progress.created.includes(generation.id)) ||
     stillSpared(state, progress).some(({ id }) => id === generation.id)
   );

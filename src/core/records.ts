@@ -112,6 +112,10 @@ export interface Marks {
   /** It is known to hold nothing: it has not begun to take over, or has handed over since. */
   stopped?: boolean | undefined;
   keepUntil?: number | undefined;
+  /** By relative URN: the DNS records that name it, with their TTLs in milliseconds. */
+  namedBy?: Record<string, number> | undefined;
+  /** Clients may have cached a record that named it until then. */
+  cachedUntil?: number | undefined;
   /** It was unhealthy when it stopped serving, so a failed retire step does not keep it. */
   dead?: boolean | undefined;
   retiring?: boolean | undefined;

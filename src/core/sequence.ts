@@ -1,6 +1,7 @@
 // The order of events inside one pass. Every fact is stored before the act that relies on it.
 import { cancelHealIfRecovered } from "./cancel-heal";
 import { joinNext } from "./cluster";
+import { mustAnswer } from "./confirming";
 import { own } from "./data";
 import { awaitsTakeOver, expectTakeOver, handOver, pauses, takeOver, withArrival } from "./hand-over";
 import { checkAfter, checkBefore, lastThatWork, proveSwitches } from "./health";
@@ -249,7 +250,7 @@ async function confirm(run: PassState, unit: UnitOrder, moved: Moved): Promise<F
   const onTrial = unit.slots.flatMap((order) => (order.trial === undefined ? [] : [run.served(order, order.trial)]));
   const judged = onTrial.length > 0 ? await run.driver.judge(unit.name, onTrial, unit.percent ?? 0) : [];
   if (judged.length > 0) return judged;
-  const { results, failures } = await run.driver.confirm(unit.name);
+  const { results, failures } = await run.driver.confirm(unit.name, mustAnswer(run, unit));
   if (Object.keys(results).length > 0) moved.confirmed[unit.name] = results;
   // A trial makes nothing final, so no later pass checks on it.
   return failures.length > 0 || onTrial.length === 0 ? failures : checkAfter(run, unit, run.down);

@@ -18,6 +18,8 @@ export interface Generation {
   /** The names of the resources that it was sealed with, and no longer has. */
   lost?: string[] | undefined;
   moved?: MovedAddresses | undefined;
+  /** Clients may reach it through a cached DNS record for longer than a run waits. */
+  lingers?: boolean | undefined;
 }
 
 /** All that the core knows of a stack. */

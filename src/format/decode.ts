@@ -96,6 +96,8 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           scratch: z.optional(z.union([z.literal(true), z.array(z.string())])),
           keepUntil: z.optional(z.number()),
           stopped: flag,
+          namedBy: z.optional(table(z.number())),
+          cachedUntil: z.optional(z.number()),
           dead: flag,
           retiring: flag,
           retired: flag,

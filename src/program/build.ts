@@ -4,6 +4,7 @@ import { checkArguments } from "../actions/arguments";
 import { type Connection, connection as connectionRule } from "../actions/ssh/connection";
 import { translated } from "../core/addresses";
 import { type Json, own, reveal, secretsIn, stringsIn, unknownValue } from "../core/data";
+import { releaseOf } from "../core/drill/directive";
 import { ChangeoverError } from "../core/errors";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
@@ -23,6 +24,7 @@ import { type Deferred, deferred, later, type Reading, toData, toOutput } from "
 import { here } from "../system/location";
 import { loginOf, shownValuesOf } from "./described";
 import { byField } from "./fields";
+import { foresee } from "./foresee";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import { pinHostKeys, type RunStep } from "./host-keys";
 import { ownValuesOf } from "./own-values";
@@ -210,6 +212,10 @@ export class Build {
     return { seal, urn, sealUrn, formerly: blueprint.formerly };
   }
 
+  private get drillRelease(): number | undefined {
+    return releaseOf(this.session.link.directive.drill, this.blueprint.unit);
+  }
+
   private get predecessor(): Predecessor | undefined {
     return this.order.stored?.seal?.previous ?? this.order.previous;
   }
@@ -266,6 +272,7 @@ export class Build {
       `the arguments of ${what}`,
       this.read(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" }),
     );
+    foresee(this.session, { subject: this.id, phase, step: name, kind: action.kind }, args);
     const result = deferred<Json | undefined>();
     if (phase === "retire") result.resolve(undefined);
     this.steps.push({
@@ -306,7 +313,7 @@ export class Build {
     const host = await this.host;
     const steps = await this.storedSteps(reveal(host) as Connection | undefined);
     this.draft = {
-      fingerprint: fingerprintOf(inputs, provisions),
+      fingerprint: fingerprintOf(this.drillRelease ? { inputs, drill: this.drillRelease } : inputs, provisions),
       outputs,
       results: this.results,
       steps,
@@ -379,6 +386,7 @@ export class Build {
     const { mode, stored, dirty } = this.order;
     // A preview runs nothing, and asks only whether the stored result still stands.
     if (mode !== "update" && !this.session.isPreview) return mode === "create";
+    if (mode === "update" && this.drillRelease) return true;
     return dirty === true || !stored?.seal || !isUnchanged(step, stored.seal.fingerprint);
   }
 

@@ -75,9 +75,16 @@ export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.Compone
     return this.#group.candidates();
   }
 
-  /** Polls after each batch's switch until it passes. If it fails, that batch goes back. */
-  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
-    return this.#group.addConfirm(name, action, options);
+  /**
+   * Polls after each batch's switch until it passes. If it fails, that batch goes back. A function gets what `build`
+   * returned, and its check must pass for each member of the batch in turn. The result is the last one's.
+   */
+  confirm<Result>(
+    name: string,
+    action: Action<Result> | ((member: pulumi.Unwrap<Outputs>) => Action<Result>),
+    options?: CheckOptions,
+  ): pulumi.Output<StoredOrNull<Result>> {
+    return this.#group.confirms.add(name, action, options);
   }
 }
 

@@ -1,12 +1,9 @@
 // What a unit and a fleet have in common: their builds, their gate and their confirm steps.
 import * as pulumi from "@pulumi/pulumi";
 import { translated } from "../core/addresses";
-import { hasUnknown, type Json, own, unknownValue } from "../core/data";
+import { type Json, own, unknownValue } from "../core/data";
 import type { Duration } from "../core/duration";
-import { ChangeoverError, messageOf } from "../core/errors";
 import { type Declaration, declaredSlots } from "../core/goal";
-import { probeTiming } from "../core/health";
-import type { StepsOutcome } from "../core/pass-driver";
 import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
 import { slotOf } from "../core/state";
@@ -14,13 +11,13 @@ import { faultIn } from "../core/strategy";
 import type { BuildDirective, Declared, Opening } from "../protocol/messages";
 import type { Action } from "../steps/action";
 import { misuse } from "../steps/misuse";
-import { type CheckOptions, checkStep, durationOf, type StepOptions, timingOf } from "../steps/options";
-import { type Deferred, deferred, later, toData, toOutput } from "../steps/values";
+import { durationOf, type StepOptions } from "../steps/options";
+import { deferred, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { type Blueprint, Build, type BuildSession } from "./build";
+import { Confirms } from "./confirms";
 import { byField } from "./fields";
 import type { Strategy } from "./strategies";
-import { unlessStuck } from "./stuck";
 
 /** What a group needs of the session. */
 export interface GroupSession extends BuildSession {
@@ -107,19 +104,10 @@ export class Group {
   /** Resolves when the gate opens. It stays pending, and is never rejected, if that never happens. */
   readonly seals: Promise<pulumi.Resource[]>;
   readonly formerNames: string[];
+  readonly confirms: Confirms;
   private readonly gate = deferred<Opening>();
   private readonly declaration: Declaration;
   private readonly where = here();
-  private readonly confirms: {
-    name: string;
-    action: Action;
-    args: Promise<Json>;
-    timing: Timing;
-    secret: boolean | undefined;
-    result: Deferred<Json | undefined>;
-  }[] = [];
-  private readonly knownConfirms: Record<string, unknown> = {};
-  private readonly confirmNames = new Set<string>();
 
   constructor(
     private readonly session: GroupSession,
@@ -148,6 +136,7 @@ export class Group {
       scratch: scratchOf(name, args.scratch),
       readsCandidates: false,
     };
+    this.confirms = new Confirms(session, name);
     this.formerNames = formerNames(opts).filter((former) => former !== name);
     this.seals = this.gate.promise.then(({ seals }) => seals.map((urn) => new pulumi.DependencyResource(urn)));
     session.add(this);
@@ -174,7 +163,7 @@ export class Group {
   get declared(): Declared {
     const keys = this.args.members ?? [this.name];
     const stages = keys.length > 0 ? this.args.strategy.stages({ outdated: [...keys], size: keys.length }) : [];
-    return { ...this.declaration, described: [stages, this.knownConfirms], where: this.where() };
+    return { ...this.declaration, described: [stages, this.confirms.described], where: this.where() };
   }
 
   get slots(): string[] {
@@ -187,10 +176,7 @@ export class Group {
       members.includes(member ?? "") ? members.indexOf(member ?? "") : members.length;
     this.gate.resolve({ ...opening, served: opening.served?.toSorted((a, b) => rank(a) - rank(b)) });
     for (const build of this.builds) build.activated(opening.served?.find(({ id }) => id === build.id)?.results);
-    for (const { name, result } of this.confirms) {
-      if (opening.confirmed) result.resolve(own(opening.confirmed, name));
-      else if (this.session.isPreview) result.resolve(unknownValue);
-    }
+    this.confirms.opened(opening.confirmed);
   }
 
   /** An Output that waits for the gate, and depends on the seals of the generations that serve. */
@@ -222,45 +208,6 @@ export class Group {
       ...this.builds.map(async ({ outputs, order }) => translated(await outputs, order.moved)),
     ]).then(([urn, ...built]) => new pulumi.DependencyResource(urn).urn.apply(() => toOutput([...existing, ...built])));
     return pulumi.output(listed) as pulumi.Output<T[]>;
-  }
-
-  addConfirm<Result>(name: string, action: Action, options: CheckOptions | undefined): pulumi.Output<Result> {
-    checkStep(this.name, name, action, this.confirmNames);
-    const what = `step "${name}"`;
-    const timing = timingOf(what, "check", options);
-    if (this.session.hasIdled)
-      throw misuse(
-        `The confirm step "${name}" is declared too late.`,
-        "Declare it outside any apply, and pass Outputs as its arguments.",
-      );
-    const args = toData(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" });
-    args.then(
-      (known) => Object.assign(this.knownConfirms, { [name]: [known, timing] }),
-      () => {},
-    );
-    const result = deferred<Json | undefined>();
-    this.confirms.push({ name, action, args, timing, secret: options?.secret, result });
-    return later(result.promise);
-  }
-
-  async confirm(probe = false): Promise<StepsOutcome> {
-    const { link, steps, scope } = this.session;
-    const results: Record<string, Json> = {};
-    for (const { name, action, args, timing, secret, result } of this.confirms) {
-      const step = { subject: this.name, phase: "confirm" as const, name, kind: action.kind, timing, secret, scope };
-      const given = await unlessStuck(link, args).then(
-        (data) => ({ args: data }),
-        (error) => ({ args: null, refusal: ChangeoverError.is(error) ? error : new ChangeoverError(messageOf(error)) }),
-      );
-      // The watcher's preview cannot know what an edit that waits would give.
-      if (probe && hasUnknown(given.args)) return { results: {}, failures: [] };
-      const probing = probe && { timing: probeTiming(timing), quiet: true };
-      const outcome = await steps.run({ ...step, ...given, ...probing, memory: new Map() });
-      if (outcome.failure) return { results, failures: [outcome.failure] };
-      results[name] = outcome.result;
-      result.resolve(outcome.result);
-    }
-    return { results, failures: [] };
   }
 
   private orderFor(member: string | undefined): { order: BuildDirective | undefined; formerly?: string | undefined } {

@@ -40,6 +40,7 @@ export class Session {
         report: (report) => link.channel.tell("step", report),
         mask: (secrets) => link.channel.tell("mask", secrets),
         warn: (text) => link.channel.tell("warn", text),
+        vet: link.directive.drill && ((deed) => link.channel.call("vet", deed)),
         hostKeys: {
           get: (name, host) => link.channel.call("hostKey", name, host),
           set: (name, host, keys) => link.channel.call("pinHostKey", name, host, keys),
@@ -133,7 +134,7 @@ export class Session {
       },
       steps: (generation, phase) => runStored(this, generation, phase),
       verifyFunctions: (slot) => this.buildIn(slot).verifyFunctions(),
-      confirm: async (unit, probe) => this.group(unit)?.confirm(probe) ?? { results: {}, failures: [] },
+      confirm: async (unit, ...how) => this.group(unit)?.confirms.run(...how) ?? { results: {}, failures: [] },
       judge: (...args) => judge(this, ...args),
       membership: (...args) => changeMembership(this, ...args),
       health: (...args) => healthOf(this, ...args),

@@ -45,8 +45,15 @@ export class Unit<Inputs = undefined, Outputs = unknown> extends pulumi.Componen
     return this.#group.candidates();
   }
 
-  /** Polls after the switch until it passes. If it fails, the readers go back. */
-  confirm<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
-    return this.#group.addConfirm(name, action, options);
+  /**
+   * Polls after the switch until it passes. If it fails, the readers go back. A function gets what `build` returned for
+   * the new generation, so that the check can require that it is the one which answers.
+   */
+  confirm<Result>(
+    name: string,
+    action: Action<Result> | ((arrived: pulumi.Unwrap<Outputs>) => Action<Result>),
+    options?: CheckOptions,
+  ): pulumi.Output<StoredOrNull<Result>> {
+    return this.#group.confirms.add(name, action, options);
   }
 }

@@ -1,5 +1,7 @@
 // What the command and the program's process say to each other. Both ends must be the same release.
 import type { Json } from "../core/data";
+import type { DrillDirective } from "../core/drill/directive";
+import type { Deed } from "../core/drill/isolation";
 import type { Origin } from "../core/origin";
 import type { Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
@@ -32,6 +34,7 @@ export interface Directive extends Omit<PassDirective, "kind"> {
   today: Record<string, Pick<Seal, "steps" | "host">>;
   /** The stack has generations, whose stored steps may have to run. */
   needsLibrary: boolean;
+  drill?: DrillDirective | undefined;
 }
 
 export interface Snapshot {
@@ -70,8 +73,8 @@ export interface ProgramApi {
   steps(generation: Served, phase: StoredStep["phase"]): Promise<StepsOutcome>;
   /** Runs the verify steps of a build that are functions, which are not stored. */
   verifyFunctions(slot: string): Promise<Failure[]>;
-  /** As a `probe`, each step gets two tries and reports nothing. */
-  confirm(unit: string, probe?: boolean): Promise<StepsOutcome>;
+  /** As a `probe`, each step gets two tries and reports nothing. A step that is a function runs for each of `answering`. */
+  confirm(unit: string, probe?: boolean, answering?: Served[]): Promise<StepsOutcome>;
   judge(unit: string, onTrial: Served[], percent: number): Promise<Failure[]>;
   membership(phase: "bootstrap" | "join" | "leave", member: Served, peers: Served[]): Promise<Failure[]>;
   health(member: Served, patient: boolean): Promise<Health>;
@@ -96,6 +99,8 @@ export interface CommandApi {
   plan(params: Values): Promise<Settlement>;
   outputs(): Settlement;
   watched(name: string, value: Json): void;
+  /** Only in a drill. Throws if the action must not run. */
+  vet(deed: Deed): void;
   hostKey(name: string, host: string): string | undefined;
   pinHostKey(name: string, host: string, keys: string): void;
 }

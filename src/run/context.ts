@@ -14,6 +14,7 @@ import { KeyFinder } from "../steps/private-keys";
 import { Redactor } from "../steps/redact";
 import { sandboxSettings } from "../steps/sandbox-settings";
 import { SecretTexts } from "../steps/secret-texts";
+import type { DrillGuard } from "./drill/guard";
 import { watchBackend } from "./engine/backend-watch";
 import type { Event, EventBody } from "./events";
 import type { HostKeyJournal } from "./host-keys";
@@ -42,6 +43,8 @@ export class Context {
   readonly today: Directive["today"] = {};
   /** Present while the run has the claim. */
   hostKeys: HostKeyJournal | undefined;
+  /** Present on a drill's stack. */
+  drill: DrillGuard | undefined;
   /** How long to wait for another run or update. */
   readonly patience: number;
   /** Starts an update or preview of the stack. A run that has the claim replaces this with its own. */

@@ -4,6 +4,7 @@ import type { DestroyOptions } from "./commands/destroy";
 import type { InitOptions, InitResult } from "./commands/init";
 import type { UnlockOptions } from "./commands/unlock";
 import type { Context } from "./context";
+import type { DrillOptions, DrillResult } from "./drill/types";
 import type { CheckResult, Plan, Result, Status } from "./events";
 import type { RunRecord } from "./journal/history";
 import type { LogsOptions, LogsResult } from "./logs";
@@ -12,11 +13,13 @@ import type { ShellOptions, ShellResult } from "./shell";
 import type { WatchOptions } from "./watch/options";
 import type { AbortOptions, ApproveOptions, ResumeOptions, WorkflowRunOptions } from "./workflow";
 
+export type { Traffic } from "../core/drill/traffic";
 export type { ValueChange, ValueChanges } from "../core/plan";
 export type { Task } from "../core/watch/memory";
 export type { DestroyOptions } from "./commands/destroy";
 export type { InitOptions, InitResult } from "./commands/init";
 export type { UnlockOptions } from "./commands/unlock";
+export type { DrillOptions, DrillPart, DrillPlan, DrillResult } from "./drill/types";
 export type {
   CheckResult,
   Event,
@@ -80,6 +83,11 @@ export async function rollback(units: string | string[], options: RunOptions = {
 /** Retires every generation, then deletes all that the stack has. */
 export async function destroy(options: DestroyOptions = {}): Promise<Result> {
   return onStack(options, async (context) => (await import("./commands/destroy.js")).destroy(context, options.remove));
+}
+
+/** Runs the program through a release, a failed release, a kill and a rollback on a throwaway stack, while it polls a URL. */
+export async function drill(options: DrillOptions = {}): Promise<DrillResult> {
+  return (await import("./drill/index.js")).drill(options);
 }
 
 /** Starts a workflow. `options.approve` is asked about each plan that it applies, and never answers `wf.approve`. */

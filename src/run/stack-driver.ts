@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StackDriver } from "../core/converge";
 import { type Json, secretsIn } from "../core/data";
+import { formatDuration } from "../core/duration";
 import { ChangeoverError, Interrupted } from "../core/errors";
 import type { Goal } from "../core/goal";
 import type { Pass } from "../core/pass";
@@ -211,6 +212,14 @@ export class PulumiStackDriver implements StackDriver {
   async wait(milliseconds: number): Promise<void> {
     this.context.emit({ type: "warning", text: `The switch failed. It is tried again in ${milliseconds / 1000}s.` });
     await sleep(milliseconds, undefined, { signal: this.context.options.signal }).catch(() => {});
+  }
+
+  async outwait(generations: string[], milliseconds: number): Promise<void> {
+    const time = formatDuration(Math.ceil(milliseconds / 1000) * 1000);
+    const text = `Waiting ${time}, while clients may have a DNS record of ${generations.join(", ")} cached`;
+    this.context.emit({ type: "activity", text });
+    const { signal } = this.context.options;
+    await sleep(milliseconds, undefined, { signal }).catch(() => Promise.reject(new Interrupted()));
   }
 
   now(): number {

@@ -68,16 +68,21 @@ export function timingOf(what: string, kind: keyof typeof optionRules, options: 
   return timing;
 }
 
-/** Checks a step's name and action, and adds the name to `taken`. */
-export function checkStep(owner: string, name: string, action: Action, taken: Set<string>): void {
+/** Checks a step's name, and adds it to `taken`. */
+export function checkStepName(owner: string, name: string, taken: Set<string>): void {
   if (typeof name !== "string" || name.trim() === "")
     throw misuse(`A step of ${owner} has no name.`, 'Give the name first: ("install", action).');
   if (taken.has(name)) throw misuse(`${owner} has two steps named "${name}".`, "Rename one of them.");
+  taken.add(name);
+}
+
+/** Checks a step's name and action, and adds the name to `taken`. */
+export function checkStep(owner: string, name: string, action: Action, taken: Set<string>): void {
+  checkStepName(owner, name, taken);
   if (!definitionOf(action?.kind)) {
     throw misuse(
       `Step "${name}" of ${owner} was not given an action.`,
       "Pass one such as ssh.run(…), or wrap a function with call(args, fn).",
     );
   }
-  taken.add(name);
 }

@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Json, partsOf, reveal, secretsIn } from "../core/data";
+import type { Deed } from "../core/drill/isolation";
 import { formatDuration, longestTimer } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
@@ -57,6 +58,8 @@ export interface StepOutput {
   mask(secrets: string[]): void;
   warn?(text: string): void;
   hostKeys?: HostKeyStore;
+  /** A drill is asked before each action, and throws if that must not run. */
+  vet?: ((deed: Deed) => Promise<void>) | undefined;
 }
 
 export type StepResult = { result: Json; failure?: undefined } | { failure: Failure };
@@ -246,9 +249,10 @@ export class StepRunner implements KnownSecrets {
     wait(limit);
     const stop = (): void => abort(this.stopping.signal.reason);
     this.stopping.signal.addEventListener("abort", stop);
-    const perform = (kind: string, data: Json): Promise<unknown> => {
+    const perform = async (kind: string, data: Json): Promise<unknown> => {
       const definition = defined(kind);
       const call = { kind, args: reveal(data) as Json, subject: step.subject, phase: step.phase, step: step.name };
+      if (this.output.vet) await this.output.vet(call);
       return unlessMocked(call, () => definition.run(call.args, context));
     };
     const context: BuiltInContext = {

@@ -11,7 +11,7 @@ describe("every kind of reader", () => {
   let cloud: Cloud;
   let app: ReturnType<typeof sketch>;
   const program = `
-    const { release, field = "id", ttl = 60, zone = "a" } = settings;
+    const { release, field = "id", ttl = 2, zone = "a" } = settings;
     pulumi.runtime.registerResourceTransform(({ type, props, opts }) =>
       type === "lab:index:Server" ? { props: { ...props, tags: [props.name.toUpperCase()] }, opts } : undefined);
     let escaped;
@@ -68,7 +68,7 @@ describe("every kind of reader", () => {
   afterAll(() => cloud.stop());
 
   test("has left the old server before a confirm step, and ends as it was when that fails", async () => {
-    const settings = { release: 2, field: "serverId", ttl: 5, failing: ["confirm"] };
+    const settings = { release: 2, field: "serverId", ttl: 1, failing: ["confirm"] };
     app.notes();
     app.set({ ...settings, waiting: "confirm" });
     const running = app.up(1);
@@ -78,7 +78,7 @@ describe("every kind of reader", () => {
     const { calls, text } = await running;
 
     allOn("web-1");
-    expect(named(cloud, "DnsRecord", "*").inputs.ttl).toBe(60);
+    expect(named(cloud, "DnsRecord", "*").inputs.ttl).toBe(2);
     expect(calls.filter((call) => /mail|(create|delete) Thing rewritten/.test(call))).toEqual([]);
     expect(serverNames(cloud)).toEqual(["web-1"]);
     expect(text).toMatch(/Serving now\s+web 1 +live/);
@@ -91,7 +91,7 @@ describe("every kind of reader", () => {
     allOn("web-3");
     expect(await output()).toBe("web-3");
 
-    app.set({ release: 3, ttl: 5, zone: "b" });
+    app.set({ release: 3, ttl: 1, zone: "b" });
     const { code, text, events } = await app.json("rollback", "web", "--yes");
     expect(code, text).toBe(0);
     const { resources } = events.find(({ type }) => type === "plan").plan;
@@ -100,7 +100,7 @@ describe("every kind of reader", () => {
     expect(resources.map(({ name }) => name)).not.toContain("mail");
     allOn("web-1");
     expect([named(cloud, "DnsRecord", "*").inputs.ttl, named(cloud, "DnsRecord", "mail").inputs.value]).toEqual([
-      60,
+      2,
       "mx.a",
     ]);
     expect(cloud.calls({ op: "create", name: "rewritten" })).toHaveLength(1);

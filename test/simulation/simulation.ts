@@ -5,6 +5,7 @@ import { SimulatedStack } from "./run/stack";
 
 export * from "./model/drift";
 export { records } from "./run/decode";
+export { slept } from "./run/timers";
 
 export interface Finding {
   history: number;

@@ -4,12 +4,14 @@ import { type Goal, type SlotGoal, type UnitGoal, whyOf } from "../goal";
 import { awaitsNaming, keptDataWarning } from "../holders";
 import type { Plan, ResourceChange, UnitChange } from "../plan";
 import { freshProgress } from "../progress";
+import { withCaches } from "../readers/caches";
+import { cacheWarnings, gapIn } from "../readers/warnings";
 import { stagesOf } from "../roll";
 import { leaksIn, leakWarning } from "../stack/leaks";
 import type { Stored } from "../stack/stored";
 import { attachesVolume, isStore } from "../stack/stores";
 import { isTemporary } from "../stack/temporary";
-import { deletesFirst, type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
+import { type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
 import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
 import { idIn } from "./data-loss";
@@ -93,14 +95,12 @@ export function warningsFor(
   isReplacedWith: (store: string) => boolean = () => true,
 ): string[] {
   const warnings = [...registrations.values()].flatMap((registration) => {
-    const { urn, where, needs } = registration;
+    const { urn, where } = registration;
     const what = `${labelOf(urn)}${where ? ` (${where})` : ""}`;
     if (!isProvided(registration)) return [];
     if (!generationTypeOf(urn)) {
-      const gap = needs.some(generationTypeOf) && !attachesVolume(urn) && deletesFirst(steps.get(urn) ?? []);
-      return gap
-        ? [`${what} is deleted before its replacement is made, so traffic that it carries stops in between.`]
-        : [];
+      const gap = attachesVolume(urn) ? undefined : gapIn(registration, steps.get(urn) ?? []);
+      return gap ? [`${what} ${gap}`] : [];
     }
     if (assignment.test(typeOf(urn))) {
       return [
@@ -129,7 +129,8 @@ function keptAfter(state: State, goal: Goal, wanted: Generation[]): Generation[]
 }
 
 export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stored): Plan {
-  const { state, now } = preview;
+  const { now } = preview;
+  const state = withCaches(preview.state, stored, now, { skipped: goal.skipRetire });
   const declared = new Set(goal.units.flatMap(({ slots }) => slots.map(({ slot }) => slot)));
   const isLive = (generation: Generation): boolean => liveIn(state, generation.slot) === generation;
   const units = [
@@ -170,6 +171,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
     stateOf(state, generation) === "kept" &&
     switched.includes(generation.slot) &&
     !unnamed.includes(generation) &&
+    !generation.lingers &&
     !(isUnfit(generation.slot) && !withdrawn.includes(generation.slot));
   const used = withUsed(
     state.generations,
@@ -198,6 +200,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
       ...unnamed
         .filter((generation) => (marksOf(state, generation).keepUntil ?? 0) <= now)
         .map((generation) => keptDataWarning(state, generation, idIn(stored.state, generation))),
+      ...cacheWarnings(state, stored, switched),
       ...leaksIn(stored.checkpoint).map(leakWarning),
     ],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,

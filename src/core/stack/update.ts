@@ -12,6 +12,8 @@ export interface Registration {
   ignored: string[];
   trigger?: Json | undefined;
   replaceWith: string[];
+  /** It has the option `import`. */
+  imports?: boolean | undefined;
   /** What it depends on, its parent and provider included. */
   needs: string[];
   /** By property: the resources whose outputs it was made from. */

@@ -138,7 +138,7 @@ export class PulumiPassDriver implements PassDriver {
   }
 
   steps: PassDriver["steps"] = (...args) => this.execution.call("steps", ...args);
-  confirm: PassDriver["confirm"] = (...args) => this.execution.call("confirm", ...args);
+  confirm: PassDriver["confirm"] = (unit, answering) => this.execution.call("confirm", unit, false, answering);
   judge: PassDriver["judge"] = (...args) => this.execution.call("judge", ...args);
   membership: PassDriver["membership"] = (...args) => this.execution.call("membership", ...args);
   health: PassDriver["health"] = (...args) => this.execution.call("health", ...args);

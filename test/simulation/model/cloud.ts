@@ -31,7 +31,7 @@ const replacing: Partial<Record<Kind, string[]>> = {
   Attachment: ["target"],
   Volume: ["target", "setting"],
 };
-const settings = ["version", "release", "key", "uses", "target", "weights", "setting"];
+const settings = ["version", "release", "key", "uses", "target", "weights", "setting", "ttl"];
 
 function isSame(a: unknown, b: unknown) {
   return a === b || (Array.isArray(a) && Array.isArray(b) && String(a) === String(b));

@@ -63,6 +63,8 @@ export interface ReaderSpec {
   mounted?: boolean | undefined;
   /** A setting that has nothing to do with the source. A change replaces a volume, and updates the other kinds. */
   setting: number;
+  /** In seconds. It makes a `Record` one that clients cache. Only scenarios use this. */
+  ttl?: number | undefined;
 }
 
 export interface Program {

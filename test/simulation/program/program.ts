@@ -283,7 +283,7 @@ export class RunningProgram {
   }
 
   private *declareReader(spec: ReaderSpec): Task {
-    const { door, source, setting } = spec;
+    const { door, source, setting, ttl } = spec;
     while (!this.targets.has(source)) yield false;
     const gate = this.gates.get(source);
     const hasWeights = gate && this.specOf(gate.unit)?.update === "canary";
@@ -297,13 +297,13 @@ export class RunningProgram {
     const weights = hasWeights ? { value: shares || unknown, from: gate.seals } : undefined;
     this.targets.set(
       door,
-      this.plain(typeOfReader(spec), spec, { door, setting, target: this.targets.get(source), weights }).output(
+      this.plain(typeOfReader(spec), spec, { door, setting, ttl, target: this.targets.get(source), weights }).output(
         "target",
       ),
     );
   }
 
-  private *declareEach({ door, name, kind, source, setting, each, byAddress }: ReaderSpec): Task {
+  private *declareEach({ door, name, kind, source, setting, each, byAddress, ttl }: ReaderSpec): Task {
     while (!this.targets.has(source)) yield false;
     const { value } = this.targets.get(source) as Resolved;
     const gate = this.gates.get(source);
@@ -314,7 +314,7 @@ export class RunningProgram {
       this.plain(
         kind,
         { name: `${name} for ${whose}` },
-        { door, setting, target: (byAddress ? this.session.cloud.server(target)?.address : target) ?? undefined },
+        { door, setting, ttl, target: (byAddress ? this.session.cloud.server(target)?.address : target) ?? undefined },
       );
       yield true;
     }

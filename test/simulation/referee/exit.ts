@@ -194,7 +194,8 @@ function mustBeAsDescribed(run: Run) {
     // A door whose association was replaced by hand is no longer the stack's.
     if (run.roleOf(door) === undefined && !door.drifted) mustBeOn(run, door, door.name, []);
   }
-  if (run.command.keepFailed) return;
+  // A record with a long TTL keeps a server beyond the run. caches.test.ts judges that.
+  if (run.command.keepFailed || program.readers.some(({ ttl = 0 }) => ttl > 300)) return;
   const kept = new Map<string, Server>();
   for (const server of cloud.servers.filter(
     (each) => (each.exists && !each.leaked) || (each.lost && isUnseen(run, each)),

@@ -1,2 +1,6 @@
-// Stands in for `node:timers/promises`: the pause between two tries of a switch takes no time.
-export async function setTimeout() {}
+// Stands in for `node:timers/promises`: a pause takes no time, and is only counted.
+export const slept = { milliseconds: 0 };
+
+export async function setTimeout(milliseconds: number) {
+  slept.milliseconds += milliseconds;
+}
