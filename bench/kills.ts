@@ -1,38 +1,14 @@
 // Kills `changeover up`, with its whole process tree, at random instants. Run it as: npm run kills -- [--kills N] [--seed N]
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseArgs } from "node:util";
 import { Cloud } from "../lab/index.js";
 import { Dice } from "../test/simulation/model/dice.js";
 import { openSite } from "../test/support/site.js";
+import { eventsOf, isWork, phaseOf, seen, wholeFlags } from "./killing.js";
 
-const { values } = parseArgs({
-  options: { kills: { type: "string", default: "100" }, seed: { type: "string", default: "1" } },
-});
-const [wanted, seed] = [Number(values.kills), Number(values.seed)];
-if (!(Number.isInteger(wanted) && wanted > 0 && Number.isInteger(seed))) {
-  console.error("--kills and --seed take whole numbers.");
-  process.exit(2);
-}
+const { kills: wanted, seed } = wholeFlags({ kills: 100, seed: 1 });
 
 /** The most kills in a row, each of the run that recovers from the one before. */
 const streak = 5;
-
-function eventsOf(run) {
-  return run.seen.stdout
-    .split("\n")
-    .slice(0, -1)
-    .map((line) => JSON.parse(line));
-}
-
-/** What the run had last reported. */
-function phaseOf(events): string {
-  const last = events.findLast(({ type }) => ["activity", "step", "resource", "generation"].includes(type));
-  if (!last) return "starting";
-  if (last.type === "activity") return last.text.toLowerCase();
-  if (last.type === "step") return last.phase;
-  if (last.type === "resource") return last.subject ? last.action : "switch";
-  return { building: "applying", verified: "verify", switching: "switch", deleted: "delete" }[last.state] ?? "retire";
-}
 
 /**
  * Most of a run's time is spent starting processes, and the dangerous part lasts under a second. So a third of the
@@ -41,10 +17,7 @@ function phaseOf(events): string {
 async function instant(run, dice: Dice, length: number): Promise<void> {
   if (dice.chance(1 / 3)) return sleep(dice.below(length), undefined, { ref: false });
   const [count, delay] = [1 + dice.below(32), dice.below(30)];
-  const isWork = ({ type, status }) => ["step", "resource", "generation"].includes(type) && status !== "progress";
-  await new Promise((resolve) =>
-    run.child.stdout.on("data", () => eventsOf(run).filter(isWork).length >= count && resolve(0)),
-  );
+  await seen(run, (events) => events.filter(isWork).length >= count);
   await sleep(delay);
 }
 

@@ -3,12 +3,16 @@ import { readFileSync } from "node:fs";
 import * as digitalocean from "@pulumi/digitalocean";
 import * as pulumi from "@pulumi/pulumi";
 import { files, http, ssh, Unit } from "changeover";
+import { certificate } from "changeover/https";
 
 const config = new pulumi.Config();
 const region = config.get("region") ?? "fra1";
 const size = config.get("size") ?? "s-1vcpu-1gb";
+const domain = config.require("domain");
 const privateKey = pulumi.secret(readFileSync("deploy-key", "utf8"));
 const key = new digitalocean.SshKey("deploy", { publicKey: readFileSync("deploy-key.pub", "utf8") });
+const ip = new digitalocean.ReservedIp("ip", { region });
+const tls = certificate({ domain, address: ip.ipAddress, acmeServer: config.get("acmeServer") });
 
 const remote = pulumi.interpolate`
 [s3]
@@ -29,6 +33,7 @@ limit_conn_zone $binary_remote_addr zone=connections:10m;
 
 server {
   listen 80 default_server;
+  include https/*.conf;
   root /srv/mirror;
   limit_req zone=requests burst=50 nodelay;
   limit_req_status 429;
@@ -49,8 +54,9 @@ WantedBy=multi-user.target
 
 // An empty or wrong bucket is copied without an error, so ask for an object that must be there.
 const knownPath = config.require("knownObject").split("/").map(encodeURIComponent).join("/");
-const knownObject = (address: pulumi.Input<string>) => http.get(pulumi.interpolate`http://${address}/${knownPath}`);
-const drain = 'while [ -n "$(ss -Htn state established sport = :80)" ]; do sleep 1; done';
+const knownObject = (origin: pulumi.Input<string>, connectTo: pulumi.Input<string>) =>
+  http.get(pulumi.interpolate`${origin}/${knownPath}`, { connectTo });
+const drain = 'while [ -n "$(ss -Htn state established sport = :443)" ]; do sleep 1; done';
 
 const mirror = new Unit("mirror", {
   inputs: { remote, site, refresh, script: files("./copy-bucket", { executable: ["*"] }) },
@@ -60,22 +66,24 @@ const mirror = new Unit("mirror", {
       { name: gen.name, image: "debian-12-x64", size, region, sshKeys: [key.fingerprint] },
       { parent: gen },
     );
-    const host = { host: vm.ipv4Address, user: "root", privateKey };
-    gen.provision("install", ssh.run(host, "apt-get update && apt-get install -y nginx rclone rsync"));
+    const host = gen.host({ host: vm.ipv4Address, user: "root", privateKey });
+    gen.provision("install", ssh.run(host, "apt-get update && apt-get install -y nginx certbot rclone rsync"));
     gen.provision("credentials", ssh.write(host, "/etc/rclone.conf", inputs.remote));
     gen.provision("site", ssh.write(host, "/etc/nginx/sites-available/default", inputs.site));
     gen.provision("script", ssh.upload(host, inputs.script, "/usr/local/bin/"));
     gen.provision("service", ssh.write(host, "/etc/systemd/system/copy-bucket.service", inputs.refresh));
     gen.provision("copy", ssh.run(host, "copy-bucket"), { timeout: "6h" });
-    gen.provision("start", ssh.run(host, "systemctl restart nginx && systemctl enable --now copy-bucket"));
-    gen.verify("known object", knownObject(vm.ipv4Address), { timeout: "1m" });
+    gen.provision("start", ssh.run(host, "systemctl enable --now copy-bucket"));
+    const origin = tls.install(gen, host, gen.previous?.host);
+    gen.verify("known object", knownObject(origin, vm.ipv4Address), { timeout: "1m" });
     gen.activate("catch up", ssh.run(host, "copy-bucket"));
     gen.retire("drain", ssh.run(host, drain), { timeout: "10m", optional: true });
-    return { id: vm.id.apply(Number) };
+    return { id: vm.id.apply(Number), host };
   },
 });
 
-const ip = new digitalocean.ReservedIp("ip", { region, dropletId: mirror.outputs.id });
-mirror.confirm("public address", knownObject(ip.ipAddress));
+new digitalocean.ReservedIpAssignment("ip", { ipAddress: ip.ipAddress, dropletId: mirror.outputs.id });
+tls.obtain(mirror, mirror.outputs.host);
+mirror.confirm("public address", knownObject(`https://${domain}`, ip.ipAddress));
 
 export const address = ip.ipAddress;

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import * as digitalocean from "@pulumi/digitalocean";
 import * as pulumi from "@pulumi/pulumi";
 import { ansible, files, type Generation, http, inPlace, ssh, Unit } from "changeover";
+import { certificate } from "changeover/https";
 
 const config = new pulumi.Config();
 const region = config.get("region") ?? "fra1";
@@ -10,6 +11,8 @@ const domain = config.require("domain");
 const dbPassword = config.requireSecret("dbPassword");
 const privateKey = pulumi.secret(readFileSync("deploy-key", "utf8"));
 const key = new digitalocean.SshKey("deploy", { publicKey: readFileSync("deploy-key.pub", "utf8") });
+const ip = new digitalocean.ReservedIp("ip", { region });
+const tls = certificate({ domain, address: ip.ipAddress, acmeServer: config.get("acmeServer") });
 
 function server(gen: Generation, packages: string, backups: boolean) {
   const vm = new digitalocean.Droplet(
@@ -17,7 +20,7 @@ function server(gen: Generation, packages: string, backups: boolean) {
     { name: gen.name, image: "debian-12-x64", size: "s-1vcpu-1gb", region, sshKeys: [key.fingerprint], backups },
     { parent: gen },
   );
-  const host = { host: vm.ipv4Address, user: "root", privateKey };
+  const host = gen.host({ host: vm.ipv4Address, user: "root", privateKey });
   gen.provision("install", ssh.run(host, `apt-get update && apt-get install -y ${packages}`));
   return { vm, host };
 }
@@ -34,8 +37,9 @@ const database = new Unit("database", {
   },
 });
 
-const homePage = (connectTo: pulumi.Input<string>) => http.get(`http://${domain}/`, { connectTo, body: "</html>" });
-const drain = 'while [ -n "$(ss -Htn state established sport = :80)" ]; do sleep 1; done';
+const homePage = (origin: pulumi.Input<string>, connectTo: pulumi.Input<string>) =>
+  http.get(origin, { connectTo, body: "</html>" });
+const drain = 'while [ -n "$(ss -Htn state established sport = :443)" ]; do sleep 1; done';
 
 const web = new Unit("web", {
   inputs: {
@@ -51,17 +55,19 @@ const web = new Unit("web", {
     secrets: { db_password: dbPassword, secret_key: config.requireSecret("secretKey") },
   },
   build(gen, { playbook, vars, secrets }) {
-    const { vm, host } = server(gen, "nginx php-fpm php-mysql php-gd rclone fuse3", false);
+    const { vm, host } = server(gen, "nginx certbot php-fpm php-mysql php-gd rclone fuse3", false);
     const secretVars = { ...secrets, admin_password: config.requireSecret("adminPassword") };
     gen.provision("wordpress", ansible.playbook(host, playbook, { vars, secretVars }));
+    const origin = tls.install(gen, host, gen.previous?.host);
     gen.verify("uploads", ssh.run(host, "cd /srv/wordpress/wp-content/uploads && mountpoint . && ls"));
-    gen.verify("home page", homePage(vm.ipv4Address));
+    gen.verify("home page", homePage(origin, vm.ipv4Address));
     gen.retire("drain", ssh.run(host, drain), { timeout: "2m", optional: true });
-    return { id: vm.id.apply(Number) };
+    return { id: vm.id.apply(Number), host };
   },
 });
 
-const ip = new digitalocean.ReservedIp("ip", { region, dropletId: web.outputs.id });
-web.confirm("public address", homePage(ip.ipAddress));
+new digitalocean.ReservedIpAssignment("ip", { ipAddress: ip.ipAddress, dropletId: web.outputs.id });
+tls.obtain(web, web.outputs.host);
+web.confirm("public address", homePage(`https://${domain}`, ip.ipAddress));
 
 export const address = ip.ipAddress;

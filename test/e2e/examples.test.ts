@@ -19,6 +19,8 @@ const settings = {
   dbPassword: "a third",
   adminPassword: "a fourth",
   knownObject: "a",
+  dbUser: "app_1",
+  dbPasswords: { app_1: "a fifth" },
 };
 
 // These two need a registry to plan, so they get no settings, and run only as far as the first that they require.

@@ -6,7 +6,9 @@ import { expect, test } from "vitest";
 import { run } from "../../lab/system.js";
 import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
-import { during, recipe, recipePage, serveOnGateway } from "../support/recipe.js";
+import { during, recipe, recipePage, serveOnGateway, withAcme } from "../support/recipe.js";
+
+const domain = "files.example.com";
 
 /** A private bucket on a real S3 server, behind a proxy at which a test can hold or refuse the download of an object. */
 async function startBucket(cloud) {
@@ -49,21 +51,31 @@ test("the bucket mirror, as its page says", async () => {
   bucket.put("photos/cat.txt", "cat");
   const { endpoint, accessKey, secretKey } = bucket.config;
   const app = recipePage(cloud, "bucket-mirror", { endpoint, accessKey, secretKey });
-  expect(await app.follow()).not.toContain(secretKey);
-  expect((await request(`http://${app.address()}/`)).body).toBe("home");
-  expect((await request(`http://${app.address()}/photos/cat.txt`)).body).toBe("cat");
+  await app.follow("stack init");
+  const { point, tls } = await withAcme(cloud, app, domain);
+  const [text] = await Promise.all([app.follow(), point()]);
+  expect(text).not.toContain(secretKey);
+  expect((await request(`https://${app.address()}/`, { tls })).body).toBe("home");
+  expect((await request(`https://${app.address()}/photos/cat.txt`, { tls })).body).toBe("cat");
 });
 
-test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout: 600_000 }, async () => {
+test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout: 900_000 }, async () => {
   const cloud = await startCloud();
   const bucket = await startBucket(cloud);
   const objects = { "read me.txt": "hello", "slow.txt": "slow", "news.txt": "old news", "doomed.txt": "doomed" };
   for (let index = 0; index < 50; index++) objects[`photos/${index}.txt`] = `photo ${index}`;
   for (const [key, text] of Object.entries(objects)) bucket.put(key, text);
-  const app = recipe(cloud, "bucket-mirror", { ...bucket.config, knownObject: "read me.txt", refreshSeconds: 2 });
-  expect((await app.up()).text).not.toContain(bucket.config.secretKey);
-  const get = (key) => request(`http://${app.address()}/${key}`);
-  const load = cloud.load(`http://${app.address()}/read me.txt`, { intervalMs: 200 });
+  const app = recipe(cloud, "bucket-mirror", {
+    ...bucket.config,
+    domain,
+    knownObject: "read me.txt",
+    refreshSeconds: 2,
+  });
+  const { point, tls, counts } = await withAcme(cloud, app, domain);
+  const [{ text }] = await Promise.all([app.up(), point()]);
+  expect(text).not.toContain(bucket.config.secretKey);
+  const get = (key) => request(`https://${app.address()}/${key}`, { tls });
+  const load = cloud.load(`https://${app.address()}/read me.txt`, { intervalMs: 200, tls });
   const first = cloud.serving().name;
 
   // A live mirror follows the bucket, and fetches only what changed.
@@ -97,7 +109,7 @@ test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout:
 
   // A flood gets 429, while the load, from another address, is served.
   const flooder = await cloud.createServer("flooder");
-  const flood = `curl -s -o /dev/null -w '%{http_code}\\n' 'http://${app.address()}/slow.txt?[1-500]'`;
+  const flood = `curl -s -o /dev/null -w '%{http_code}\\n' 'https://${domain}/slow.txt?[1-500]'`;
   const statuses = (await flooder.run(flood)).trim().split("\n");
   expect(new Set(statuses)).toEqual(new Set(["200", "429"]));
 
@@ -110,4 +122,5 @@ test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout:
   expect(cloud.serving().name).toBe(second.name);
 
   expect(await load.stop()).toMatchObject({ errors: [], sequence: ["hello"] });
+  expect(counts().certificates).toBe(1);
 });

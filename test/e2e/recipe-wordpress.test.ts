@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Agent, fetch } from "undici";
 import { expect, test } from "vitest";
 import { run } from "../../lab/system.js";
 import { allCases } from "../support/all-cases.js";
 import { request, startCloud } from "../support/lab.js";
-import { recipePage, serveOnGateway } from "../support/recipe.js";
+import { recipePage, serveOnGateway, withAcme } from "../support/recipe.js";
 
 /** Debian's WordPress, packed as wordpress.org packs a release, and labelled with this version. */
 async function pack(folder, version) {
@@ -19,16 +20,21 @@ async function pack(folder, version) {
 }
 
 /** Logs in as a browser does, and gives a function that calls the REST API in that session. */
-async function logIn(site, password) {
+async function logIn(address, { name, ca }, password) {
+  const site = `https://${name}`;
+  const lookup = (_name, _options, found) => found(null, [{ address, family: 4 }]);
+  const dispatcher = new Agent({ connect: { ca, lookup, autoSelectFamily: true } });
   const body = new URLSearchParams({ log: "admin", pwd: password });
-  const login = await fetch(`${site}/wp-login.php`, { method: "POST", body, redirect: "manual" });
+  const login = await fetch(`${site}/wp-login.php`, { method: "POST", body, redirect: "manual", dispatcher });
   expect(login.status).toBe(302);
   const cookies = login.headers.getSetCookie().map((line) => line.split(";")[0]);
   // A kept connection would outlive the server that it was made to.
   const headers = { cookie: cookies.join("; "), connection: "close" };
-  const nonce = await (await fetch(`${site}/wp-admin/admin-ajax.php?action=rest-nonce`, { headers })).text();
+  const nonce = await (
+    await fetch(`${site}/wp-admin/admin-ajax.php?action=rest-nonce`, { headers, dispatcher })
+  ).text();
   return async (route, body, more = {}) => {
-    const options = { method: "POST", body, headers: { ...headers, "x-wp-nonce": nonce, ...more } };
+    const options = { method: "POST", body, dispatcher, headers: { ...headers, "x-wp-nonce": nonce, ...more } };
     const response = await fetch(`${site}/?rest_route=/wp/v2/${route}`, options);
     const text = await response.text();
     expect(response.status, text).toBe(201);
@@ -54,13 +60,15 @@ test.runIf(allCases)("WordPress by Ansible", { timeout: 900_000 }, async () => {
     ...secrets,
     ...(await release("6.1.100")),
   });
-  const text = await app.follow();
+  await app.follow("stack init");
+  const { point, tls, counts } = await withAcme(cloud, app, "blog.example.com");
+  const [text] = await Promise.all([app.follow(), point()]);
   for (const secret of Object.values(secrets)) expect(text).not.toContain(secret);
-  const site = `http://${app.address()}`;
-  const page = async (path) => (await request(site + path)).body;
+  const site = `https://${app.address()}`;
+  const page = async (path) => (await request(site + path, { tls })).body;
   expect(await page("/")).toContain("WordPress 6.1.100");
 
-  const create = await logIn(site, secrets.adminPassword);
+  const create = await logIn(app.address(), tls, secrets.adminPassword);
   const publish = (title) => create("posts", new URLSearchParams({ title, status: "publish" }));
   const upload = async (name) => {
     const headers = { "content-type": "text/plain", "content-disposition": `attachment; filename=${name}` };
@@ -72,8 +80,8 @@ test.runIf(allCases)("WordPress by Ansible", { timeout: 900_000 }, async () => {
   expect(readFileSync(stored, "utf8")).toBe("This is before.txt");
   writeFileSync(join(s3.folder, "uploads/planted.php"), "<?php echo 6 * 7;");
   await expect.poll(() => page("/wp-content/uploads/planted.php")).toBe("<?php echo 6 * 7;");
-  const pages = cloud.load(`${site}/`, { intervalMs: 1000, timeoutMs: 60_000 });
-  const attachments = cloud.load(site + attachment, { intervalMs: 200, timeoutMs: 60_000 });
+  const pages = cloud.load(`${site}/`, { intervalMs: 1000, timeoutMs: 60_000, tls });
+  const attachments = cloud.load(site + attachment, { intervalMs: 200, timeoutMs: 60_000, tls });
   const first = cloud.serving().name;
 
   // The download ends halfway.
@@ -103,4 +111,5 @@ test.runIf(allCases)("WordPress by Ansible", { timeout: 900_000 }, async () => {
 
   expect(await pages.stop()).toMatchObject({ errors: [], sequence: [expect.stringContaining("<!DOCTYPE html>")] });
   expect(await attachments.stop()).toMatchObject({ errors: [], sequence: ["This is before.txt"] });
+  expect(counts().certificates).toBe(1);
 });

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { parse, stringify } from "yaml";
+import { until } from "../../lab/index.js";
 import { cli, deployment, launch } from "./changeover.js";
 import { unchecked } from "./unchecked.js";
 
@@ -38,7 +39,7 @@ export function recipePage(cloud, name: string, own: Record<string, string>) {
   const app = copyOf(cloud, name);
   const page = readFileSync(join(repository, "docs/recipes", `${name}.md`), "utf8");
   const lines = /^```sh\nnpm install\n(.*?)\n```/ms.exec(page)[1].split("\n");
-  const settingIn = (line) => /^(pulumi config set (?:--secret )?)(\w+)/.exec(line) ?? [];
+  const settingIn = (line) => /^(pulumi config set (?:--\w+ )*)([\w.]+)/.exec(line) ?? [];
   expect(lines.map((line) => settingIn(line)[2])).toEqual(expect.arrayContaining(Object.keys(own)));
 
   async function follow(last?: string) {
@@ -56,7 +57,21 @@ export function recipePage(cloud, name: string, own: Record<string, string>) {
     }
     return printed;
   }
-  return { ...app, follow };
+  /** Makes the commands under another heading of the page the next ones to follow. */
+  function turnTo(heading: string, more: Record<string, string> = {}) {
+    Object.assign(own, more);
+    lines.push(.../^```sh\n(.*?)\n```/ms.exec(page.split(`# ${heading}\n`)[1])[1].split("\n"));
+  }
+  return { ...app, follow, turnTo };
+}
+
+/** Starts an ACME authority for a recipe, and has its commands trust it. `point` adds the A record once there is an address. */
+export async function withAcme(cloud, app, name: string) {
+  const acme = await cloud.startAcme();
+  app.env.NODE_EXTRA_CA_CERTS = acme.caFile;
+  app.configure({ acmeServer: acme.directory });
+  const point = async () => acme.point(name, await until("the address", app.address, 600_000));
+  return { ...acme, point, tls: { name, ca: acme.ca } };
 }
 
 /** Serves HTTP where lab servers reach it, until the test ends. Gives its URL. */

@@ -1,0 +1,3 @@
+name: https
+runtime: nodejs
+main: index.ts

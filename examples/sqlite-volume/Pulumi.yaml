@@ -1,0 +1,3 @@
+name: sqlite-volume
+runtime: nodejs
+main: index.ts

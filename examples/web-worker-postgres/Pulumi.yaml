@@ -1,0 +1,3 @@
+name: web-worker-postgres
+runtime: nodejs
+main: index.ts
