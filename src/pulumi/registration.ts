@@ -57,6 +57,7 @@ export function registrationOf(urn: string, request: resource.RegisterResourceRe
     ignored: [...ignored, ...Object.keys(given).filter(isIgnored)],
     trigger: trigger ?? undefined,
     replaceWith: request.getReplaceWithList(),
+    imports: request.getImportid() !== "" || undefined,
     needs: [...new Set(needs.filter(Boolean))],
     reads,
     where: place && `${path.relative(root, place.file)}:${place.line}`,

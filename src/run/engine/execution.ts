@@ -137,6 +137,7 @@ export class Execution implements Exchange {
         watched: { ...(applies ? {} : state.ledger.watched), ...context.watched, ...pins },
         secrets: [...context.secrets],
         today: context.today,
+        drill: context.drill?.directive,
         needsLibrary: state.generations.length > 0,
       },
     );
@@ -241,7 +242,8 @@ export class Execution implements Exchange {
     }
     [this.update, this.variables] = [opened.update, opened.variables];
     relayLog(this.update, (text, isProblem) => context.say(isProblem ? "warning" : "output", text, this.said));
-    this.relay = new Relay(this.update, stored, project, setup.policy, {
+    const policy = context.drill?.around(setup.policy, stored) ?? setup.policy;
+    this.relay = new Relay(this.update, stored, project, policy, {
       onSecrets: (secrets) => {
         const fresh = context.mask(secrets);
         if (fresh.length > 0) program?.channel.tell("mask", fresh);
@@ -276,6 +278,7 @@ export class Execution implements Exchange {
       context.watched[name] ??= value;
     };
     handlers.warn = (text) => context.say("warning", text);
+    handlers.vet = (deed) => context.drill?.vet(deed);
     const hostKeys = new StackHostKeys(context.hostKeys, stored, this);
     handlers.hostKey = (name, host) => hostKeys.get(name, host);
     handlers.pinHostKey = (name, host, keys) => hostKeys.set(name, host, keys);
