@@ -21,6 +21,7 @@ export function drawWatch(watch: WatchStatus | undefined, { green, yellow, red, 
   if (lines.length > 0) lines.unshift("Watched");
   if (!watcher) return lines;
   const { by, reportedAt, state, follow, problems, schedules } = watcher;
+  const isOld = state !== "running" && problems.length > 0;
   const words = {
     running: green("last reported"),
     stopped: yellow("stopped"),
@@ -28,7 +29,11 @@ export function drawWatch(watch: WatchStatus | undefined, { green, yellow, red, 
   };
   return [
     ...lines,
-    `Watcher: ${by} ${words[state]} ${ago(reportedAt)}`,
+    ...wrapped(
+      `Watcher: ${by} ${words[state]} ${ago(reportedAt)}${isOld ? ". What follows may have changed since." : ""}`,
+      "",
+      "  ",
+    ),
     ...(follow === undefined ? [] : labelled(dim("follows "), 8, follow)),
     ...problems.flatMap(({ kind, text }) =>
       labelled((kind === "failing" ? red : yellow)(kind.replace("-", " ").padEnd(8)), 8, text),

@@ -2,7 +2,7 @@ import { unescape as unescaped } from "node:querystring";
 import { run } from "../process";
 import { type LookupContext, splitLogin } from "./fetch";
 
-/** Settings for one git command, and the variables that they read. */
+/** Settings and variables for one git command. */
 interface Setup {
   settings: [key: string, value: string][];
   env?: Record<string, string>;
@@ -37,8 +37,6 @@ export async function git(
 /** A user's name in a URL may be a token. One that is shorter than this is a name, and masking it would garble logs. */
 const shortestToken = 16;
 
-const helper = `!f() { printf 'username=%s\\npassword=%s\\n' "$CHANGEOVER_GIT_USER" "$CHANGEOVER_GIT_PASSWORD"; }; f`;
-
 /**
  * The ways to log in, in git's own order. Git hands a URL to its transport as an argument, so the login is taken out of it.
  * A user with no password is first tried as it is, and then left to the credential helpers.
@@ -47,17 +45,12 @@ async function loginsFor(given: string, context: LookupContext): Promise<{ url: 
   const { username = "", password = "" } = /^https?:\/\//i.test(given) ? new URL(given) : {};
   if (!username && !password) return { url: given, setups: [{ settings: [] }] };
   const isSecret = password !== "" || username.length >= shortestToken;
-  const { url } = splitLogin(given, isSecret ? context : { mask: () => {} });
+  const { url, authorization } = splitLogin(given, isSecret ? context : { mask: () => {} });
   const headers = await git(["config", "--get-regexp", "^http\\..*extraheader$"], {}, context.signal).catch(() => "");
-  const own: Setup = {
-    settings: [
-      // An empty value drops what came before: helpers that would store this login, and the token of a CI checkout.
-      ["credential.helper", ""],
-      [`credential.${url.origin}.helper`, helper],
-      ...(/ authorization:/i.test(headers) ? [[`http.${url.href}.extraHeader`, ""] as [string, string]] : []),
-    ],
-    env: { CHANGEOVER_GIT_USER: unescaped(username), CHANGEOVER_GIT_PASSWORD: unescaped(password) },
-  };
+  const header = `http.${url.href}.extraHeader`;
+  // A server refuses two logins. An empty value drops the headers before it, such as the token of a CI checkout.
+  const dropped: Setup["settings"] = / authorization:/i.test(headers) ? [[header, ""]] : [];
+  const own: Setup = { settings: [...dropped, [header, `Authorization: ${authorization}`]] };
   const named: Setup = { settings: [[`credential.${url.origin}.username`, unescaped(username)]] };
   return { url: url.href, setups: password ? [own] : [own, named] };
 }

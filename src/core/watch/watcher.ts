@@ -162,6 +162,11 @@ export class Watcher {
     this.noteFault(polls, "poll", `The watcher cannot poll. ${text}`, now);
   }
 
+  /** A service is started again and again, so this is posted once, until a poll has worked. */
+  crashed(text: string, now: number): void {
+    this.onBoard(now, (board) => board.raise("poll", `The watcher has ended with an error. ${text}`));
+  }
+
   /** Nothing comes of a read of the cloud during which the stack changed. */
   drifted(drift: Drift | undefined, now: number): void {
     const { drifts, polls, settings } = this;
@@ -226,6 +231,9 @@ export class Watcher {
 
   next(now: number): Orders {
     const { polls, drifts, looks, settings } = this;
+    // The clock may have been set back.
+    this.ranUntil = Math.min(this.ranUntil, now);
+    if (now < (this.held?.since ?? 0)) this.held = undefined;
     this.memory = withSchedules(this.memory, settings.schedules, now);
     const round = polls.last?.value;
     const orders: Orders = round ? this.choose(this.viewAt(round, now), now) : { wakeAt: Infinity };

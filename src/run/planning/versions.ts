@@ -1,5 +1,5 @@
 // Chooses the versions of the watched values on which a run plans.
-import { isSameVersion, lastGood } from "../../core/baseline";
+import { isSameVersion, lastGood, movedBetween } from "../../core/baseline";
 import { canonical, type Json, own, reveal, secretsIn } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import { onlyFollows } from "../../core/goal";
@@ -104,11 +104,17 @@ export async function previewOnVersions(
     : hasCode(outcome, "lookup-failed") && Object.keys(good).length > 0;
   if (isTroubled && !request.onlyTriggered) {
     const cause = fresh ? `A run has failed on the newest ${failed.join(" and ")}.` : (outcome as Error).message;
-    const steady = await attempt({ ...good, ...given });
-    if (steady instanceof Error || !onlyScales(steady, fresh)) context.watched = read;
-    else {
-      notes.push(`${cause} This run only scales, so it keeps the watched values that are deployed.`);
-      outcome = steady;
+    // Of several values that a failed run moved, some may have gone live, and those should stay.
+    const moved = movedBetween(good, ledger.watched);
+    const mixes = moved.length > 1 ? moved.map((name) => pick(ledger.watched, (each) => each !== name)) : [];
+    for (const mix of [...mixes, good]) {
+      const steady = await attempt({ ...good, ...mix, ...given });
+      if (steady instanceof Error || !onlyScales(steady, mix === good ? fresh : undefined)) context.watched = read;
+      else {
+        notes.push(`${cause} This run only scales, so it keeps the watched values that are deployed.`);
+        outcome = steady;
+        break;
+      }
     }
   }
   if (outcome instanceof Error) throw outcome;

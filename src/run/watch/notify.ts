@@ -56,14 +56,19 @@ export class Notifier {
 
   private async flush(): Promise<void> {
     let fault: unknown;
+    const refused: Message[] = [];
     for (const message of this.outbox.messages()) {
       try {
         await send(this.url, JSON.stringify(this.bodyOf(message)));
-        this.outbox.sent(message);
+        // The receiver works, so it will never take those that it has refused.
+        for (const each of refused) this.hooks.warn(`A notification was refused, and is dropped: ${each.text}`);
+        for (const each of [...refused.splice(0), message]) this.outbox.sent(each);
+        fault = undefined;
       } catch (error) {
         fault = error;
         // A message that the receiver will not take must not keep back the rest.
         if (!(error instanceof Refused)) break;
+        refused.push(message);
       }
     }
     if (fault && this.failures === 0)

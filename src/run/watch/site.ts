@@ -1,4 +1,5 @@
 // The stack as the watcher reaches it: through workers, each in a checkout of the program that fits.
+import { existsSync } from "node:fs";
 import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
 import type { Report } from "../../core/watch/policy";
 import { deployedIn, type Program, programsOf } from "../../core/watch/programs";
@@ -24,6 +25,11 @@ export interface SiteSetup {
 
 /** A poll or a look for drift that takes longer than this has hung. */
 const longestLook = 1_800_000;
+
+/** A stack may have no file of settings, and naming one would hide those that Pulumi Cloud keeps for it. */
+export function withSettings(options: WorkerOptions): WorkerOptions {
+  return existsSync(options.configFile ?? "") ? options : { ...options, configFile: undefined };
+}
 
 export function explained(error: unknown): string {
   return [messageOf(error), ChangeoverError.is(error) && error.fix].filter(Boolean).join(" ");
@@ -101,14 +107,18 @@ export class Site {
   ): Promise<T> {
     const { checkouts, env, signal, options } = this.setup;
     return checkouts.use(program, (place) =>
-      inWorker({ ...shift, cwd: place.cwd, env, signal }, (worker) => use(worker, { ...options, ...place })),
+      inWorker({ ...shift, cwd: place.cwd, env, signal }, (worker) =>
+        use(worker, withSettings({ ...options, ...place })),
+      ),
     );
   }
 
   /** Starts polls with the first program that loads, and returns its first round. */
   private async load(workflows: string[], spare: Program | undefined): Promise<Round | undefined> {
     const { options, env, signal, onEvent } = this.setup;
-    const { state } = await Context.use({ ...options, env }, async ({ stack }) => readStack(await stack.export()));
+    const { state } = await Context.use({ ...withSettings(options), env }, async ({ stack }) =>
+      readStack(await stack.export()),
+    );
     const faults: unknown[] = [];
     for (const program of this.distinct([...programsOf(deployedIn(state)), ...(spare ? [spare] : [])])) {
       if (signal.aborted) throw new Interrupted();

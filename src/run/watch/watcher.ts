@@ -15,7 +15,7 @@ import { Heartbeat, Notifier } from "./notify";
 import { settingsOf, type WatchOptions } from "./options";
 import { type News, Reporter } from "./report";
 import { GitRepository } from "./repository";
-import { explained, Site } from "./site";
+import { explained, Site, withSettings } from "./site";
 import { Store } from "./store";
 import { Webhooks } from "./webhooks";
 import type { WorkerOptions } from "./worker-api";
@@ -91,7 +91,7 @@ class Service {
     this.notifier =
       given.notify === undefined ? undefined : new Notifier(given.notify, { project, stack }, outbox, hooks);
     this.heartbeat = given.heartbeat === undefined ? undefined : new Heartbeat(given.heartbeat, hooks.warn);
-    this.reporter = new Reporter({ ...options, env }, hooks);
+    this.reporter = new Reporter({ ...withSettings(options), env }, hooks);
     signal.addEventListener("abort", () => this.wake());
   }
 
@@ -145,10 +145,15 @@ class Service {
         await woken;
         clearTimeout(timer);
       }
+    } catch (error) {
+      stopping.abort(new Fatal(error));
     } finally {
-      stopping.abort();
       await Promise.allSettled(this.busy);
+      const { reason } = stopping.signal;
+      if (reason instanceof Fatal) core.crashed(explained(reason.error), Date.now());
       await Promise.all([this.site.close(), notifier?.close(), reporter.close(this.news(true))]);
+      // The error is about to be shown anyway.
+      if (reason instanceof Fatal) core.lines.length = 0;
       await this.settle();
     }
   }
