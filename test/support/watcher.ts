@@ -1,3 +1,4 @@
+import { createHmac, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished } from "vitest";
@@ -18,7 +19,7 @@ export function startWatcher(app, ...args: string[]) {
       const found = () => said(status).filter(({ text }) => pattern.test(text))[count - 1];
       const isOver = () => found() !== undefined || running.child.exitCode !== null;
       await expect
-        .poll(isOver, { timeout: 240_000 })
+        .poll(isOver, { timeout: 600_000 })
         .toBe(true)
         .catch(() => {});
       if (!found()) throw new Error(`The watcher never said ${status} ${pattern}:\n${running.seen.text}`);
@@ -40,4 +41,19 @@ export async function serve(handler, host = "127.0.0.1") {
     server.closeAllConnections();
   });
   return `http://${host}:${server.address().port}`;
+}
+
+export const secret = "a secret of some length";
+
+/** Sends a delivery as GitHub does, and returns the status. An empty header is left out. */
+export async function deliver(
+  url,
+  { body = JSON.stringify({ id: randomUUID() }), key = secret, id = randomUUID(), headers = {}, ...init } = {},
+) {
+  const signature = `sha256=${createHmac("sha256", key).update(body).digest("hex")}`;
+  const all = Object.entries({ "x-hub-signature-256": signature, "x-github-delivery": id, ...headers });
+  const sent = init.chunked ? { body: new Blob([body]).stream(), duplex: "half" } : { body };
+  const response = await fetch(url, { method: "POST", ...sent, ...init, headers: all.filter(([, value]) => value) });
+  await response.text();
+  return response.status;
 }

@@ -4,7 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 
-const page = readFileSync(join(import.meta.dirname, "../../docs/triggers.md"), "utf8");
+const page = ["triggers", "watcher"]
+  .map((name) => readFileSync(join(import.meta.dirname, `../../docs/${name}.md`), "utf8"))
+  .join("");
 
 test.each([
   ["ini", "changeover-watch.service", ["systemd-analyze", "verify"], ["KillMode=", "KillMod="]],

@@ -1,16 +1,18 @@
 import { execFile } from "node:child_process";
 import { createHash, sign, X509Certificate } from "node:crypto";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { download } from "../../src/actions/lookups/download.js";
 import { commitOf } from "../../src/actions/lookups/git.js";
 import { imageDigest } from "../../src/actions/lookups/image.js";
 import { parseImageName } from "../../src/actions/lookups/image-name.js";
 import { contentDigest } from "../../src/actions/lookups/url.js";
-import { listen } from "../support/action-fixtures.js";
+import { generation } from "../support/action-context.js";
+import { folder, listen } from "../support/action-fixtures.js";
 import { startCloud } from "../support/lab.js";
 import { startRegistry } from "../support/registry.js";
 import { serve } from "../support/watcher.js";
@@ -56,8 +58,13 @@ test("a look-up goes through the proxy that the environment names, unless NO_PRO
   expect(await contentDigest(url, {}, context)).toBe(sha256(`proxied ${url}`));
   await expect(contentDigest(url.replace("http", "https"), {}, context)).rejects.toThrow(/403/);
   expect(asked).toEqual([`127.0.0.1:${direct}`]);
-  vi.stubEnv("no_proxy", "127.0.0.1");
-  expect(await contentDigest(url, {}, context)).toBe(sha256("direct"));
+  for (const exempt of ["127.0.0.1", "nothing.test, 127.0.0.0/8"]) {
+    vi.stubEnv("no_proxy", exempt);
+    expect(await contentDigest(url, {}, context)).toBe(sha256("direct"));
+  }
+  for (const name of ["http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"]) vi.stubEnv(name, "");
+  vi.stubEnv("all_proxy", address.replace("http://", ""));
+  expect(await contentDigest(url, {}, context)).toBe(sha256(`proxied ${url}`));
 });
 
 /** A token server in Docker's format, and the settings of a registry that trusts it. Anyone may pull "open". */
@@ -117,7 +124,9 @@ test("an image's digest, from a real registry", async () => {
   expect(await digest("app:all", { platform: "linux/amd64" })).toBe(amd);
   expect(methods).toEqual(["HEAD"]);
   unsubscribe("undici:request:create", note);
-  expect(await digest("app:amd", { platform: "linux/amd64" })).toBe(amd);
+  const native = `linux/${process.arch === "x64" ? "amd64" : process.arch}`;
+  expect(await digest("app:amd", { platform: native })).toBe(amd);
+  await expect(digest("app:amd", { platform: "linux/s390x" })).rejects.toThrow(`no linux/s390x, only ${native}`);
   await expect(digest("app:all", { platform: "linux/s390x" })).rejects.toThrow("only linux/arm64/v8, linux/amd64");
   await expect(digest("app:none")).rejects.toThrow("no such image or tag");
   await expect(digest("open", { insecure: undefined })).rejects.toThrow("Does it speak plain HTTP?");
@@ -130,6 +139,28 @@ test("an image's digest, from a real registry", async () => {
   await expect(digest("app:all", { credentials: { ...credentials, password: "wrong" } }, guarded)).rejects.toThrow(
     "refused the credentials",
   );
+
+  // Docker's own settings: a stored login, a helper for one registry, and a login that has expired.
+  const home = folder({
+    "docker-credential-test": {
+      executable: `#!/bin/sh\n[ "$(cat)" = ${guarded.host} ] && echo '{"Username":"me","Secret":"open sesame"}'`,
+    },
+  });
+  onTestFinished(() => vi.unstubAllEnvs());
+  vi.stubEnv("DOCKER_CONFIG", home);
+  vi.stubEnv("PATH", `${home}:${process.env.PATH}`);
+  const withConfig = (config, name = "app:amd") => {
+    writeFileSync(join(home, "config.json"), `\uFEFF${JSON.stringify(config)}\r\n`);
+    return digest(name, {}, guarded);
+  };
+  const stored = (login) => ({ auths: { [`https://${guarded.host}/v2/`]: { auth: btoa(login) } } });
+  expect(await withConfig(stored("me:open sesame"))).toBe(amd);
+  expect(await withConfig({ credsStore: "missing", credHelpers: { [guarded.host]: "test" } })).toBe(amd);
+  expect([await withConfig(stored("me:expired"), "open"), await withConfig({ credsStore: "missing" }, "open")]).toEqual(
+    [open, open],
+  );
+  await expect(withConfig(stored("me:expired"))).rejects.toThrow("refused the login that `docker login` stored");
+  await expect(withConfig({ credsStore: "missing" })).rejects.toThrow('"docker-credential-missing" was not found');
 
   const portal = await serve((_, response) => response.end("<h1>Log in to the network</h1>"));
   await expect(digest("app", {}, { host: new URL(portal).host })).rejects.toThrow("not an image's manifest");
@@ -164,6 +195,27 @@ test("a git ref's commit", async () => {
   expect(processes).toContain("remote-http");
   expect(processes).not.toContain("ss-word");
   await expect(commitOf(origin, "main", context)).rejects.toThrow("could not read Username");
+
+  // The server takes one Authorization header, as GitHub does.
+  const strict = await serve(({ url, rawHeaders }, response) => {
+    const logins = rawHeaders.filter((_, index) => /^authorization$/i.test(rawHeaders[index - 1]));
+    if (logins.length !== 1 || !["me:word", "a-token-as-the-user:", "ci:token"].map(basic).includes(logins[0]))
+      return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end();
+    response.end(readFileSync(join(folder, ".git", url.replace(/\?.*/, ""))));
+  });
+  onTestFinished(() => vi.unstubAllEnvs());
+  vi.stubEnv("GIT_CONFIG_GLOBAL", join(folder, "settings"));
+  const checkoutOfCi = `[http "${strict}/"]\nextraheader = AUTHORIZATION: ${basic("ci:token")}`;
+  for (const [login, settings] of [
+    ["me@", '[credential]\nhelper = "!echo password=word; :"'],
+    ["a-token-as-the-user@", ""],
+    ["", checkoutOfCi],
+    ["me:word@", checkoutOfCi],
+  ]) {
+    writeFileSync(join(folder, "settings"), `${settings}\n`);
+    expect(await commitOf(strict.replace("//", `//${login}`), "main", context)).toBe(second);
+  }
+  expect([masked.includes("me"), masked.includes("a-token-as-the-user")]).toEqual([false, true]);
 });
 
 test("a URL's content", async () => {
@@ -175,13 +227,63 @@ test("a URL's content", async () => {
     if (url === "/loop") return response.writeHead(302, { location: "/loop" }).end();
     if (url === "/cut")
       return response.writeHead(200, { "content-length": 100 }).write("half", () => response.destroy());
-    return response.writeHead(url === "/" ? 200 : 503).end(headers.authorization);
+    return response.writeHead(url === "/" ? 200 : 500).end(headers.authorization);
   });
   const withLogin = origin.replace("//", "//me:word@");
   expect(await contentDigest(withLogin, {}, context)).toBe(sha256(basic("me:word")));
   const headers = { "PRIVATE-TOKEN": "a token", Accept: "text/plain" };
   expect(await contentDigest(`${withLogin}/away`, headers, context)).toBe(sha256("undefined undefined text/plain"));
-  await expect(contentDigest(`${origin}/down`, {}, context)).rejects.toThrow("answered 503");
+  await expect(contentDigest(`${origin}/down`, {}, context)).rejects.toThrow("answered 500");
   await expect(contentDigest(`${origin}/loop`, {}, context)).rejects.toThrow("without end");
   await expect(contentDigest(`${origin}/cut`, {}, context)).rejects.toThrow();
+});
+
+describe("a registry", () => {
+  const announced = { "docker-content-digest": `sha256:${sha256("")}` };
+  const lookUp = (origin, options = {}) => imageDigest(parseImageName(`${new URL(origin).host}/app`), options, context);
+
+  test.each([
+    (realm) => ['Basic realm="a, b"', `Bearer service="one",realm="${realm}"`],
+    (realm) => [`bearer realm = "${realm}", service=one, Basic realm="other"`],
+    (realm) => ["Negotiate", `Bearer realm="${realm}",service="one",scope="repository:app:pull,push"`],
+  ])("may list its challenges in any order (%#)", async (challenges) => {
+    const origin = await serve(({ url, headers }, response) => {
+      if (url.startsWith("/token"))
+        return response.end(JSON.stringify({ token: url.includes("service=one") ? "good" : "bad" }));
+      if (headers.authorization === "Bearer good") return response.writeHead(200, announced).end();
+      response.writeHead(401, { "www-authenticate": challenges(`${origin}/token`) }).end();
+    });
+    expect(await lookUp(origin)).toBe(announced["docker-content-digest"]);
+  });
+
+  test("that is busy is asked again, and one that asks for a long wait is left alone", async () => {
+    const answers = [
+      [503, {}],
+      [429, { "retry-after": "1" }],
+      [200, announced],
+      [429, { "retry-after": "600" }],
+    ];
+    const origin = await serve((_, response) => response.writeHead(...answers.shift()).end());
+    expect(await lookUp(origin)).toBe(announced["docker-content-digest"]);
+    for (const _ of [1, 2]) await expect(lookUp(origin)).rejects.toThrow(/rate limit.*asks for (10m|9m\d+s)/);
+    expect(answers).toEqual([]);
+  });
+});
+
+test("a download is exactly the content that was seen, or fails, and an older version can still be had", async () => {
+  const home = folder();
+  onTestFinished(() => vi.unstubAllEnvs());
+  vi.stubEnv("PULUMI_HOME", home);
+  let content = "one";
+  const url = await serve((_, response) => response.end(content));
+  const path = join(home, "a folder", "file");
+  const fetching = (text) => download({ url, sha256: sha256(text), options: { path } });
+  expect(await generation().run(fetching("one"))).toEqual({ bytes: 3 });
+  content = "three";
+  expect((await generation().error(fetching("two"))).message).toContain("now serves other content");
+  expect(readFileSync(path, "utf8")).toBe("one");
+  for (const text of ["three", "one"]) {
+    await generation().run(fetching(text));
+    expect(readFileSync(path, "utf8")).toBe(text);
+  }
 });

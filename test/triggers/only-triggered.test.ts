@@ -91,12 +91,12 @@ test.runIf(allCases)(
     app.write({ base: "down", reads: "" });
     expect(await app.run("rollback", "image", "web", "--yes")).toMatchObject({ code: 0 });
     expect(reads()).toBe(0);
+    // It has skipped what it left, so no trigger brings that back.
     app.write({ base: "v2" });
-    expect((await app.up(2, "--only-triggered")).text).toContain("and an unattended run would undo it");
+    from = cloud.log.length;
+    expect((await app.up(0, "--only-triggered")).text).toContain("is at v2, which is skipped");
+    expect(built(from)).toEqual([]);
 
-    // A person's `up` ends the pause.
-    app.write({ base: "v1" });
-    await app.up();
     set({ maxAge: "1ms" });
     const { plan } = (await app.json("preview", "--only-triggered")).last;
     expect(plan.units[0]).toMatchObject({
