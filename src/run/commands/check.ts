@@ -56,7 +56,17 @@ export async function check(context: Context): Promise<CheckResult> {
     const deployed = units.filter(({ name }) =>
       state.generations.some(({ slot }) => liveIn(state, slot) && state.ledger.slots[slot]?.unit === name),
     );
-    const confirmed = await Promise.all(deployed.map(({ name }) => execution.call("confirm", name)));
+    const served = live.map((generation) => servedOf(state.ledger, generation));
+    const confirmed = await Promise.all(
+      deployed.map(({ name }) =>
+        execution.call(
+          "confirm",
+          name,
+          false,
+          served.filter(({ unit }) => unit === name),
+        ),
+      ),
+    );
     return [...verified, ...confirmed.flatMap((outcome) => outcome.failures)];
   });
   const isTested = ({ id, slot }: (typeof live)[number]): boolean =>

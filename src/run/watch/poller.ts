@@ -9,7 +9,7 @@ import { ChangeoverError } from "../../core/errors";
 import type { PlanRequest } from "../../core/planning/request";
 import { servedOf } from "../../core/served";
 import type { Stored } from "../../core/stack/stored";
-import { type Generation, recordOf, type State, slotsOf } from "../../core/state";
+import { type Generation, liveIn, recordOf, type State, slotsOf } from "../../core/state";
 import { type Round, roundOf, type Sighted, stampOf, type WatchedUnit, wayBackFrom } from "../../core/watch/round";
 import { pick } from "../../core/watch/versions";
 import { Context } from "../context";
@@ -133,7 +133,10 @@ class Poller {
   }
 
   private async confirm({ name }: WatchedUnit): Promise<Sighted["confirms"]> {
-    const { results, failures } = await this.execution.call("confirm", name, true);
+    const { state } = this.loaded;
+    const live = slotsOf(state, name).flatMap((slot) => liveIn(state, slot) ?? []);
+    const answering = live.map((generation) => servedOf(state.ledger, generation));
+    const { results, failures } = await this.execution.call("confirm", name, true, answering);
     const [failure] = failures;
     if (failure?.inconclusive || (!failure && Object.keys(results).length === 0)) return {};
     return {
