@@ -36,7 +36,10 @@ test("a workflow runs in a sandbox, where a provider with no mock cannot load ev
   Object.assign(stack.options.env, unchecked({ PATH: cloud.env.PATH }));
 
   const result = await run("seed", stack.options);
-  expect(result).toMatchObject({ outcome: "failed", failures: [{ step: "load data", message: "The disk is full." }] });
+  expect(result).toMatchObject({
+    outcome: "failed",
+    failures: [{ code: "step-failed", step: "load data", message: "The disk is full." }],
+  });
   expect(stack.calls.map((call) => call.kind ?? `${call.op} ${call.name}`)).toEqual([
     "create vm",
     "ssh.run",
