@@ -11,8 +11,10 @@ const site = new Unit("site", {
     gen.verify("has a heading", local.run(check), { retries: 0 });
     gen.activate("link", local.run(sh`ln -sfn ${gen.name} releases/current`));
     gen.retire("remove", local.run(sh`rm -rf ${folder}`));
-    return { folder };
+    return { folder, name: gen.name };
   },
 });
+
+site.confirm("current", ({ name }) => local.run(sh`[ "$(readlink releases/current)" = ${name} ]`), { retries: 0 });
 
 export const folder = site.outputs.folder;

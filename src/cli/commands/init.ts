@@ -21,7 +21,7 @@ export function addInit(): void {
     .option("-n, --name <name>", "the project's name; by default the folder's")
     .addOption(
       new Option("--template <name>", "what the project deploys")
-        .choices(["local", "digitalocean", "aws"])
+        .choices(["local", "digitalocean", "aws", "hetzner", "linode", "dns"])
         .default("local"),
     );
 }

@@ -12,7 +12,7 @@ export interface InitOptions {
   /** The project's name. Defaults to the folder's. */
   name?: string | undefined;
   /** "local" (the default) needs no cloud. */
-  template?: "local" | "digitalocean" | "aws" | undefined;
+  template?: "local" | "digitalocean" | "aws" | "hetzner" | "linode" | "dns" | undefined;
   env?: Record<string, string | undefined> | undefined;
 }
 
@@ -26,23 +26,30 @@ export interface InitResult {
   next: string[];
 }
 
+interface Template {
+  dependencies: Record<string, string>;
+  ignored: string[];
+  next: string[];
+}
+
+function onCloud(dependencies: Template["dependencies"], ...next: string[]): Template {
+  return { dependencies, ignored: ["deploy-key"], next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", ...next] };
+}
+
+const digitalocean = onCloud({ "@pulumi/digitalocean": "^4.80.1" }, "export DIGITALOCEAN_TOKEN='your API token'");
+
 /** Each is the example of the same name, which the package carries. */
-const templates = {
+const templates: Record<NonNullable<InitOptions["template"]>, Template> = {
   local: { dependencies: {}, ignored: ["releases/"], next: [] },
-  digitalocean: {
-    dependencies: { "@pulumi/digitalocean": "^4.80.1" },
-    ignored: ["deploy-key"],
-    next: ["ssh-keygen -t ed25519 -N '' -f deploy-key", "export DIGITALOCEAN_TOKEN='your API token'"],
-  },
-  aws: {
-    dependencies: { "@pulumi/aws": "^7.48.0" },
-    ignored: ["deploy-key"],
-    next: [
-      "ssh-keygen -t ed25519 -N '' -f deploy-key",
-      "export AWS_PROFILE='your profile'",
-      "pulumi config set aws:region us-east-1",
-    ],
-  },
+  digitalocean,
+  aws: onCloud(
+    { "@pulumi/aws": "^7.48.0" },
+    "export AWS_PROFILE='your profile'",
+    "pulumi config set aws:region us-east-1",
+  ),
+  hetzner: onCloud({ "@pulumi/hcloud": "^1.41.0" }, "export HCLOUD_TOKEN='your API token'"),
+  linode: onCloud({ "@pulumi/linode": "^5.1.1" }, "export LINODE_TOKEN='your API token'"),
+  dns: { ...digitalocean, next: [...digitalocean.next, "pulumi config set domain example.com"] },
 };
 /** The SDK's runner checks and compiles the program with these at every run, so they are not mere devDependencies. */
 const typeChecker = { typescript: "^5.9.3", "ts-node": "^10.9.2", "@types/node": "^20" };

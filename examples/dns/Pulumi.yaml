@@ -1,0 +1,3 @@
+name: dns-site
+runtime: nodejs
+main: index.ts

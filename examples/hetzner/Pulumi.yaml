@@ -1,0 +1,3 @@
+name: hetzner-site
+runtime: nodejs
+main: index.ts

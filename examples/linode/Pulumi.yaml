@@ -1,0 +1,3 @@
+name: linode-site
+runtime: nodejs
+main: index.ts
