@@ -46,6 +46,6 @@ export * from "./run";
 export { type Action, type ActionContext, type ActionOptions, call, defineAction, type Inputs } from "./steps/action";
 export type { AsStored, StoredOrNull } from "./steps/as-stored";
 export { type Files, type FilesOptions, files } from "./steps/files";
-export type { CheckOptions, RetireOptions, StepOptions } from "./steps/options";
+export type { CheckOptions, OnFailure, RetireOptions, StepOptions } from "./steps/options";
 
 joinSession();

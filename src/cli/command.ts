@@ -9,6 +9,8 @@ export const collect = (value: string, earlier: string[] = []): string[] => [...
 
 export const deleteData = 'let this run delete a unit, member or generation ("db 3") that holds data';
 
+export const noPromote = "stop once new generations are verified, and wait for promote";
+
 export function positive(value: string): number {
   if (!/^[1-9]\d*$/.test(value) || !Number.isSafeInteger(Number(value)))
     throw new InvalidArgumentError("Give a whole number from 1 up.");

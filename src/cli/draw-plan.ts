@@ -5,17 +5,21 @@ import { type Colors, printable } from "./draw";
 import { drawDiff } from "./draw-diff";
 
 /** "web 3 → 4: site/index.html changed" */
-export function describeChange({ unit, member, action, from, to, why }: UnitChange): string {
+export function describeChange({ unit, member, action, from, to, why, waits }: UnitChange): string {
   const numbers = from !== undefined && to !== undefined && from !== to ? `${from} → ${to}` : (to ?? from);
   const notes: Partial<Record<UnitChange["action"], string>> = {
     create: "new",
     resume: "already built; check it again and switch",
+    retry: "go on from the step that failed",
     update: "in place",
     adopt: "adopt the existing resources",
     return: "go back",
     remove: "retire and delete",
   };
-  const text = [notes[action], why.join(", ")].filter(Boolean).join("; ");
+  const later = waits && (waits === "later" ? "once promoted" : "wait to be promoted");
+  const text = [waits && action === "resume" ? "already built" : notes[action], why.join(", "), later]
+    .filter(Boolean)
+    .join("; ");
   return `${slotOf(unit, member)} ${numbers}${text ? `: ${printable(text)}` : ""}`;
 }
 
@@ -61,8 +65,8 @@ export function drawPlan(plan: Plan, colors: Colors): string[] {
       .map((change) => `  ${sign(change.action)} ${describeChange(change)}`),
     ...plan.cleanup.map(({ generation, state }) => `  ${sign("delete")} ${generation}: ${state}, delete`),
     ...plan.resources.map(
-      ({ action, type, name, properties, uncertain }) =>
-        `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}${uncertain ? ", unless an apply declares it again" : ""}`,
+      ({ action, type, name, properties, uncertain, waits }) =>
+        `  ${sign(action)} ${name} ${dim(`(${type})`)}: ${action}${properties.length > 0 ? ` ${properties.join(", ")}` : ""}${uncertain ? ", unless an apply declares it again" : ""}${waits ? ", once promoted" : ""}`,
     ),
     ...(unchanged > 0 ? [dim(`  ${unchanged} unchanged`)] : []),
     ...(stages.length > 0 ? [bold("In turn"), ...stages.map((stage) => `  ${describeStage(stage)}`)] : []),

@@ -2,6 +2,7 @@ import { sourceLabel } from "../core/origin";
 import { leakWarning } from "../core/stack/leaks";
 import { slotOf } from "../core/state";
 import type { GenerationStatus, Status, UnitStatus } from "../run";
+import { nextForWaiting } from "../run/result";
 import { nextFor } from "../run/workflow/next";
 import { ago, type Colors, printable, resourceName, table, wrapped } from "./draw";
 import { drawWatch } from "./draw-watch";
@@ -18,7 +19,12 @@ export function labelOf({ unit, member }: UnitStatus, { number }: GenerationStat
   return `${slotOf(unit, member)} ${number}`;
 }
 
-export function stateWord({ state, serving, outdated }: GenerationStatus, { green, red, yellow }: Colors): string {
+export function stateWord(
+  { state, serving, outdated, waiting, mended }: GenerationStatus,
+  { green, red, yellow }: Colors,
+): string {
+  if (waiting) return yellow(waiting.percent ? `waiting, on ${waiting.percent}%` : "waiting");
+  if (mended && state === "live" && !outdated) return green("live, mended");
   if (outdated && state === "live") return yellow("live, outdated");
   const word =
     serving && state !== "live" && state !== "updating" && state !== "lost" ? `${state}, may be serving` : state;
@@ -57,6 +63,10 @@ function headline({ stack, units, unfinished, workflow }: Status, { green, yello
     return `${yellow("interrupted")}: \`${unfinished.command}\` by ${unfinished.by} was killed. Run \`changeover up --stack ${stack}\`.`;
   if (unfinished)
     return `${yellow("held")}: ${unfinished.by} has been running \`${unfinished.command}\` since ${unfinished.since} (${ago(unfinished.since)})`;
+  const waiting = units.flatMap((unit) =>
+    unit.generations.filter((each) => each.waiting).map((each) => labelOf(unit, each)),
+  );
+  if (waiting.length > 0) return `${yellow("waiting")}: ${waiting.join(", ")} can be promoted or discarded.`;
   if (units.some(({ switching }) => switching))
     return `${yellow("switching")}: a switch is not settled. Run \`changeover up --stack ${stack}\`.`;
   const mixed = mixedFleets(units);
@@ -85,8 +95,14 @@ function drawGenerations({ units }: Status, colors: Colors): string[] {
   const used = heads.map((row) => row.filter((_, column) => heads.some((each) => each[column] !== "")));
   const rows = table(used);
   return all.flatMap(({ generation }, index) => {
-    const { name, keptUntil, why } = generation;
-    const notes = [name, resourcesOf(generation), why, keptUntil && `kept until ${keptUntil.replace(/\.\d+/, "")}`];
+    const { name, keptUntil, why, mended } = generation;
+    const notes = [
+      name,
+      resourcesOf(generation),
+      why,
+      mended && "mended by retry",
+      keptUntil && `kept until ${keptUntil.replace(/\.\d+/, "")}`,
+    ];
     return [rows[index] ?? "", ...wrapped(printable(notes.filter(Boolean).join("; ")), "    ").map(dim)];
   });
 }
@@ -103,7 +119,7 @@ function rollbackNotices({ units }: Status): string[] {
 export function drawStatus(status: Status, colors: Colors): string[] {
   const { bold, dim, yellow } = colors;
   const { stack, workflow } = status;
-  const next = workflow && workflow.state !== "running" ? nextFor(stack, workflow) : [];
+  const next = workflow && workflow.state !== "running" ? nextFor(stack, workflow) : nextForWaiting(status);
   return [
     `${bold(`Stack ${status.stack}`)}: ${headline(status, colors)}`,
     ...drawGenerations(status, colors),

@@ -1,7 +1,8 @@
 #!/usr/bin/env node
-// Parses arguments, calls the library, and draws what it reports.
 import { CommanderError } from "commander";
 import { program } from "./command";
+// Parses arguments, calls the library, and draws what it reports.
+import { addCandidates } from "./commands/candidates";
 import { addDeploying } from "./commands/deploy";
 import { addDrill } from "./commands/drill";
 import { addInit } from "./commands/init";
@@ -13,6 +14,7 @@ import { addWorkflows } from "./commands/workflows";
 
 addInit();
 addDeploying();
+addCandidates();
 addInspecting();
 addSsh();
 addDrill();

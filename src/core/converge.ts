@@ -83,7 +83,7 @@ const idleLimit = 40;
 
 export async function converge(driver: StackDriver, initial: Intent, start: Start): Promise<Ending> {
   let { stored, state } = start;
-  let intent = initial.kind === "rollback" ? { ...initial, leaving: leftByRollback(state, initial.slots) } : initial;
+  let intent = initial.kind === "rollback" ? { leaving: leftByRollback(state, initial.slots), ...initial } : initial;
   let progress: Progress = { ...freshProgress(), switchUnconfirmed: start.switchUnconfirmed };
   const named = (from: State): State =>
     intent.kind === "up"

@@ -1,10 +1,12 @@
 // Forward passes: the program is applied, and each unit makes its next move.
+
 import { own } from "./data";
 import { type Goal, isLeftDrained, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
 import { marksFor } from "./holders";
 import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import { cannotRetire, isHalted, mustStay, needsLook, type Progress } from "./progress";
+import { promoted, waitingIn } from "./promotion";
 import type { Ledger } from "./records";
 import { healthOrder, markOutdated, stagesOf } from "./roll";
 import { lastShown } from "./settle";
@@ -25,7 +27,13 @@ import {
 import { withReleases } from "./watch/releases";
 
 export function movesLeft(unit: UnitGoal, progress: Progress): Move[] {
-  return unit.moves.slice(own(progress.moves, unit.name) ?? 0);
+  const isStaged = ({ stage }: Move): boolean => stage?.every((slot) => own(progress.verified, slot)) === true;
+  return unit.moves.slice(own(progress.moves, unit.name) ?? 0).filter((move) => !isStaged(move));
+}
+
+/** The run leaves part of the program unapplied, so it deletes nothing that the program has dropped. */
+export function isPartial({ aside, units }: Goal): boolean {
+  return aside !== undefined || units.some(({ waits }) => waits);
 }
 
 export function followed(unit: UnitGoal): string[] {
@@ -77,7 +85,8 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     if (awaitsOutputs(goal, unit)) return undefined;
     const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
     // A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
-    if (!unit.members) return upstream.some(moveOf) ? unit.moves[0] : move;
+    const switches = (other: UnitGoal): boolean => moveOf(other) !== undefined && !moveOf(other)?.stage;
+    if (!unit.members && !unit.moves[0]?.stage) return upstream.some(switches) ? unit.moves[0] : move;
     // A fleet moves once, after those that it reads. If it has nothing to lose, it may join their last move.
     const slots = slotsOf(state, unit.name);
     const serving = slots.some((slot) => liveIn(state, slot));
@@ -97,10 +106,12 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
   return moves;
 }
 
-/** The verified generation that a slot can switch to without a build. */
+/** The generation that a slot can switch to without building another. */
 function readyIn(state: State, progress: Progress, { slot, matches }: SlotGoal): Generation | undefined {
   const generation = find(state, slot, own(progress.verified, slot) ?? matches);
-  return generation && stateOf(state, generation) === "verified" ? generation : undefined;
+  // The plan finds that the program matches a generation which is not verified only if a run may go on with it.
+  const isBegun = generation?.attempt && !marksOf(state, generation).rejected && liveIn(state, slot) !== generation;
+  return generation && (isBegun || stateOf(state, generation) === "verified") ? generation : undefined;
 }
 
 /** What a pass does with a slot. */
@@ -130,7 +141,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   if (onTrial || move?.replace.includes(slot)) {
     const ready = readyIn(state, progress, goal);
     const number = ready?.number ?? last + 1;
-    const mode = ready ? "resume" : goal.adopts && live === undefined ? "adopt" : "create";
+    const mode = ready ? (ready.seal ? "resume" : "finish") : goal.adopts && live === undefined ? "adopt" : "create";
     const checked = verified === number;
     return {
       build: checked ? undefined : buildOf(goal, mode, number),
@@ -158,15 +169,26 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   return { build, serve: sealed || described ? live : undefined, switches, activate: switches };
 }
 
+/** What serves stays as it is. A slot that is `staged` gets a candidate beside it. */
+function workAside(state: State, progress: Progress, goal: SlotGoal, staged: boolean): Work {
+  const ready = readyIn(state, progress, goal);
+  const number = ready?.number ?? (recordOf(state, goal.slot)?.last ?? 0) + 1;
+  const build = staged && !ready?.seal ? buildOf(goal, ready ? "finish" : "create", number) : undefined;
+  return { ...lastShown(state, goal.slot), build, switches: false, activate: false };
+}
+
 function unitOrder(
+  { aside: resting, named = [] }: Goal,
   state: State,
   progress: Progress,
   unit: UnitGoal,
   moves: Map<string, Move> | undefined,
   now: number,
 ): UnitOrder {
-  const aside = isHalted(progress, unit.name);
-  const move = moves?.get(unit.name);
+  const given = moves?.get(unit.name);
+  const move = given?.stage ? undefined : given;
+  const waits = unit.waits && !move && movesLeft(unit, progress).every(({ stage }) => stage);
+  const aside = isHalted(progress, unit.name) || resting?.units.includes(unit.name) || waits;
   const upstream = unit.members ? [] : followed(unit).flatMap((name) => moves?.get(name) ?? []);
   const extra = slotsOf(state, unit.name)
     .filter((slot) => !unit.slots.some((goal) => goal.slot === slot))
@@ -176,14 +198,22 @@ function unitOrder(
   const slots = [...unit.slots, ...extra].map((goal): SlotOrder => {
     const { slot, member } = goal;
     const { build, serve, trial, switches, activate, recheck, drains } = aside
-      ? ({ ...lastShown(state, slot), switches: false, activate: false } as Work)
+      ? workAside(state, progress, goal, given?.stage?.includes(slot) === true)
       : workOn(state, progress, goal, move, !moves);
     const commits = trial === undefined && !carriesTrial && !drains;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
     const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
     const previous = keepUntil === undefined ? undefined : previousIn(state, slot);
     const hasWayBack = previous && (marksOf(state, previous).keepUntil ?? 0) > now;
-    const work = { build, serve, trial, switches, activate, recheck, drains };
+    const work = {
+      build: build && { ...build, named: named.includes(idOf(slot, build.number)) },
+      serve,
+      trial,
+      switches,
+      activate,
+      recheck,
+      drains,
+    };
     return { slot, unit: unit.name, member, ...work, commits, keepUntil, hasWayBack, heals };
   });
   return {
@@ -194,6 +224,7 @@ function unitOrder(
     cluster: unit.cluster,
     linked: unit.linked,
     aside,
+    stages: given?.stage !== undefined,
     percent: move
       ? move.trial?.percent
       : slots.flatMap(({ slot, trial }) => (trial && recordOf(state, slot)?.switching?.shown?.percent) || [])[0],
@@ -206,13 +237,15 @@ function unitOrder(
 export function isWanted(goal: Goal, state: State, progress: Progress, generation: Generation, now: number): boolean {
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
   if (mustStay(state, progress, generation, goal.deleteData)) return true;
+  const isReady = slotGoal !== undefined && readyIn(state, progress, slotGoal) === generation;
   switch (stateOf(state, generation)) {
     case "kept":
       return slotGoal !== undefined && (marksOf(state, generation).keepUntil ?? 0) > now;
+    case "unverified":
     case "verified":
-      return slotGoal !== undefined && readyIn(state, progress, slotGoal) === generation;
+      return isReady;
     case "tainted":
-      return goal.keepFailed;
+      return goal.keepFailed || isReady;
     default:
       return false;
   }
@@ -234,6 +267,7 @@ export function unwantedIn(goal: Goal, state: State, progress: Progress, now: nu
   const stays = (generation: Generation): boolean => {
     const unit = recordOf(state, generation.slot)?.unit;
     if (mustStay(state, progress, generation, goal.deleteData) || isHalted(progress, unit)) return true;
+    if (goal.only || goal.aside?.units.includes(unit ?? "")) return true;
     // The readers of a unit that has left the program may be moving to another.
     if (mayBeServing(state, generation)) return !isLast || goal.units.some(({ name }) => name === unit);
     if (marksOf(state, generation).served && isHalfFollowed(unit)) return true;
@@ -243,8 +277,31 @@ export function unwantedIn(goal: Goal, state: State, progress: Progress, now: nu
   return state.generations.filter(({ id }) => !held.has(id));
 }
 
+/** Marks the candidates that wait for a person. One on trial waits only once that trial has been judged. */
+function markWaiting(before: Ledger, goal: Goal, state: State, progress: Progress, orders: SlotOrder[]): Ledger {
+  let ledger = before;
+  for (const unit of goal.units.filter(({ name }) => !isHalted(progress, name) && !goal.aside?.units.includes(name))) {
+    const { slots = [], percent, readers = {} } = unit.waits ?? {};
+    for (const each of unit.slots) {
+      const { slot } = each;
+      const number =
+        orders.find((order) => order.slot === slot && order.build?.mode === "create")?.build?.number ??
+        readyIn(state, progress, each)?.number;
+      for (const other of waitingIn(state).filter((other) => other.slot === slot && other.number !== number))
+        ledger = promoted(ledger, slot, other.number);
+      if (number !== undefined && slots.includes(slot) && (!percent || movesLeft(unit, progress).length === 0))
+        ledger = mark(ledger, slot, number, { awaiting: { percent, readers } });
+    }
+  }
+  return ledger;
+}
+
 function isOver(goal: Goal, progress: Progress): boolean {
-  return progress.failures.length === 0 && goal.units.every((unit) => movesLeft(unit, progress).length === 0);
+  return (
+    progress.failures.length === 0 &&
+    !isPartial(goal) &&
+    goal.units.every((unit) => movesLeft(unit, progress).length === 0)
+  );
 }
 
 /** With `moves`, the pass makes them and closes any open switch. Without, nothing switches, and what is unwanted goes. */
@@ -255,7 +312,7 @@ export function forwardPass(
   now: number,
   moves?: Map<string, Move>,
 ): Pass {
-  const units = goal.units.map((unit) => unitOrder(state, progress, unit, moves, now));
+  const units = goal.units.map((unit) => unitOrder(goal, state, progress, unit, moves, now));
   const orders = slotOrders({ units });
   const { params, watched, bases, source, suspects } = goal;
   let ledger: Ledger = { ...state.ledger, params, watched, bases, source, rolledBack: undefined };
@@ -275,6 +332,8 @@ export function forwardPass(
       const marks = marksFor(goal.units.find(({ name }) => name === order.unit) as UnitGoal, slot);
       if (marks.inPlace || marks.scratch) ledger = mark(ledger, slot, build.number, marks);
     }
+    if (build?.mode === "finish" && build.named)
+      ledger = mark(ledger, slot, build.number, { failed: undefined, mended: true });
     if (build?.mode !== "update" && build?.mode !== "create") continue;
     const { unexplained } = goal.units.flatMap(({ slots }) => slots).find((each) => each.slot === slot)?.change ?? {};
     if (unexplained?.length) ledger = mark(ledger, slot, build.number, { unexplained });
@@ -285,6 +344,8 @@ export function forwardPass(
       ledger = beginSwitch(ledger, slot, build.number);
   }
   ledger = withReleases(ledger, state, goal, orders, now);
+
+  ledger = markWaiting(ledger, goal, state, progress, orders);
 
   const built = orders.flatMap(({ slot, build }) => (build && build.mode !== "replay" ? idOf(slot, build.number) : []));
   const others = state.generations.filter(({ id }) => !built.includes(id));
@@ -312,6 +373,8 @@ export function forwardPass(
     hold: others.map(({ id }) => id).filter((id) => held.has(id)),
     remove: others.map(({ id }) => id).filter((id) => !held.has(id)),
     skipRetire: goal.skipRetire,
+    aside: goal.aside?.resources,
+    only: goal.only,
     drops: drops.length > 0 ? drops : undefined,
     concludes: isClosing ? moved : undefined,
     // If the cloud could not be read, the servers' addresses may be out of date, and a check would prove nothing.

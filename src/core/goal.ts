@@ -3,7 +3,7 @@ import type { Json } from "./data";
 import { type Place, renamed } from "./ledger";
 import type { Source } from "./origin";
 import { abridge, type Difference, phraseOf } from "./planning/differences";
-import type { Baseline, Marks, Reason } from "./records";
+import type { Awaiting, Baseline, Marks, Reason } from "./records";
 import { candidateIn, type GenerationId, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "./state";
 import { majorityOf, type Stage } from "./strategy";
 
@@ -20,6 +20,7 @@ export interface Declaration {
   /** It has a `health` function. */
   hasHealth: boolean;
   heal: boolean;
+  promote?: "auto" | "manual" | "always" | undefined;
   /** The slots that its strategy updates in place. */
   inPlace: string[];
   scratch?: Marks["scratch"];
@@ -90,7 +91,10 @@ export interface Move {
   replace: string[];
   update: string[];
   withdraw: string[];
-  trial?: { slots: string[]; percent: number } | undefined;
+  /** With `waits`, the roll stops once the trial is judged. */
+  trial?: { slots: string[]; percent: number; waits?: boolean | undefined } | undefined;
+  /** Slots whose successors are built and verified, and given no traffic. */
+  stage?: string[] | undefined;
   /** Members that readers leave, so that the next move can update them in place. */
   drain?: string[] | undefined;
   /** It only deals with members that are lost, and waits for nothing. */
@@ -100,6 +104,8 @@ export interface Move {
 export interface UnitGoal extends Declaration {
   slots: SlotGoal[];
   moves: Move[];
+  /** After its moves it stops short of the program: for these slots' candidates, or for those of a unit that it reads. */
+  waits?: (Awaiting & { slots: string[] }) | undefined;
   /** The units that share its fate, itself included. */
   linked: string[];
   /** The fields of what `build` returns. */
@@ -126,6 +132,10 @@ export interface Goal {
   deleteData: string[];
   /** Generations to delete without their retire and leave steps. */
   skipRetire: GenerationId[];
+  /** The only plain resources that change. Every unit is then aside. */
+  only?: string[] | undefined;
+  /** The generations that `retry` or `promote` has asked for. */
+  named?: GenerationId[] | undefined;
   /** Generations that a person has said are stopped. They are sent no handOver step. */
   assumeStopped?: GenerationId[] | undefined;
 }
@@ -196,9 +206,9 @@ export function movesFor(
     for (const slot of update) inService.add(slot);
     return unit.members && isRead && drain.length > 0 && leavesOthers ? [{ ...nothing, drain }] : [];
   };
-  const rolling = stages.flatMap(({ members, method, percent }): Move[] => {
+  const rolling = stages.flatMap(({ members, method, percent, wait }): Move[] => {
     const batch = unit.members ? members.map((key) => slotOf(unit.name, key)) : [unit.name];
-    if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0 } }];
+    if (method === "trial") return [{ ...nothing, trial: { slots: batch, percent: percent ?? 0, waits: wait } }];
     const needsBuild = (slot: string): boolean => goals.get(slot)?.matches === undefined;
     const update = batch.filter((slot) => method === "inPlace" && needsBuild(slot) && canUpdate(slot));
     const replace = batch.filter((slot) => !update.includes(slot));

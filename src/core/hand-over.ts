@@ -29,10 +29,11 @@ export function isLeftPaused(state: State, slot: string): boolean {
   return paused === true && !drained && !(opened && (to === undefined || isIntact(state, find(state, slot, to))));
 }
 
-function holdersIn(run: PassState, { slot, serve, trial }: SlotOrder): Generation[] {
-  return run.state.generations.filter(
-    (each) => each.slot === slot && each.number !== serve && each.number !== trial && mayHold(run.ledger, each),
-  );
+function holdersIn(run: PassState, { slot, unit, serve, trial }: SlotOrder): Generation[] {
+  // After a recovery, the generation that stays may have its volume attached anew.
+  const isShown = ({ number }: Generation): boolean =>
+    (number === serve || number === trial) && !run.driver.scope.reattaches(unit);
+  return run.state.generations.filter((each) => each.slot === slot && mayHold(run.ledger, each) && !isShown(each));
 }
 
 /** Whether opening the gate on this slot stops its work, or leaves it stopped for a moment. */

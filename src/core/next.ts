@@ -4,13 +4,14 @@ import { own } from "./data";
 import type { Look } from "./evidence";
 import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
 import type { Goal, UnitGoal } from "./goal";
-import { isLeftPaused } from "./hand-over";
+import { isLeftPaused, mayHold } from "./hand-over";
 import { dataOf } from "./holders";
 import { markUpdates } from "./in-place";
 import { mark } from "./ledger";
 import { isSwitch, type Moved, type Pass, type SlotOrder, slotOrders } from "./pass";
 import { isHalted, mustStay, needsLook, type Progress } from "./progress";
-import { type Switch, settlePass } from "./settle";
+import { awaitsPromotion } from "./promotion";
+import { lastShown, type Switch, settlePass } from "./settle";
 import {
   find,
   type Generation,
@@ -30,6 +31,7 @@ export type Intent =
   | { kind: "up"; goal: Goal }
   | {
       kind: "rollback";
+      /** By slot: the generation to return to. 0 is none, for a slot that has only a candidate. */
       slots: Record<string, number>;
       /** Units that read those slots, and are updated in place. */
       followers?: string[];
@@ -142,6 +144,12 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
   for (const [slot, { unit, switching }] of Object.entries(state.ledger.slots)) {
     const hasGate = intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
     if (!switching?.opened || !switching.shown || !hasGate) continue;
+    // A trial that waits for a person is not half made. And no reader may be given another member that is lost.
+    const shown = slotsOf(state, unit).flatMap((each) => {
+      const { serve, trial } = lastShown(state, each);
+      return recordOf(state, each)?.switching ? [find(state, each, serve), find(state, each, trial)] : [];
+    });
+    if (shown.some((each) => each && (awaitsPromotion(state, each) || (each.lost && each.slot !== slot)))) continue;
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
     const usable = switching.to === undefined || (isIntact(state, arriving) && !marksOf(state, arriving).rejected);
@@ -160,7 +168,18 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
 
 /** Readers that an earlier run left on a rejected generation, or with nothing at work, do not wait there for a build. */
 function retreat(goal: Goal, state: State): Pass | undefined {
-  const switches = waysBack(goal.units, state);
+  const isOnTrial = ({ name }: UnitGoal): boolean =>
+    slotsOf(state, name).some((slot) => {
+      const trial = find(state, slot, lastShown(state, slot).trial);
+      return trial && awaitsPromotion(state, trial);
+    });
+  const resting = goal.units.filter(isOnTrial).flatMap(({ linked }) => linked);
+  const units = goal.units.filter(({ name }) => !resting.includes(name) && !goal.aside?.units.includes(name));
+  const switches = waysBack(units, state);
+  const willWait = (slot: string): boolean =>
+    units.some(
+      ({ name, waits, moves }) => name === recordOf(state, slot)?.unit && waits && moves.every(({ stage }) => stage),
+    );
   const isOnRejected = (slot: string): boolean => {
     const { live, switching, marks } = recordOf(state, slot) ?? {};
     const shown = switching?.shown?.trial ?? switching?.shown?.serve;
@@ -168,7 +187,7 @@ function retreat(goal: Goal, state: State): Pass | undefined {
   };
   const isStopped = (slot: string): boolean =>
     isLeftPaused(state, slot) && !goal.assumeStopped?.includes(liveIn(state, slot)?.id ?? "");
-  if (![...switches.keys()].some((slot) => isOnRejected(slot) || isStopped(slot))) return undefined;
+  if (![...switches.keys()].some((slot) => isOnRejected(slot) || isStopped(slot) || willWait(slot))) return undefined;
   // A generation that was stopped is checked by the move that follows, and starting it again cannot wait.
   for (const [slot, order] of switches)
     order.recheck = order.build === undefined && !recordOf(state, slot)?.switching?.paused;
@@ -192,7 +211,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (progress.applied !== "no" && closing.remove.some((id) => progress.cleared.includes(id))) return closing;
 
   const forward = forwardPass(goal, state, progress, now, movesNow(goal, state, progress));
-  if (isSwitch(forward) || forward.units.some(({ confirm }) => confirm)) {
+  if (isSwitch(forward) || forward.units.some(({ confirm, stages }) => confirm || stages)) {
     const inspection = inspectionFor(forward, goal, state, progress);
     if (inspection) return inspection;
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
@@ -233,7 +252,9 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
  */
 function inspectionFor(pass: Pass, goal: Goal, state: State, { inspected }: Progress): Inspection | undefined {
   const reliesOnOld = ({ slot, member, switches, serve, trial, build }: SlotOrder): boolean =>
-    build?.mode === "adopt" || ((switches || member !== undefined) && find(state, slot, trial ?? serve) !== undefined);
+    build?.mode === "adopt" ||
+    (switches && state.generations.some((each) => each.slot === slot && mayHold(state.ledger, each))) ||
+    ((switches || member !== undefined) && find(state, slot, trial ?? serve) !== undefined);
   const units = pass.units
     .filter(
       (unit) =>
@@ -353,7 +374,8 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   const switches = new Map<string, Switch>();
   for (const [slot, number] of Object.entries(intent.slots)) {
     const { live, switching } = recordOf(state, slot) ?? {};
-    if (!failed && (live !== number || switching)) switches.set(slot, { serve: number, commits: true, recheck: true });
+    if (!failed && ((live ?? 0) !== number || switching))
+      switches.set(slot, { serve: number, commits: true, recheck: true });
     if (
       failed &&
       live !== number &&

@@ -11,14 +11,17 @@ export interface BuildOrder {
   /**
    * - `create`: a new generation.
    * - `resume`: an existing one, unchanged, verified again.
+   * - `finish`: one that was never verified goes on from the first step that has not passed.
    * - `same`: the live one, unchanged. No step runs.
    * - `update`: the live one, changed in place.
    * - `adopt`: existing resources become a generation. Only verify steps run.
    * - `replay`: the live one, which is held. `build` runs, and nothing of it reaches the engine.
    */
-  mode: "create" | "resume" | "same" | "update" | "adopt" | "replay";
+  mode: "create" | "resume" | "finish" | "same" | "update" | "adopt" | "replay";
   reason: Reason;
   why: string;
+  /** A person has asked for this very generation, so if it fails no other is built in its place. */
+  named?: boolean | undefined;
 }
 
 export interface SlotOrder extends Place {
@@ -77,8 +80,10 @@ export interface UnitOrder {
   stage?: PlannedStage | undefined;
   /** The units that share its fate, itself included. */
   linked?: string[] | undefined;
-  /** It has failed in this run, so a forward pass leaves it and its readers as they are. */
+  /** It has failed in this run or must wait, so a forward pass leaves what serves and its readers as they are. */
   aside?: boolean | undefined;
+  /** While it is aside, it builds candidates that will wait for a person. */
+  stages?: boolean | undefined;
 }
 
 /** Switches whose update has ended, and whose confirm steps have passed. */
@@ -107,6 +112,9 @@ export interface Pass {
   hold: GenerationId[];
   remove: GenerationId[];
   skipRetire: GenerationId[];
+  /** The plain resources that stay as they are, and the only ones that change. See `Goal`. */
+  aside?: string[] | undefined;
+  only?: string[] | undefined;
   /** See `Goal.assumeStopped`. */
   assumeStopped?: GenerationId[] | undefined;
   /** It tidies up before a build. If it fails, the run goes on, and a later pass has the same work. */

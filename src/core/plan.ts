@@ -6,13 +6,18 @@ import type { PlannedStage } from "./strategy";
 export interface UnitChange {
   unit: string;
   member?: string | undefined;
-  /** `resume`: a verified generation is checked again and goes live. `return`: readers go back to an earlier one. */
-  action: "create" | "replace" | "resume" | "update" | "adopt" | "rename" | "return" | "remove" | "same";
+  /**
+   * `resume`: a generation that exists is checked again and goes live. `retry`: a failed one goes on from its failed step.
+   * `return`: readers go back to an earlier one.
+   */
+  action: "create" | "replace" | "resume" | "retry" | "update" | "adopt" | "rename" | "return" | "remove" | "same";
   from?: number | undefined;
   to?: number | undefined;
   reason?: Reason | undefined;
   /** Such as "site/index.html changed". */
   why: string[];
+  /** `candidate`: the new generation is verified, and then waits for `promote`. `later`: nothing happens before that. */
+  waits?: "candidate" | "later" | undefined;
 }
 
 /** A change to a resource outside all units. */
@@ -24,6 +29,8 @@ export interface ResourceChange {
   properties: string[];
   /** This delete will not happen if the resource is declared in an `apply` on a value that is not known yet. */
   uncertain?: boolean | undefined;
+  /** It does not happen before `promote`. */
+  waits?: boolean | undefined;
 }
 
 /** One value that the plan changes. */

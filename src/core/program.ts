@@ -3,7 +3,7 @@ import { type MovedAddresses, translated } from "./addresses";
 import type { Json } from "./data";
 import type { Declaration } from "./goal";
 import { type BuildOrder, type Pass, slotOrders } from "./pass";
-import type { Birth, Predecessor, Seal } from "./records";
+import type { Attempt, Birth, Fingerprint, Predecessor, Seal } from "./records";
 import type { Scope, Setting } from "./scope/scope";
 import { outputsByUnit, type Served, servedOf } from "./served";
 import { lastShown } from "./settle";
@@ -13,7 +13,7 @@ import { find, type Generation, liveIn, marksOf, type State } from "./state";
 export interface BuildDirective extends Omit<BuildOrder, "mode"> {
   mode: Exclude<BuildOrder["mode"], "replay">;
   /** Present if the generation exists. */
-  stored?: { urn: string; birth: Birth; seal?: Seal | undefined } | undefined;
+  stored?: { urn: string; birth: Birth; seal?: Seal | undefined; attempt?: Attempt | undefined } | undefined;
   /** For a new generation: the one that it is to replace. */
   previous?: Predecessor | undefined;
   /** It does not start before `release`. */
@@ -26,9 +26,9 @@ export interface BuildDirective extends Omit<BuildOrder, "mode"> {
 
 /** Has the program build a generation that exists as it is, with no step. */
 export function asStored(stored: Stored, generation: Generation): BuildDirective {
-  const { number, birth, seal, moved } = generation;
+  const { number, birth, seal, attempt, moved } = generation;
   const { urn } = stored.placementOf(generation);
-  return { mode: "same", number, reason: birth.reason, why: birth.why, stored: { urn, birth, seal }, moved };
+  return { mode: "same", number, reason: birth.reason, why: birth.why, stored: { urn, birth, seal, attempt }, moved };
 }
 
 /** The generation that a slot's readers are on, unless the cloud has lost it. */
@@ -66,7 +66,7 @@ export function directiveFor({ pass, state, stored }: Setting, { held, removed, 
         ...(existing && asStored(stored, existing)),
         ...build,
         mode: build.mode,
-        previous: existing?.seal ? undefined : predecessorIn(stored, state, slot),
+        previous: existing ? undefined : predecessorIn(stored, state, slot),
         waits: health?.gates && build.mode !== "same",
         dirty: (updating && !resealed) || existing?.lost !== undefined,
       };
@@ -93,6 +93,8 @@ export interface Declared extends Declaration {
 /** A build that is ready, as its seal would record it. */
 export interface Draft {
   seal: Seal;
+  /** For a generation with an attempt: the fingerprint of as many provision steps as that passed. */
+  attempted?: Fingerprint | undefined;
   /** The URNs of the generation and its seal. */
   urn: string;
   sealUrn: string;

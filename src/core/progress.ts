@@ -185,8 +185,9 @@ function afterFailure(
 
   // What an earlier run left may have gone bad since, and is built again. What this run built gets no second try.
   const holders = after.generations.filter((each) => liveIn(after, each.slot) === each && dataOf(after, each));
-  const resumed = builtIn(pass, "resume").filter(
-    (id) => !before.created.includes(id) && !holders.some((holder) => holder.id === id),
+  const named = slotOrders(pass).flatMap(({ slot, build }) => (build?.named ? idOf(slot, build.number) : []));
+  const resumed = [...builtIn(pass, "resume"), ...builtIn(pass, "finish")].filter(
+    (id) => ![...before.created, ...named].includes(id) && !holders.some((holder) => holder.id === id),
   );
   const unfit = among(failures, "verify").flatMap(({ subject }) => resumed.filter((id) => id === subject));
   if (unfit.length === failures.length) return { ...spent, replan: true, rejected: [...before.rejected, ...unfit] };
@@ -287,7 +288,7 @@ function culpritOf(units: UnitOrder[], { subject, unit }: Failure, state: State)
 function haltedBy(units: UnitOrder[], failures: Failure[], state: State): Progress["halted"] {
   const groups = failures.map((failure) => {
     const culprit = culpritOf(units, failure, state);
-    return culprit?.aside ? undefined : culprit?.linked;
+    return culprit?.aside && !culprit.stages ? undefined : culprit?.linked;
   });
   return groups.includes(undefined) ? "all" : groups.flatMap((linked) => linked ?? []);
 }
@@ -299,7 +300,11 @@ function achieved(before: Progress, pass: Pass, outcome: Outcome, after: State):
     if (!build || !find(after, slot, build.number)?.seal) continue;
     const record = recordOf(after, slot);
     const opened = outcome.moved !== undefined || record?.switching?.to === build.number;
-    if (build.mode === "create" || (opened && build.mode !== "same" && build.mode !== "replay"))
+    if (
+      build.mode === "create" ||
+      build.mode === "finish" ||
+      (opened && build.mode !== "same" && build.mode !== "replay")
+    )
       verified[slot] = build.number;
   }
   if (isSwitch(pass))

@@ -36,6 +36,8 @@ export interface StoredStep {
   optional?: boolean | undefined;
   /** Its output is kept out of logs and history. */
   secret?: boolean | undefined;
+  /** Runs if it fails, to add to its log. */
+  onFailure?: { kind: string; args: Json } | undefined;
 }
 
 /** Digests of inputs and provision arguments, by their path. */
@@ -89,10 +91,38 @@ export interface Seal {
   shown?: Record<string, Json> | undefined;
 }
 
-/** What has happened to a generation since it was verified. */
+/** How far a generation got. It is stored when a provision step fails, and before the verify steps begin. */
+export interface Attempt {
+  /** How many provision steps passed, and whether that is all of them. */
+  passed: number;
+  complete: boolean;
+  /** Of its inputs and those steps. */
+  fingerprint: Fingerprint;
+  results: Record<string, Json>;
+  memory: Record<string, string>;
+  /** The resources that it had declared, and that did not exist yet. */
+  pending: string[];
+  previous?: Predecessor | undefined;
+}
+
+/** A candidate's wait for a person. */
+export interface Awaiting {
+  /** The share of the traffic that it has on trial. */
+  percent?: number | undefined;
+  /** By relative URN: a checksum of what the program said of each reader, apart from what that reads. */
+  readers: Record<string, string>;
+}
+
+/** What has happened to a generation since it was built. */
 export interface Marks {
   /** Readers may have seen it, so it must retire before it is deleted. */
   served?: boolean | undefined;
+  /** One of its own steps failed, so only `retry` goes on with it. */
+  failed?: boolean | undefined;
+  /** `retry` has gone on with it. */
+  mended?: boolean | undefined;
+  /** Only `promote` makes it live. */
+  awaiting?: Awaiting | undefined;
   /** It failed after it was verified, and is never chosen again. */
   rejected?: boolean | undefined;
   /** An in-place update began and has not been verified. */

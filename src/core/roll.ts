@@ -46,22 +46,24 @@ export function stagesOf(state: State, { name, members, slots, moves }: UnitGoal
     batch.flatMap((slot) => keys.get(slot) ?? recordOf(state, slot)?.member ?? []);
   const withdrawn = new Set(moves.flatMap(({ withdraw }) => withdraw));
   const isEmpty = (slot: string): boolean => withdrawn.has(slot) || !liveIn(state, slot);
-  return moves.map(({ replace, update, withdraw, trial, drain = [] }, index) => {
-    const changes: PlannedStage["changes"] = [
-      { action: "trial", members: keysOf(trial?.slots ?? []), percent: trial?.percent },
-      { action: "create", members: keysOf(replace.filter(isEmpty)) },
-      { action: "replace", members: keysOf(replace.filter((slot) => !isEmpty(slot))) },
-      { action: "drain", members: keysOf(drain) },
-      { action: "update", members: keysOf(update) },
-      { action: "remove", members: keysOf(withdraw) },
-    ];
-    return {
-      unit: name,
-      number: index + 1,
-      count: moves.length,
-      changes: changes.filter((change) => change.members.length > 0),
-    };
-  });
+  return moves
+    .filter(({ stage }) => !stage)
+    .map(({ replace, update, withdraw, trial, drain = [] }, index) => {
+      const changes: PlannedStage["changes"] = [
+        { action: "trial", members: keysOf(trial?.slots ?? []), percent: trial?.percent },
+        { action: "create", members: keysOf(replace.filter(isEmpty)) },
+        { action: "replace", members: keysOf(replace.filter((slot) => !isEmpty(slot))) },
+        { action: "drain", members: keysOf(drain) },
+        { action: "update", members: keysOf(update) },
+        { action: "remove", members: keysOf(withdraw) },
+      ];
+      return {
+        unit: name,
+        number: index + 1,
+        count: moves.length,
+        changes: changes.filter((change) => change.members.length > 0),
+      };
+    });
 }
 
 /** Notes which members wait for their turn, so that `status` can show a mixed fleet without running the program. */

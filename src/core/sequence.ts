@@ -1,4 +1,5 @@
 // The order of events inside one pass. Every fact is stored before the act that relies on it.
+import { markFailed } from "./attempt";
 import { cancelHealIfRecovered } from "./cancel-heal";
 import { joinNext } from "./cluster";
 import { mustAnswer } from "./confirming";
@@ -18,6 +19,7 @@ import {
   type UnitOrder,
 } from "./pass";
 import { type BuildStatus, type PassDriver, PassState } from "./pass-driver";
+import { promoted } from "./promotion";
 import { retire } from "./retire";
 import { withMissingFields } from "./scope/guard";
 import type { Served } from "./served";
@@ -48,10 +50,12 @@ export async function sequencePass(pass: Pass, state: State, driver: PassDriver,
 
 /** Only an update that has ended proves that the readers have moved, so that comes before any confirm step. */
 async function finishSwitch(run: PassState, opened: UnitOrder[], outcome: Outcome): Promise<Failure[]> {
-  await expectTakeOver(run);
+  const isMisaddressed = awaitsTakeOver(run) && run.driver.scope.hasReaddressed;
+  if (!isMisaddressed) await expectTakeOver(run);
   const { failures, again } = await run.driver.end();
-  outcome.again = again;
-  if (failures.length > 0 || again) return failures;
+  // The next try comes after a refresh, so its takeOver steps have the server's new address.
+  outcome.again = again || isMisaddressed;
+  if (failures.length > 0 || outcome.again) return failures;
   const unstarted = await takeOver(run);
   const units = opened.filter((unit) => unit.confirm || isSwitch({ units: [unit] }));
   const isDue = ({ name, linked = [name], confirm, interim }: UnitOrder): boolean =>
@@ -114,10 +118,14 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const builds = await cancelHealIfRecovered(run, await driver.idle());
     await run.sealReady(builds);
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
-    if (failures.length > 0) return ending(failures);
+    if (failures.length > 0) {
+      await run.store(markFailed(run.ledger, pass, builds));
+      return ending(failures);
+    }
 
     // A build that reads a unit needs it at work, so that takes over now, though the update has not ended.
     if (awaitsTakeOver(run) && Object.values(builds).some(({ isHeld }) => isHeld)) {
+      if (driver.scope.hasReaddressed) return { ...ending([]), again: true };
       await expectTakeOver(run);
       const unstarted = await takeOver(run);
       if (unstarted.length > 0) return ending(unstarted);
@@ -226,6 +234,7 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
     for (const order of slots.filter(moves)) {
       const { slot, serve, trial, build, drains } = order;
       ledger = expose(withArrival(run, ledger, order), slot, { serve, trial, percent }, drains);
+      ledger = promoted(ledger, slot, trial ?? serve);
       // An adopted member is in its cluster already.
       if (cluster && build?.mode === "adopt")
         ledger = mark(ledger, slot, build.number, { joined: run.served(order, build.number).outputs });

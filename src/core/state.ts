@@ -1,6 +1,6 @@
 import type { MovedAddresses } from "./addresses";
 import { own } from "./data";
-import type { Birth, Ledger, Marks, Seal, SlotRecord } from "./records";
+import type { Attempt, Birth, Ledger, Marks, Seal, SlotRecord } from "./records";
 
 /** "web 3", or "web[a] 3" in a fleet. */
 export type GenerationId = string;
@@ -11,6 +11,8 @@ export interface Generation {
   number: number;
   birth: Birth;
   seal?: Seal | undefined;
+  /** Only without a seal. */
+  attempt?: Attempt | undefined;
   /** The other generations that its resources depend on, directly or through plain resources. */
   uses: GenerationId[];
   /** The URNs of its resources that the cloud deletes with it. */
@@ -32,7 +34,8 @@ export interface State {
   unswept?: boolean | undefined;
 }
 
-export type GenerationState = "building" | "verified" | "live" | "updating" | "kept" | "retiring" | "tainted" | "lost";
+export type GenerationState =
+  "building" | "unverified" | "verified" | "live" | "updating" | "kept" | "retiring" | "tainted" | "lost";
 
 export function slotOf(unit: string, member?: string): string {
   return member === undefined ? unit : `${unit}[${member}]`;
@@ -139,11 +142,15 @@ export function isIntact(state: State, generation: Generation | undefined): gene
   return !updating && !retiring;
 }
 
-/** The newest generation that is verified and waits to go live. */
+/** The newest generation that needs no build to go live. */
 export function candidateIn(state: State, slot: string): Generation | undefined {
   return state.generations
-    .filter((generation) => generation.slot === slot && stateOf(state, generation) === "verified")
+    .filter((generation) => generation.slot === slot && isCandidate(state, generation))
     .sort((a, b) => b.number - a.number)[0];
+}
+
+export function isCandidate(state: State, generation: Generation): boolean {
+  return ["verified", "unverified"].includes(stateOf(state, generation));
 }
 
 /** The generation that `rollback` returns to. */
@@ -156,12 +163,14 @@ export function previousIn(state: State, slot: string): Generation | undefined {
   );
 }
 
-/** An unverified generation reads as tainted: only a run in progress can know that it is still building. */
+/** One that is not provisioned reads as tainted: only a run in progress can know that it is still building. */
 export function stateOf(state: State, generation: Generation): GenerationState {
   const marks = marksOf(state, generation);
   const live = recordOf(state, generation.slot)?.live;
   if (marks.retiring && marks.served) return "retiring";
   if (live === generation.number) return marks.updating ? "updating" : generation.lost ? "lost" : "live";
+  const isUntouched = !(marks.failed || marks.rejected || marks.retiring || marks.served || marks.joined !== undefined);
+  if (generation.attempt?.complete && isUntouched && generation.number > (live ?? 0)) return "unverified";
   if (!generation.seal || marks.rejected || marks.retiring) return "tainted";
   if (generation.lost) return "lost";
   return generation.number > (live ?? 0) && marks.keepUntil === undefined ? "verified" : "kept";

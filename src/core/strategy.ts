@@ -12,6 +12,8 @@ export interface Stage {
    */
   method: "replace" | "deleteFirst" | "inPlace" | "trial";
   percent?: number;
+  /** A trial that passes its judge keeps its share until `changeover promote` or `changeover discard`. */
+  wait?: boolean;
 }
 
 /** What one Pulumi update does to a fleet. */
@@ -70,6 +72,7 @@ export function faultIn(stages: Stage[], outdated: string[]): string | undefined
     const stranger = stage.members.find((key) => !left.has(key));
     if (stranger !== undefined) return `stage ${index + 1} names "${stranger}", which is not waiting to change`;
     if (new Set(stage.members).size < stage.members.length) return `stage ${index + 1} names a member twice`;
+    if (stage.wait && stage.method !== "trial") return `stage ${index + 1} waits, and only a trial can`;
     if (stage.method === "trial") {
       const next = stages[index + 1];
       if (!(Number(stage.percent) > 0 && Number(stage.percent) < 100))

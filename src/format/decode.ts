@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { canonical, type Json } from "../core/data";
 import { ChangeoverError } from "../core/errors";
-import type { Birth, Ledger, Seal } from "../core/records";
+import type { Attempt, Birth, Ledger, Seal } from "../core/records";
 import { releaseSchema, releaseSource, versionsSchema } from "../core/watch/stored";
 
 export const formatVersion = 2;
@@ -26,13 +26,26 @@ export const birthSchema: z.ZodMiniType<Birth> = z.object({
   origin,
 });
 
+const fingerprint = z.object({
+  digests: table(z.string()),
+  files: table(z.object({ path: z.string(), entries: table(z.string()) })),
+  extraDigests: z.optional(table(z.string())),
+  secretPaths: z.optional(z.array(z.string())),
+});
+const previous = z.optional(z.object({ number: count, outputs: json, addresses: z.array(z.string()) }));
+
+export const attemptSchema: z.ZodMiniType<Attempt> = z.object({
+  passed: count,
+  complete: z.boolean(),
+  fingerprint,
+  results: table(json),
+  memory: table(z.string()),
+  pending: z.array(z.string()),
+  previous,
+});
+
 export const sealSchema: z.ZodMiniType<Seal> = z.object({
-  fingerprint: z.object({
-    digests: table(z.string()),
-    files: table(z.object({ path: z.string(), entries: table(z.string()) })),
-    extraDigests: z.optional(table(z.string())),
-    secretPaths: z.optional(z.array(z.string())),
-  }),
+  fingerprint,
   outputs: json,
   results: table(json),
   steps: z.array(
@@ -44,12 +57,13 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
       timing: z.object({ timeout: count, retries: count, interval: count, stableFor: count }),
       optional: flag,
       secret: flag,
+      onFailure: z.optional(z.object({ kind: z.string(), args: json })),
     }),
   ),
   memory: table(z.string()),
   host: z.optional(json),
   login: z.optional(json),
-  previous: z.optional(z.object({ number: count, outputs: json, addresses: z.array(z.string()) })),
+  previous,
   updatedBy: origin,
   shown: z.optional(table(json)),
   resources: z.optional(
@@ -86,6 +100,9 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
       marks: table(
         z.object({
           served: flag,
+          failed: flag,
+          mended: flag,
+          awaiting: z.optional(z.object({ percent: z.optional(z.number()), readers: table(z.string()) })),
           rejected: flag,
           updating: flag,
           resealed: flag,

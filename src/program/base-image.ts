@@ -46,7 +46,11 @@ export class BaseImage<Server> extends Unit<Server, Promise<{ id: pulumi.Input<s
   ) {
     checkBaseImage(name, cloud, args);
     const { server, maxAge } = args;
-    super(name, { inputs: server, maxAge, scratch: true, build: (gen) => declareImage(gen, cloud, args) }, opts);
+    super(
+      name,
+      { inputs: server, maxAge, scratch: true, promote: "always", build: (gen) => declareImage(gen, cloud, args) },
+      opts,
+    );
   }
 
   /** The snapshot's ID, for a server's image. It resolves only once the snapshot is complete. */

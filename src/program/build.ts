@@ -1,4 +1,5 @@
 // One run of a unit's `build` function: its resources, its steps, and the seal that ends it.
+
 import * as pulumi from "@pulumi/pulumi";
 import { checkArguments } from "../actions/arguments";
 import { type Connection, connection as connectionRule } from "../actions/ssh/connection";
@@ -8,7 +9,7 @@ import { releaseOf } from "../core/drill/directive";
 import { ChangeoverError } from "../core/errors";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
-import type { Birth, Predecessor, Seal, StoredStep, Timing } from "../core/records";
+import type { Attempt, Birth, Predecessor, Seal, StoredStep, Timing } from "../core/records";
 import { encodeName, types } from "../core/stack/urn";
 import { idOf, slotOf } from "../core/state";
 import { encode } from "../format/decode";
@@ -17,7 +18,7 @@ import { generationName } from "../format/names";
 import type { BuildDirective, Draft } from "../protocol/messages";
 import { type Action, isFunctionCall } from "../steps/action";
 import { misuse } from "../steps/misuse";
-import { type CheckOptions, checkStep, type RetireOptions, timingOf } from "../steps/options";
+import { type CheckOptions, checkStep, type OnFailure, type RetireOptions, timingOf } from "../steps/options";
 import { provisionOf } from "../steps/provision";
 import { markParticular } from "../steps/rotated-secrets";
 import { type Deferred, deferred, later, type Reading, toData, toOutput } from "../steps/values";
@@ -27,6 +28,7 @@ import { byField } from "./fields";
 import { foresee } from "./foresee";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import { pinHostKeys, type RunStep } from "./host-keys";
+import { type Diagnosis, splitOnFailure } from "./on-failure";
 import { ownValuesOf } from "./own-values";
 import type { SessionBase } from "./session-base";
 import { refusalOf, withTodaysMemory } from "./todays-addresses";
@@ -61,6 +63,7 @@ interface Step {
   timing: Timing;
   optional: boolean | undefined;
   secret: boolean | undefined;
+  diagnosis: Diagnosis;
   /** How many resources were declared before it. */
   after: number;
   result: Deferred<Json | undefined>;
@@ -91,6 +94,7 @@ export class Build {
   private joining: Json | undefined;
   private failure: Failure | undefined;
   private draft: Seal | undefined;
+  private attempted: Draft["attempted"];
 
   constructor(
     private readonly session: BuildSession,
@@ -101,7 +105,7 @@ export class Build {
     const { number, reason, why, mode, stored } = order;
     this.slot = slotOf(unit, member);
     this.id = idOf(this.slot, number);
-    this.memory = new Map(Object.entries(stored?.seal?.memory ?? {}));
+    this.memory = new Map(Object.entries((stored?.seal ?? stored?.attempt)?.memory ?? {}));
     const birth: Birth = stored?.birth ?? {
       ...{ unit, member, number, reason },
       // A birth is not encrypted, and its reason names steps and inputs.
@@ -120,7 +124,7 @@ export class Build {
       },
       step: (...step) => this.declare(...step),
     };
-    this.generation = new GenerationResource(birth, declarations, {
+    this.generation = new GenerationResource(birth, declarations, this.isBegun, {
       parent,
       aliases: stored ? [stored.urn] : [],
       dependsOn: order.waits ? session.released.promise : [],
@@ -209,7 +213,7 @@ export class Build {
       string,
       string,
     ];
-    return { seal, urn, sealUrn, formerly: blueprint.formerly };
+    return { seal, urn, sealUrn, formerly: blueprint.formerly, attempted: this.attempted };
   }
 
   private get drillRelease(): number | undefined {
@@ -217,7 +221,30 @@ export class Build {
   }
 
   private get predecessor(): Predecessor | undefined {
-    return this.order.stored?.seal?.previous ?? this.order.previous;
+    const { stored, previous } = this.order;
+    return (stored?.seal ?? stored?.attempt)?.previous ?? previous;
+  }
+
+  /** This run is to provision the generation, or to go on with that. */
+  private get isBegun(): boolean {
+    return ["create", "finish"].includes(this.order.mode) && !this.session.isPreview;
+  }
+
+  /** Stores how far the generation has got, so that a later run can go on from there. */
+  private async storeAttempt(inputs: Json, passed: Provision[], complete: boolean): Promise<void> {
+    if (!this.isBegun) return;
+    const urn = (await toData(this.generation.urn, { what: this.id, resources: "id" })) as string;
+    const attempt: Attempt = {
+      passed: passed.length,
+      complete,
+      fingerprint: { ...fingerprintOf(inputs, passed), files: {} },
+      results: this.results,
+      memory: Object.fromEntries(this.memory),
+      pending: [...this.waiting].map(({ label }) => label),
+      previous: this.hasReadPrevious ? this.predecessor : undefined,
+    };
+    // If the update has broken, the command has the reason already.
+    await this.session.link.channel.call("attempt", urn, attempt).catch(() => {});
   }
 
   private read(value: unknown, reading: Reading): Promise<Json> {
@@ -250,7 +277,7 @@ export class Build {
     phase: StepPhase,
     name: string,
     action: Action,
-    options: (CheckOptions & RetireOptions) | undefined,
+    options: (CheckOptions & RetireOptions & OnFailure) | undefined,
   ): pulumi.Output<Result> {
     const { unit } = this.blueprint;
     checkStep(unit, name, action, this.names);
@@ -267,7 +294,8 @@ export class Build {
       );
     }
     const what = `step "${name}"`;
-    const timing = timingOf(what, phase === "verify" ? "check" : phase === "retire" ? "retire" : "step", options);
+    const { limits, diagnosis } = splitOnFailure(name, options);
+    const timing = timingOf(what, phase === "verify" ? "check" : phase === "retire" ? "retire" : "step", limits);
     const args = this.wait(
       `the arguments of ${what}`,
       this.read(action.args, { what: `An argument of ${what}`, where: here(), resources: "properties" }),
@@ -283,6 +311,7 @@ export class Build {
       timing,
       optional: options?.optional,
       secret: options?.secret,
+      diagnosis,
       after: this.resources.length,
       result,
     });
@@ -299,10 +328,14 @@ export class Build {
     const provisions: Provision[] = [];
     for (const step of this.steps.filter(({ phase }) => phase === "provision")) {
       const provision = provisionOf({ ...step, args: await step.args });
+      if (!(await this.take(step, this.provisions(provision, provisions.length))))
+        return this.storeAttempt(inputs, provisions, false);
       provisions.push(provision);
-      if (!(await this.take(step, this.provisions(provision)))) return;
     }
-    if (this.blueprint.cluster && this.order.mode === "create" && !this.session.isPreview) {
+    const { attempt } = this.order.stored ?? {};
+    this.attempted = attempt && fingerprintOf(inputs, provisions.slice(0, attempt.passed));
+    if (this.steps.some(({ phase }) => phase === "verify")) await this.storeAttempt(inputs, provisions, true);
+    if (this.blueprint.cluster && this.isBegun) {
       this.joining = await this.wait("what build returns", this.outputs);
       await this.joined.promise;
     }
@@ -345,7 +378,7 @@ export class Build {
   private async storedSteps(host: Connection | undefined): Promise<StoredStep[]> {
     const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
     const steps = (await Promise.all(
-      stored.map(async ({ phase, name, kind, args, timing, optional, secret }) => ({
+      stored.map(async ({ phase, name, kind, args, timing, optional, secret, diagnosis }) => ({
         phase,
         name,
         kind,
@@ -353,6 +386,7 @@ export class Build {
         timing,
         optional,
         secret,
+        onFailure: [diagnosis()].find((action) => action && !isFunctionCall(action)),
       })),
     )) as StoredStep[];
     if (steps.length === 0) return steps;
@@ -375,15 +409,20 @@ export class Build {
   private readonly run: RunStep = (step) => {
     const { id, session } = this;
     const { moved } = this.order;
-    const today = { args: translated(step.args, moved), refusal: refusalOf(step.args, id, moved) };
+    const onFailure = refusalOf(step.onFailure?.args ?? null, id, moved)
+      ? undefined
+      : translated(step.onFailure, moved);
+    const today = { args: translated(step.args, moved), refusal: refusalOf(step.args, id, moved), onFailure };
     return withTodaysMemory(this.memory, moved, (memory) =>
       session.steps.run({ ...step, ...today, subject: id, scope: session.scope, memory, ownHost: this.ownHost }),
     );
   };
 
   /** Whether a provision step has to run. */
-  private provisions(step: Provision): boolean {
+  private provisions(step: Provision, index: number): boolean {
     const { mode, stored, dirty } = this.order;
+    if (stored?.attempt && mode !== "update")
+      return index >= stored.attempt.passed || !isUnchanged(step, stored.attempt.fingerprint);
     // A preview runs nothing, and asks only whether the stored result still stands.
     if (mode !== "update" && !this.session.isPreview) return mode === "create";
     if (mode === "update" && this.drillRelease) return true;
@@ -396,15 +435,15 @@ export class Build {
     const { mode, stored } = this.order;
     const args = await step.args;
     await Promise.all(this.resources.slice(0, step.after).map(({ urn }) => urn));
-    let result = own(stored?.seal?.results, name);
+    let result = own((stored?.seal ?? stored?.attempt)?.results, name);
     if (this.session.isPreview) {
-      if (!stored || (due && phase === "provision")) result = unknownValue;
+      if (!stored || (phase === "provision" ? due : stored.attempt)) result = unknownValue;
     } else if (due) {
       this.isHeld = this.session.hold !== undefined;
       await this.session.hold?.promise;
       this.isHeld = false;
       this.hasRunStep = true;
-      const outcome = await this.run({ phase, name, kind, args, timing, secret });
+      const outcome = await this.run({ phase, name, kind, args, timing, secret, onFailure: step.diagnosis() });
       this.failure = outcome.failure;
       if (outcome.failure) return false;
       // Resources may have been made from the first result, so a second check does not replace it.

@@ -1,4 +1,5 @@
 // A unit's or a fleet's confirm steps.
+
 import type * as pulumi from "@pulumi/pulumi";
 import { hasUnknown, type Json, own, reveal, secretsIn, unknownValue } from "../core/data";
 import { drillStep, failsOnPurpose } from "../core/drill/directive";
@@ -10,11 +11,12 @@ import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
 import { type Action, definitionOf } from "../steps/action";
 import { misuse } from "../steps/misuse";
-import { type CheckOptions, checkStep, checkStepName, timingOf } from "../steps/options";
+import { type CheckOptions, checkStep, checkStepName, type OnFailure, timingOf } from "../steps/options";
 import type { StepResult, StepRun } from "../steps/runner";
 import { type Deferred, deferred, later, toData } from "../steps/values";
 import { here } from "../system/location";
 import { foresee } from "./foresee";
+import { type Diagnosis, splitOnFailure } from "./on-failure";
 import type { SessionBase } from "./session-base";
 import { unlessStuck } from "./stuck";
 
@@ -33,6 +35,7 @@ interface Confirm {
   check: Check | ((generation: Served) => Check);
   timing: Timing;
   secret: boolean | undefined;
+  diagnosis: Diagnosis;
   result: Deferred<Json | undefined>;
 }
 
@@ -57,12 +60,13 @@ export class Confirms {
   add<Result>(
     name: string,
     action: Action | ((outputs: never) => Action),
-    options: CheckOptions | undefined,
+    options: (CheckOptions & OnFailure) | undefined,
   ): pulumi.Output<Result> {
     const { session, unit } = this;
     if (typeof action === "function") checkStepName(unit, name, this.names);
     else checkStep(unit, name, action, this.names);
-    const timing = timingOf(`step "${name}"`, "check", options);
+    const { limits, diagnosis } = splitOnFailure(name, options);
+    const timing = timingOf(`step "${name}"`, "check", limits);
     if (session.hasIdled)
       throw misuse(
         `The confirm step "${name}" is declared too late.`,
@@ -80,7 +84,7 @@ export class Confirms {
       () => {},
     );
     const result = deferred<Json | undefined>();
-    this.steps.push({ name, check, timing, secret: options?.secret, result });
+    this.steps.push({ name, check, timing, secret: options?.secret, diagnosis, result });
     return later(result.promise);
   }
 
@@ -106,6 +110,7 @@ export class Confirms {
           subject: turn.subject,
           timing: turn.timing,
           quiet: isProbe,
+          onFailure: step.diagnosis(),
         });
         if (outcome.failure) return { results, failures: [{ ...outcome.failure, subject: this.unit }] };
         results[step.name] = outcome.result;

@@ -5,7 +5,7 @@ import { faultIn, majorityOf, weightsFor } from "../core/strategy";
 import type { Action } from "../steps/action";
 import type { StoredOrNull } from "../steps/as-stored";
 import { checkKeys, misuse } from "../steps/misuse";
-import { type CheckOptions, type StepOptions, timingOf } from "../steps/options";
+import { type CheckOptions, type OnFailure, type StepOptions, timingOf } from "../steps/options";
 import type { MemberGeneration } from "./generation";
 import { Group, type GroupArgs, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
 import { sessionFor } from "./session";
@@ -82,7 +82,7 @@ export class Fleet<Inputs = undefined, Outputs = unknown> extends pulumi.Compone
   confirm<Result>(
     name: string,
     action: Action<Result> | ((member: pulumi.Unwrap<Outputs>) => Action<Result>),
-    options?: CheckOptions,
+    options?: CheckOptions & OnFailure,
   ): pulumi.Output<StoredOrNull<Result>> {
     return this.#group.confirms.add(name, action, options);
   }

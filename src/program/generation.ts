@@ -6,7 +6,7 @@ import { slotOf } from "../core/state";
 import { encode } from "../format/decode";
 import type { Action, Inputs } from "../steps/action";
 import type { StoredOrNull } from "../steps/as-stored";
-import type { CheckOptions, RetireOptions, StepOptions } from "../steps/options";
+import type { CheckOptions, OnFailure, RetireOptions, StepOptions } from "../steps/options";
 
 /** What `build` returns cannot be inferred from within `build`. To have it checked, write `gen: Generation<{ … }>`. */
 // biome-ignore lint/suspicious/noExplicitAny: as above
@@ -24,20 +24,32 @@ export interface Generation<Previous = AnyOutputs> extends pulumi.ComponentResou
   /** Says how to log in to this generation's server, and returns the connection for its steps. Call it at most once. */
   host<Given extends Inputs<Connection>>(connection: Given): Given;
   /** Runs once, after the resources and provision steps that are declared before it. */
-  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>>;
+  provision<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: StepOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>>;
   /** Polls after provisioning until it passes. Only then can anything outside see the generation. */
-  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>>;
+  verify<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: CheckOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>>;
   /** Runs before every switch to this generation, a rollback included. */
-  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>>;
+  activate<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: StepOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>>;
   /** Stops what only one generation may have, just before readers leave this one. It may run twice. */
-  handOver(name: string, action: Action, options?: StepOptions): void;
+  handOver(name: string, action: Action, options?: StepOptions & OnFailure): void;
   /** Starts what only one generation may have, once readers have moved to this one. It may run twice. */
-  takeOver(name: string, action: Action, options?: StepOptions): void;
+  takeOver(name: string, action: Action, options?: StepOptions & OnFailure): void;
   /** Runs before this generation is deleted, if it ever served. That is in a later run, so the Output is always undefined. */
   retire<Result>(
     name: string,
     action: Action<Result>,
-    options?: RetireOptions,
+    options?: RetireOptions & OnFailure,
   ): pulumi.Output<StoredOrNull<Result> | undefined>;
 }
 
@@ -57,7 +69,7 @@ export interface Declarations {
     phase: StepPhase,
     name: string,
     action: Action,
-    options: (CheckOptions & RetireOptions) | undefined,
+    options: (CheckOptions & RetireOptions & OnFailure) | undefined,
   ): pulumi.Output<Result>;
 }
 
@@ -67,8 +79,9 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
   readonly reason: Reason;
   readonly member: string;
   readonly #declare: Declarations;
+  readonly #isUnsealed: boolean;
 
-  constructor(birth: Birth, declare: Declarations, opts: pulumi.ComponentResourceOptions) {
+  constructor(birth: Birth, declare: Declarations, isUnsealed: boolean, opts: pulumi.ComponentResourceOptions) {
     // The slot that it was born in, so that renaming the unit changes no URN.
     const slot = slotOf(birth.unit, birth.member);
     super(generationType(slot, birth.number), encodeName(slot), { record: encode(birth) }, opts);
@@ -77,6 +90,12 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
     this.reason = birth.reason;
     this.member = birth.member as string;
     this.#declare = declare;
+    this.#isUnsealed = isUnsealed;
+  }
+
+  /** The SDK gives every component empty outputs. Until a generation is sealed, they are where its attempt is stored. */
+  protected override registerOutputs(): void {
+    if (!this.#isUnsealed) super.registerOutputs();
   }
 
   get previous(): Generation["previous"] {
@@ -88,30 +107,42 @@ export class GenerationResource extends pulumi.ComponentResource implements Memb
     return connection;
   }
 
-  provision<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>> {
+  provision<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: StepOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("provision", name, action, options);
   }
 
-  verify<Result>(name: string, action: Action<Result>, options?: CheckOptions): pulumi.Output<StoredOrNull<Result>> {
+  verify<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: CheckOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("verify", name, action, options);
   }
 
-  activate<Result>(name: string, action: Action<Result>, options?: StepOptions): pulumi.Output<StoredOrNull<Result>> {
+  activate<Result>(
+    name: string,
+    action: Action<Result>,
+    options?: StepOptions & OnFailure,
+  ): pulumi.Output<StoredOrNull<Result>> {
     return this.#declare.step("activate", name, action, options);
   }
 
-  handOver(name: string, action: Action, options?: StepOptions): void {
+  handOver(name: string, action: Action, options?: StepOptions & OnFailure): void {
     this.#declare.step("handOver", name, action, options);
   }
 
-  takeOver(name: string, action: Action, options?: StepOptions): void {
+  takeOver(name: string, action: Action, options?: StepOptions & OnFailure): void {
     this.#declare.step("takeOver", name, action, options);
   }
 
   retire<Result>(
     name: string,
     action: Action<Result>,
-    options?: RetireOptions,
+    options?: RetireOptions & OnFailure,
   ): pulumi.Output<StoredOrNull<Result> | undefined> {
     return this.#declare.step("retire", name, action, options);
   }

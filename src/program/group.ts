@@ -32,6 +32,8 @@ export interface Lifecycle {
   keepPrevious?: Duration;
   /** With "stop", a failed switch or confirm step leaves everything as it is. Defaults to "rollback". */
   onFailure?: "rollback" | "stop";
+  /** With "manual", a release stops once it is verified, and waits for `changeover promote`. With "always", not even `--no-promote` stops it. */
+  promote?: "auto" | "manual" | "always";
   /** Rebuilds a generation that is older than this. */
   maxAge?: Duration;
   /** Lets `changeover watch` replace a live generation that keeps failing its verify steps. */
@@ -46,6 +48,7 @@ export const lifecycleKeys: string[] = [
   "update",
   "keepPrevious",
   "onFailure",
+  "promote",
   "maxAge",
   "heal",
   "scratch",
@@ -116,18 +119,20 @@ export class Group {
     readonly args: GroupArgs,
     opts: pulumi.ComponentResourceOptions,
   ) {
-    const { members, minHealthy, onFailure = "rollback" } = args;
+    const { members, minHealthy, onFailure = "rollback", promote = "auto" } = args;
     if (typeof args.build !== "function")
       throw misuse(`${name} has no build function.`, "Add build(gen, inputs) { … }.");
     if (onFailure !== "rollback" && onFailure !== "stop")
       throw misuse(`The onFailure of ${name} is ${JSON.stringify(onFailure)}.`, 'Use "rollback" or "stop".');
+    if (!["auto", "manual", "always"].includes(promote))
+      throw misuse(`The promote of ${name} is ${JSON.stringify(promote)}.`, 'Use "auto", "manual" or "always".');
     if (typeof args.strategy?.stages !== "function")
       throw misuse(`The update of ${name} is not a strategy.`, "Use rolling(), inPlace() or canary({ … }).");
     const maxAge = args.maxAge === undefined ? undefined : durationOf(args.maxAge, `The maxAge of ${name}`);
     if (maxAge === 0)
       throw misuse(`The maxAge of ${name} is zero, so every run would rebuild it.`, 'Give a time such as "7d".');
     this.declaration = {
-      ...{ name, members, onFailure, minHealthy, maxAge },
+      ...{ name, members, onFailure, promote, minHealthy, maxAge },
       keepPrevious: durationOf(args.keepPrevious ?? "0s", `The keepPrevious of ${name}`),
       cluster: args.cluster !== undefined,
       hasHealth: args.health !== undefined,

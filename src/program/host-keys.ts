@@ -6,7 +6,7 @@ import type { StepResult, StepRun } from "../steps/runner";
 import { sandboxVariable } from "../steps/stand-in";
 
 export type RunStep = (
-  step: Pick<StepRun, "phase" | "name" | "kind" | "args" | "timing" | "quiet" | "secret">,
+  step: Pick<StepRun, "onFailure" | "phase" | "name" | "kind" | "args" | "timing" | "quiet" | "secret">,
 ) => Promise<StepResult>;
 
 const timing: Timing = { timeout: 60_000, retries: 0, interval: 0, stableFor: 0 };

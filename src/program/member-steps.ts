@@ -1,4 +1,5 @@
 // Steps that the command asks for on generations that exist: stored steps, and a fleet's own.
+
 import { translated } from "../core/addresses";
 import { type Json, own, reveal, secretsIn } from "../core/data";
 import { messageOf } from "../core/errors";
@@ -8,6 +9,7 @@ import type { StepsOutcome } from "../core/pass-driver";
 import type { StoredStep, Timing } from "../core/records";
 import type { Health, Served } from "../core/served";
 import { slotOf } from "../core/state";
+import type { Directive } from "../protocol/messages";
 import { type Action, definitionOf } from "../steps/action";
 import { timingOf } from "../steps/options";
 import { toData } from "../steps/values";
@@ -49,6 +51,7 @@ export async function runStored(
       ...step,
       ...withTodaysCredentials({ ...step, args: translated(step.args, moved) }, today),
       ...{ subject: id, scope: session.scope, memory, refusal: refusalOf(step.args, id, moved) },
+      onFailure: todaysDiagnosis(step, generation, today),
       ...asHealth,
     });
     if (!outcome.failure) results[step.name] = outcome.result;
@@ -57,6 +60,16 @@ export async function runStored(
     else return { results, failures: [outcome.failure] };
   }
   return { results, failures: [] };
+}
+
+function todaysDiagnosis(
+  step: StoredStep,
+  { id, moved }: Served,
+  today: Directive["today"][string] | undefined,
+): StoredStep["onFailure"] {
+  if (!step.onFailure || refusalOf(step.onFailure.args, id, moved)) return undefined;
+  const { kind, args } = translated(step.onFailure, moved);
+  return { kind, args: withTodaysCredentials({ ...step, kind, args }, today).args };
 }
 
 function memoryOf({ memory, moved }: Served): Map<string, string> {

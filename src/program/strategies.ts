@@ -59,6 +59,8 @@ export interface CanaryOptions<Member> {
   stages?: number[];
   /** How long each stage runs before it is judged. */
   pause?: Duration;
+  /** The stages, such as [10], after which the canary keeps its share until `changeover promote`. */
+  waitAt?: number[];
   /** Judges one stage. `canary` is what `build` returned for it. */
   check(canary: Member, percent: number): Action | Action[];
   /** How many of the other members change at a time afterwards. Defaults to 1. */
@@ -71,8 +73,8 @@ const wait = defineAction("changeover:pause", (milliseconds: number, { signal })
 
 /** Tries one new member on a rising share of the traffic, then rolls the rest. */
 export function canary<Member>(options: CanaryOptions<Member>): Strategy<Member> {
-  checkKeys("canary()", options, ["stages", "pause", "check", "batch"]);
-  const { stages = [10, 50], check, batch = 1 } = options;
+  checkKeys("canary()", options, ["stages", "waitAt", "pause", "check", "batch"]);
+  const { stages = [10, 50], waitAt = [], check, batch = 1 } = options;
   const pause = waitOf(options.pause ?? "0s", "The pause of canary()");
   checkBatch(batch);
   const rising =
@@ -86,12 +88,19 @@ export function canary<Member>(options: CanaryOptions<Member>): Strategy<Member>
       "Give rising percentages above 0 and below 100, such as [10, 50].",
     );
   }
+  if (!Array.isArray(waitAt) || waitAt.some((percent) => !stages.includes(percent)))
+    throw misuse(
+      `The waitAt of canary() is ${JSON.stringify(waitAt)}.`,
+      `Give a list of some of its stages: ${JSON.stringify(stages)}.`,
+    );
   if (typeof check !== "function")
     throw misuse("canary() has no check.", "Add check: (canary) => prometheus.query({ … }), or any other action.");
   return {
     stages: ({ outdated, size }) => {
       const members = outdated.slice(0, 1);
-      const trials = stages.map((percent): Stage => ({ members, method: "trial", percent }));
+      const trials = stages.map(
+        (percent): Stage => ({ members, method: "trial", percent, wait: waitAt.includes(percent) }),
+      );
       return [
         ...trials,
         { members, method: "replace" },

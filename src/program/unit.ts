@@ -3,7 +3,7 @@ import { types } from "../core/stack/urn";
 import type { Action } from "../steps/action";
 import type { StoredOrNull } from "../steps/as-stored";
 import { checkKeys } from "../steps/misuse";
-import type { CheckOptions } from "../steps/options";
+import type { CheckOptions, OnFailure } from "../steps/options";
 import type { Generation } from "./generation";
 import { Group, type Lifecycle, lifecycleKeys, withoutAliases } from "./group";
 import { sessionFor } from "./session";
@@ -52,7 +52,7 @@ export class Unit<Inputs = undefined, Outputs = unknown> extends pulumi.Componen
   confirm<Result>(
     name: string,
     action: Action<Result> | ((arrived: pulumi.Unwrap<Outputs>) => Action<Result>),
-    options?: CheckOptions,
+    options?: CheckOptions & OnFailure,
   ): pulumi.Output<StoredOrNull<Result>> {
     return this.#group.confirms.add(name, action, options);
   }

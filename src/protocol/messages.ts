@@ -6,7 +6,7 @@ import type { Origin } from "../core/origin";
 import type { Failure } from "../core/pass";
 import type { BuildStatus, StepsOutcome } from "../core/pass-driver";
 import type { BuildDirective, Declared, Draft, Opening, PassDirective } from "../core/program";
-import type { Seal, SealedResource, StoredStep } from "../core/records";
+import type { Attempt, Seal, SealedResource, StoredStep } from "../core/records";
 import type { Health, Served } from "../core/served";
 import type { StepReport } from "../core/step-report";
 import type { Stage } from "../core/strategy";
@@ -98,6 +98,8 @@ export interface CommandApi {
   note(note: Note): Promise<void>;
   plan(params: Values): Promise<Settlement>;
   outputs(): Settlement;
+  /** Answers once the record is stored, in the outputs of the generation. */
+  attempt(urn: string, attempt: Attempt): Promise<void>;
   watched(name: string, value: Json): void;
   /** Only in a drill. Throws if the action must not run. */
   vet(deed: Deed): void;

@@ -33,6 +33,12 @@ export class Monitor {
     return (await this.register(request)).getUrn();
   }
 
+  /** Resolves once the engine has stored them. A component's outputs can be given once in an update. */
+  async recordOutputs(urn: string, outputs: Record<string, Json>): Promise<void> {
+    const request = new resource.RegisterResourceOutputsRequest().setUrn(urn).setOutputs(toStruct(outputs));
+    await this.call(ResourceMonitorService.registerResourceOutputs.path, request.serializeBinary());
+  }
+
   close(): void {
     this.client.close();
   }

@@ -21,6 +21,10 @@ export interface GenerationStatus {
   serving: boolean;
   /** It serves in a fleet whose other members, or some of them, have had a change that it has not. */
   outdated?: boolean | undefined;
+  /** It waits for `promote`. On trial, it has `percent` of the traffic meanwhile. */
+  waiting?: { percent?: number | undefined } | undefined;
+  /** `retry` went on with it after a failed step, so it may differ from a clean build. */
+  mended?: boolean | undefined;
   createdAt: string;
   reason: Reason;
   why: string;

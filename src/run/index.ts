@@ -80,6 +80,25 @@ export async function rollback(units: string | string[], options: RunOptions = {
   );
 }
 
+/** Goes on with the failed generations of these units or members, from the step that failed. */
+export async function retry(units: string | string[], options: RunOptions = {}): Promise<Result> {
+  return onStack(options, async (context) => (await import("./commands/candidates.js")).retry(context, [units].flat()));
+}
+
+/** Verifies the waiting candidates of these units again, and switches to them. With no units, all that wait. */
+export async function promote(units: string | string[] = [], options: RunOptions = {}): Promise<Result> {
+  return onStack(options, async (context) =>
+    (await import("./commands/candidates.js")).promote(context, [units].flat()),
+  );
+}
+
+/** Deletes the waiting candidates of these units. With no units, all that wait. */
+export async function discard(units: string | string[] = [], options: RunOptions = {}): Promise<Result> {
+  return onStack(options, async (context) =>
+    (await import("./commands/candidates.js")).discard(context, [units].flat()),
+  );
+}
+
 /** Retires every generation, then deletes all that the stack has. */
 export async function destroy(options: DestroyOptions = {}): Promise<Result> {
   return onStack(options, async (context) => (await import("./commands/destroy.js")).destroy(context, options.remove));

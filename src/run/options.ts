@@ -34,6 +34,10 @@ export interface PreviewOptions extends StackOptions {
   deleteData?: string[] | undefined;
   /** Generations ("app 3") that you have stopped or powered off. They are sent no handOver step. */
   assumeStopped?: string[] | undefined;
+  /** With `false`, new generations stop once they are verified, and wait for `promote`. */
+  promote?: boolean | undefined;
+  /** The names or URNs of plain resources. Only these change. */
+  target?: string[] | undefined;
   /** Acts on watched values and `maxAge` alone, and refuses if the program has other changes waiting. */
   onlyTriggered?: boolean | undefined;
   /** Reads every resource from the cloud before planning. A preview stores nothing of what it finds. */

@@ -1,4 +1,5 @@
 // The core's StackDriver, on a real stack.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { StackDriver } from "../core/converge";
 import { type Json, secretsIn } from "../core/data";
@@ -6,8 +7,11 @@ import { formatDuration } from "../core/duration";
 import { ChangeoverError, Interrupted } from "../core/errors";
 import type { Goal } from "../core/goal";
 import type { Pass } from "../core/pass";
+import { narrowed } from "../core/planning/partial-plan";
 import { planOf } from "../core/planning/plan-of";
 import type { PlanRequest, Preview } from "../core/planning/request";
+import { withStops } from "../core/planning/stops";
+import { withTargets } from "../core/planning/targeted";
 import type { EngineFault } from "../core/scope/faults";
 import { Lessons } from "../core/scope/scope";
 import type { Checkpoint } from "../core/stack/checkpoint";
@@ -173,9 +177,15 @@ export class PulumiStackDriver implements StackDriver {
       assumeStopped: this.assumedStopped(result.state),
       skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
     };
-    const goal = await withTriggers(context, stored, { state, request, result }, previewed);
-    const plan = { ...planOf(context.stack.name, result, goal, stored), moved: movesIn(context, state) };
-    return { plan, goal, preview: result, request };
+    const whole = await withTriggers(context, stored, { state, request, result }, previewed);
+    const plan = { ...planOf(context.stack.name, result, whole, stored), moved: movesIn(context, state) };
+    if (!request.deleteData) return { plan, goal: whole, preview: result, request };
+    const goal = withStops(
+      request.target?.length ? withTargets(whole, result, stored, request.target) : whole,
+      result,
+      request,
+    );
+    return { plan: narrowed(plan, goal, result), goal, preview: result, request };
   }
 
   async plan(state: State): Promise<Goal> {

@@ -1,4 +1,5 @@
 import { type Json, mapSecrets } from "../core/data";
+import { awaitsPromotion } from "../core/promotion";
 import type { Checkpoint } from "../core/stack/checkpoint";
 import { leaksIn } from "../core/stack/leaks";
 import { addressOf } from "../core/stack/server-address";
@@ -26,13 +27,13 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
   const begun = new Set(live.filter((generation) => !waiting.includes(generation)).map(unitOf));
   const describe = (generation: Generation): GenerationStatus => {
     const { number, name, createdAt, reason, why } = generation.birth;
-    const { keepUntil } = marksOf(state, generation);
+    const { keepUntil, awaiting, mended } = marksOf(state, generation);
     const building =
       unfinished &&
       owner !== "dead" &&
       !generation.seal &&
       createdAt >= unfinished.at &&
-      stateOf(state, generation) === "tainted";
+      ["tainted", "unverified"].includes(stateOf(state, generation));
     const managed = stored
       .placementOf(generation)
       .resources.filter(({ urn, custom, external }) => custom && !external && !isProvider(urn) && !isBookkeeping(urn));
@@ -41,6 +42,8 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
       state: building ? "building" : stateOf(state, generation),
       serving: mayBeServing(state, generation) && !recordOf(state, generation.slot)?.switching?.drained,
       outdated: (waiting.includes(generation) && begun.has(unitOf(generation))) || undefined,
+      waiting: awaitsPromotion(state, generation) ? { percent: awaiting?.percent } : undefined,
+      mended,
       origin: generation.seal?.updatedBy ?? generation.birth.origin,
       address: addressOf(stored, generation),
       createdAt: new Date(createdAt).toISOString(),

@@ -28,6 +28,11 @@ export interface CheckOptions {
   secret?: boolean;
 }
 
+export interface OnFailure {
+  /** Runs once if the step fails, and its output is shown with the failure: the application's own log, say. */
+  onFailure?: Action;
+}
+
 export interface RetireOptions extends StepOptions {
   /** If it fails, warn and delete the generation anyway. */
   optional?: boolean;

@@ -7,7 +7,7 @@ import type { Deed } from "../core/drill/isolation";
 import { formatDuration, longestTimer } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { Failure, Phase } from "../core/pass";
-import type { Timing } from "../core/records";
+import type { StoredStep, Timing } from "../core/records";
 import type { StepReport } from "../core/step-report";
 import { digest } from "../format/fingerprint";
 import {
@@ -36,6 +36,8 @@ export interface StepRun {
   args: Json;
   /** Other arguments, for each try that fails with `args`. */
   fallback?: Json | undefined;
+  /** Runs if the step fails, to add to its log. */
+  onFailure?: StoredStep["onFailure"];
   /** The step must not run, and fails with this. */
   refusal?: ChangeoverError | undefined;
   timing: Timing;
@@ -72,6 +74,9 @@ interface Shared {
 type Seen = Pick<Failure, "timedOut" | "inconclusive">;
 
 const polled: Phase[] = ["verify", "confirm", "health", "check"];
+
+/** How long a step's `onFailure` action may take. Traffic may be waiting to go back. */
+const diagnosisTime = 15_000;
 
 /** How long an action gets to end after its signal is aborted. */
 const grace = 5000;
@@ -124,7 +129,7 @@ export class StepRunner implements KnownSecrets {
 
   private async report(step: StepRun): Promise<StepResult> {
     const { subject, phase, secret = false } = step;
-    const mask = new StepMask(this, [step.args, step.fallback ?? null]);
+    const mask = new StepMask(this, [step.args, step.fallback ?? null, step.onFailure?.args ?? null]);
     const name = this.redactor.redact(step.name);
     const tell = (report: Omit<StepReport, "subject" | "phase" | "step">): void => {
       if (!step.quiet) this.output.report({ subject, phase, step: name, ...report });
@@ -147,6 +152,7 @@ export class StepRunner implements KnownSecrets {
       (result) => ({ result }),
       (error: unknown) => ({ error }),
     );
+    if ("error" in outcome) await this.diagnose(step, log);
     clearInterval(ticker);
     log.close();
     const end = { milliseconds: Date.now() - started, output: log.tail || undefined, logFile: log.path };
@@ -161,6 +167,16 @@ export class StepRunner implements KnownSecrets {
     const fix = ChangeoverError.is(error) && error.fix ? mask.redact(error.fix) : slow;
     tell({ status: "failed", text: message, ...end });
     return { failure: { phase, subject, step: name, message, fix, output: end.output, logFile: end.logFile, ...seen } };
+  }
+
+  /** A probe's failure is no news, and a secret step has no log. */
+  private async diagnose(step: StepRun, log: StepLog): Promise<void> {
+    const { onFailure, quiet, secret, refusal } = step;
+    if (!onFailure || quiet || secret || refusal || this.stopping.signal.aborted) return;
+    const late = new Error(`Timed out after ${formatDuration(diagnosisTime)}.`);
+    await this.once({ ...step, ...onFailure, phase: "step" }, 1, diagnosisTime, late, log, () => {}).catch((error) =>
+      log.write(`The step's onFailure action failed too: ${messageOf(error)}\n`),
+    );
   }
 
   private async tries(

@@ -65,7 +65,7 @@ test("a failure ends with the last output once, what is live, what costs money, 
   const failures = [{ ...failure, message: "The script exited with 100.\n  E: no such package" }];
   const next = [{ command: "changeover up --stack dev", why: "once the cause is fixed" }];
   expect(
-    text(drawResult({ outcome: "failed", status, failures, seen: [], next, milliseconds: 61_000 }, plain)),
+    text(drawResult({ outcome: "failed", status, failures, seen: [], pauses: [], next, milliseconds: 61_000 }, plain)),
   ).toMatchInlineSnapshot(`
     "
 

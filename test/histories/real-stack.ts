@@ -97,11 +97,12 @@ export class RealStack implements Deployer {
     writeFileSync(join(cwd, "program.json"), JSON.stringify(program));
     const args = [
       ...[
-        command.replace === undefined ? command.verb : ["replace", command.replace],
+        command.replace === undefined ? (command.as ?? command.verb) : ["replace", command.replace],
         command.unit ?? [],
         "--yes",
         "--json",
       ].flat(),
+      ...(command.defers ? ["--no-promote"] : []),
       ...(command.refresh ? ["--refresh"] : []),
       ...(command.keepFailed && command.verb !== "destroy" ? ["--keep-failed"] : []),
       ...deleteData.flatMap((name) => ["--delete-data", name]),

@@ -1,10 +1,11 @@
 import { Option } from "commander";
 import * as library from "../../run";
-import { changing, collect, command, deleteData, planning } from "../command";
+import { changing, collect, command, deleteData, noPromote, planning } from "../command";
 import { escaped } from "../draw";
 
 const onlyTriggered = "act on watched values and maxAge alone, and refuse if the program has other changes";
 
+const target = "change only this plain resource, by name or URN";
 const diff = "show old and new values";
 
 export function addDeploying(): void {
@@ -18,6 +19,8 @@ export function addDeploying(): void {
     }),
   )
     .option("--delete-data <name>", deleteData, collect)
+    .option("--no-promote", noPromote)
+    .option("-t, --target <urn>", target, collect)
     .option("--replace <unit>", "plan a new generation for this unit or member", collect)
     .option("--only-triggered", onlyTriggered)
     .option("-r, --refresh", "read every resource from the cloud first, and store nothing")
@@ -29,11 +32,15 @@ export function addDeploying(): void {
   changing("up", "plan, ask, and apply", library.up)
     .option("--only-triggered", onlyTriggered)
     .option("--diff", diff)
+    .option("--no-promote", noPromote)
+    .option("-t, --target <urn>", target, collect)
     .option("--plan <file>", "apply exactly this saved plan, without asking");
 
   changing("replace <unit...>", "like up, with a new generation even if nothing changed", (options, units: string[]) =>
     library.replace(units, options),
-  ).option("--diff", diff);
+  )
+    .option("--diff", diff)
+    .option("--no-promote", noPromote);
 
   changing("rollback <unit...>", "go back to the generation that keepPrevious kept", (options, units: string[]) =>
     library.rollback(units, options),

@@ -1,4 +1,5 @@
 // Compares one build in a preview with the generation that it was built as.
+import { departuresFrom } from "../attempt";
 import { formatDuration } from "../duration";
 import { ChangeoverError } from "../errors";
 import type { Change, ForcedRebuild } from "../goal";
@@ -74,6 +75,7 @@ export function diffSlot(comparison: Comparison): SlotDiff {
   const among = (...wanted: Cause[]): EngineStep[] =>
     [...causes].flatMap(([step, cause]) => (wanted.includes(cause) ? step : []));
   const changes = among("edit", "outside").flatMap((step): Difference[] => {
+    if (step.op === "create" && compared?.attempt?.pending.includes(labelOf(step.urn))) return [];
     if (step.op === "create") return [{ kind: "added", path: nameOf(step.urn) }];
     return pathsOf(step).map((path) => ({ kind: unknown.includes(path) ? "unknown" : "changed", path }));
   });
@@ -95,12 +97,15 @@ export function diffSlot(comparison: Comparison): SlotDiff {
   if (!compared) return { ...diff, change: { reason: "first", differences: [], rebuild: true } };
 
   const lost = compared.lost ?? [];
+  const isRetry = request.retry?.includes(compared.id) === true;
+  const isBegun = compared.attempt !== undefined && liveIn(state, compared.slot)?.id !== compared.id;
   const found = distinct([
     ...lost.map((path): Difference => ({ kind: "lost", path })),
     ...(compared.seal ? compareFingerprints(compared.seal.fingerprint, draft.seal.fingerprint) : []),
+    ...(compared.attempt && isBegun ? departuresFrom(compared.attempt, draft, isRetry) : []),
     ...changes.filter(({ kind, path }) => kind !== "added" || !lost.includes(path)),
     ...gone.map(({ urn }): Difference => ({ kind: "removed", path: nameOf(urn) })),
-    ...unknown.map((path): Difference => ({ kind: "unknown", path })),
+    ...(isBegun ? [] : unknown).map((path): Difference => ({ kind: "unknown", path })),
     ...(marksOf(state, compared).updating ? [{ kind: "unfinished", path: "" } as const] : []),
   ]);
   // What is not known yet usually follows from what is.
@@ -134,7 +139,8 @@ function forcedOn({ state, request, unit, forced, now }: Comparison, compared: G
   if (forced) return forced;
   if (marksOf(state, compared).rejected) return { reason: "unhealthy", why: "it failed its checks" };
   if (!isIrreplaceable(state, compared)) {
-    if (!compared.seal && !compared.birth.adopted) return { reason: "unhealthy", why: "part of it was deleted" };
+    if (!compared.seal && !compared.birth.adopted && (!compared.attempt || marksOf(state, compared).served))
+      return { reason: "unhealthy", why: "part of it was deleted" };
     if (marksOf(state, compared).retiring) return { reason: "unhealthy", why: "it has begun to retire" };
   }
   const { maxAge } = unit;

@@ -3,7 +3,7 @@ import { type Json, own } from "../data";
 import { ChangeoverError } from "../errors";
 import { awaitsOutputs, onlyFollowsOthers } from "../forward";
 import { slotsIn, type UnitGoal } from "../goal";
-import { hasSteps, isGone } from "../hand-over";
+import { hasSteps, isGone, mayHold } from "../hand-over";
 import { isManaged, readsOf, type StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
 import type { Stored } from "../stack/stored";
@@ -108,7 +108,8 @@ function refuseAttachment(
     const isLeft = vacated.includes(slot) || liveIn(state, slot) !== holder;
     const isOwnMove =
       reads.every((unit) => unit === unitOf(holder)) &&
-      preview.units.some((unit) => unit.name === unitOf(holder) && unit.moves.length > 0);
+      (isLeft || recordOf(state, slot)?.switching !== undefined) &&
+      preview.units.some(({ name }) => name === unitOf(holder));
     if (movesServer && !isOwnMove && mayRun(state, holder, stopped))
       throw refusal(
         `${label} would pull a volume from ${id} outside a switch of ${unitOf(holder)}, so no handOver step would run.`,
@@ -177,6 +178,20 @@ function refuseSharedVolume({ registrations }: Preview, stored: Stored, live: Ge
   }
 }
 
+/** A unit that has left the program stops last of all, so one that takes its place would run beside it. */
+function refuseSuccession({ state, units, builds }: Preview, stopped: string[]): void {
+  const isDropped = ({ slot }: Generation): boolean => units.every(({ name }) => name !== recordOf(state, slot)?.unit);
+  const old = state.generations.find(
+    (each) => isDropped(each) && mayHold(state.ledger, each) && mayRun(state, each, stopped),
+  );
+  const heir = builds.find(({ slot, seal }) => !liveIn(state, slot) && hasSteps(seal, "handOver"));
+  if (!old || !heir) return;
+  throw refusal(
+    `${heir.slot} is new and ${old.slot} has left the program, so ${heir.slot} would take over before ${old.id} has handed over.`,
+    "If the unit was renamed, give it an alias. Otherwise remove the one and add the other in separate runs.",
+  );
+}
+
 export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: string[]): void {
   const { state, builds } = preview;
   // What only follows an update in place is planned again once that is done, and may then not change at all.
@@ -201,6 +216,7 @@ export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: 
         );
     }
   }
+  refuseSuccession(preview, stopped);
   const vacated = units.flatMap(vacatedBy);
   for (const resource of attachmentsIn(stored)) refuseAttachment(preview, stored, resource, vacated, stopped);
 }

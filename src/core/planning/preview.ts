@@ -10,6 +10,7 @@ import {
   outdatedIn,
   type SlotGoal,
   type UnitGoal,
+  whyOf,
   withRenames,
 } from "../goal";
 import { dataOf, withDataMarks, withoutScratch } from "../holders";
@@ -56,6 +57,8 @@ export class Planner {
     private readonly now: number,
   ) {
     this.choices = new Map(state.generations.map(({ slot }) => [slot, comparisons(state, slot)]));
+    for (const { id, slot, number, attempt } of state.generations)
+      if (attempt && request.retry?.includes(id)) this.choices.set(slot, [number]);
   }
 
   /**
@@ -113,6 +116,9 @@ class Walk {
     const declared = await this.openAll();
 
     this.state = withDataMarks(this.state, declared);
+    for (const { compared, change } of this.diffs.values())
+      if (compared && change && request.retry?.includes(compared.id))
+        throw cannotRetry(compared.id, whyOf({ ...change, follows: [] }));
     const misses = [...this.diffs]
       // A candidate that an interrupted `replace` left must not take the place of data that this run has not named.
       .filter(([slot, { change }]) => change || this.isUnnamedData(liveIn(this.state, slot)))
@@ -245,7 +251,9 @@ class Walk {
       compared !== undefined && compared.id === liveIn(state, compared.slot)?.id;
     const shrinks = slotsOf(state, unit.name).some((slot) => !slots.includes(slot) && liveIn(state, slot));
     // A fleet shows its readers other members after each batch, so nothing short of no change at all is known.
-    const stays = diffs.every((diff) => diff.adopts || (!diff.change && (isLive(diff) || !unit.members)));
+    const stays = diffs.every(
+      (diff) => diff.adopts || (!diff.change && (isLive(diff) || (!unit.members && diff.compared?.seal !== undefined))),
+    );
     const known = !shrinks && (stays || (diffs.every(isLive) && (await this.keepsOutputs(unit))));
     const seals = diffs.map(({ draft }) => draft.sealUrn);
     if (!known) for (const seal of seals) this.changing.set(seal, unit.name);
@@ -329,7 +337,7 @@ class Walk {
       linked,
       ...readers,
       fields: [...new Set(fields)],
-      moves: movesFor(state, unit, slots, stages, unhealthy, this.isRead(unit.name)),
+      moves: movesFor(state, unit, slots, stages, unhealthy, readers.addsReaders || this.isRead(unit.name)),
     };
   }
 
@@ -357,6 +365,16 @@ class Walk {
     const needed = reach([draft.sealUrn], (urn) => this.driver.registrations.get(urn)?.needs ?? []);
     return [...new Set([...needed].flatMap((urn) => this.changing.get(urn) ?? []))];
   }
+}
+
+function cannotRetry(id: string, why: string[]): ChangeoverError {
+  return new ChangeoverError(
+    `${id} cannot go on from where it stopped, because more than its later steps differs: ${why.join(", ")}.`,
+    {
+      code: "plan-refused",
+      fix: "Undo that change, or run `changeover up` to build a clean generation.",
+    },
+  );
 }
 
 function outputsOf({ draft, compared }: SlotDiff): Json {

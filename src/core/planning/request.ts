@@ -14,6 +14,13 @@ export interface PlanRequest {
   deleteData?: string[] | undefined;
   /** The names, as `gen.name`, of the generations that a person has said are stopped. */
   assumeStopped?: string[] | undefined;
+  /** The generations that `retry` goes on with, and those that `promote` makes live. */
+  retry?: GenerationId[] | undefined;
+  promote?: GenerationId[] | undefined;
+  /** New generations wait for `promote`. */
+  defers?: boolean | undefined;
+  /** The URNs, patterns or names of the only plain resources that may change. */
+  target?: string[] | undefined;
   /** Runs health checks, to put unhealthy members first. */
   probes: boolean;
   /** Refuses changes that no trigger asked for. */

@@ -27,7 +27,8 @@ export function guardOwn({ preview }: Setting, { built }: Scope, registration: R
   const build = built.get(generationTypeOf(urn) ?? "");
   if (!build || build.mode === "create" || !isProvided(registration) || isProvider(urn)) return;
   const planned = preview?.registrations.get(urn);
-  if (!planned && build.mode !== "update") throw surprise(build.id, `${nameOf(urn)} added`, where);
+  if (!planned && build.mode !== "update" && build.mode !== "finish")
+    throw surprise(build.id, `${nameOf(urn)} added`, where);
   const [key] = planned ? departures(planned, registration) : [];
   if (key !== undefined) throw surprise(build.id, `${nameOf(urn)}.${key} changed`, where);
 }

@@ -19,6 +19,8 @@ export class Lessons {
   readonly missed = new Set<string>();
   /** For a pass that runs again so that it can delete: what its last try applied, and what that could not delete. */
   retry: { applied: Set<string>; undeclared: Set<string> } | undefined;
+  /** What each reader that can change its server's address was last sent. */
+  readonly readdressing = new Map<string, string>();
   /** Something has changed, so the program may declare what the preview could not see. */
   hasActed = false;
 }
@@ -210,12 +212,10 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
   });
 
   const switches = slotOrders(pass).some((order) => order.switches);
-  const aside = [
-    ...readersOf(
-      setting,
-      pass.units.filter((unit) => unit.aside).map(({ name }) => name),
-    ).keys(),
-  ];
+  const resting = pass.units.filter((unit) => unit.aside).map(({ name }) => name);
+  const aside = [...readersOf(setting, resting).keys(), ...(pass.aside ?? [])].filter(
+    (urn) => !pass.only?.includes(urn),
+  );
   const isDue = (urn: string): boolean =>
     !lessons.retry?.applied.has(urn) &&
     !dropped.includes(urn) &&
@@ -253,6 +253,17 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
   const known = [...plain, ...(preview?.steps.keys() ?? []), ...lessons.missed].filter(
     (urn) => isPlain(urn) && !untouched.has(urn),
   );
+  if (pass.only) {
+    const chosen = pass.only
+      .flatMap((urn) => [urn, shared.renames.get(urn) ?? urn])
+      .filter((urn) => !untouched.has(urn));
+    return {
+      ...{ ...shared, spared, urgent },
+      wants: (urn) => chosen.includes(urn),
+      deletable: new Set(dropped.filter((urn) => chosen.includes(urn) && !inUse.has(urn))),
+      targets: new Targets([...patterns, ...new Set(chosen.map(exactly))]),
+    };
+  }
   const outside = [...stored.urnsOf(held), ...untouched];
   return {
     ...shared,

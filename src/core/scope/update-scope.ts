@@ -1,11 +1,13 @@
 // Holds one update to its scope: what becomes of each resource that the program declares, and whether the update may delete.
-import { type Json, mapValues, own } from "../data";
+
+import { canonical, type Json, mapValues, own } from "../data";
 import { ChangeoverError } from "../errors";
 import { type Failure, slotOrders } from "../pass";
 import type { FormerReader, Ledger } from "../records";
 import type { StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
 import type { Stored } from "../stack/stored";
+import { attachesVolume, changesAddress } from "../stack/stores";
 import { isChange, isProvided, mainStep, type Registration } from "../stack/update";
 import {
   generationTypeOf,
@@ -17,7 +19,7 @@ import {
   typeOf,
   types,
 } from "../stack/urn";
-import { exportedToWire } from "../stack/values";
+import { exportedToWire, isSameValue } from "../stack/values";
 import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, rememberReaders } from "./former";
@@ -62,6 +64,9 @@ export class UpdateScope {
   /** Seals that a gate shows only so that the program declares its readers. */
   private readonly standIns: string[];
 
+  /** A reader that this update has moved may have given its server another address. */
+  hasReaddressed = false;
+
   constructor(readonly setting: Setting) {
     const { pass, state, stored } = setting;
     const orders = slotOrders(pass);
@@ -101,6 +106,7 @@ export class UpdateScope {
     const step = mainStep(preview?.steps.get(urn));
     if (isProvided(registration) && (!step || isChange(step))) lessons.hasActed = true;
     if (!isPlain(urn) || !this.scope.wants(urn) || treatment.kind !== "send") return;
+    if (changesAddress(urn)) this.noteReaddressing(registration, treatment.overrides);
     const overridden = Object.keys(treatment.overrides ?? {}).length > 0;
     if (overridden) lessons.applied.delete(urn);
     else if (pass.kind === "forward" || this.switching.length > 0) lessons.applied.set(urn, inputs);
@@ -145,6 +151,29 @@ export class UpdateScope {
       Boolean(pass.check?.length || pass.writesOutputs) ||
       pass.units.some(({ cluster }) => cluster)
     );
+  }
+
+  /** Whether this pass detaches a volume from a generation of the unit, even if that is the one that readers stay on. */
+  reattaches(unit: string): boolean {
+    const { pass, preview, lessons } = this.setting;
+    return [...this.scope.readers].some(([urn, read]) => {
+      const [planned, current] = [preview?.registrations.get(urn)?.inputs, this.storedAs(urn)];
+      if (pass.kind !== "forward" || read !== unit || !attachesVolume(urn) || !planned || !current) return false;
+      const step = mainStep(preview?.steps.get(urn));
+      const applied = lessons.applied.get(urn) ?? current.inputs;
+      return step?.op === "replace" && Object.keys(planned).some((key) => !isSameValue(planned[key], applied?.[key]));
+    });
+  }
+
+  private noteReaddressing({ urn, inputs }: Registration, overrides: Overrides = {}): void {
+    const { readdressing } = this.setting.lessons;
+    const sent = mapValues(inputs, (value, key) => (key in overrides ? (overrides[key]?.value ?? null) : value));
+    const current = this.storedAs(urn);
+    const isMoved = Object.keys(sent).some((key) => !isSameValue(sent[key], current?.inputs?.[key]));
+    // A provider may store an input in another spelling, so the same inputs count only once.
+    if (isMoved && this.unitOf(urn) !== undefined && readdressing.get(urn) !== canonical(sent))
+      this.hasReaddressed = true;
+    readdressing.set(urn, canonical(sent));
   }
 
   /** The unit whose switch a plain resource is part of. */
@@ -295,7 +324,8 @@ export class UpdateScope {
     const { urn, needs } = registration;
     const isTargeted = scope.targets?.has(urn) ?? true;
     const aside = setting.pass.units.filter((unit) => unit.aside).map(({ name }) => name);
-    const waits = needs.some((need) => this.absent.has(need) || aside.includes(this.unitOfSeal(need) ?? ""));
+    const readsAside = (need: string): boolean => !setting.pass.only && aside.includes(this.unitOfSeal(need) ?? "");
+    const waits = needs.some((need) => this.absent.has(need) || readsAside(need));
     if (scope.spared.has(urn) && !waits && !setting.lessons.retry?.undeclared.has(urn)) return { kind: "missed" };
     if (waits || !scope.wants(urn)) return isTargeted && this.storedAs(urn) ? this.unmoved(registration) : answer;
     if (!isTargeted) return { kind: "missed" };

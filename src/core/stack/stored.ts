@@ -2,7 +2,7 @@
 
 import { translated } from "../addresses";
 import { own } from "../data";
-import type { Birth, Ledger, Seal, SealedResource } from "../records";
+import type { Attempt, Birth, Ledger, Seal, SealedResource } from "../records";
 import { currentUnit, emptyLedger, find, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
 import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./checkpoint";
 import { contentsOf, lostFrom, movedIn } from "./contents";
@@ -38,6 +38,7 @@ export interface Records {
   ledger(resource: StoredResource): Ledger;
   birth(resource: StoredResource): Birth;
   seal(resource: StoredResource): Seal;
+  attempt(generation: StoredResource): Attempt | undefined;
 }
 
 const generationTypes = new WeakMap<Birth, string>();
@@ -223,6 +224,7 @@ export class Stored {
       lost.push("its server");
     return {
       ...{ id: idOf(slot, birth.number), slot, number: birth.number, birth, seal, uses: [] },
+      attempt: seal ? undefined : records.attempt(root),
       parts: resources
         .filter(
           ({ urn, custom, external, retainOnDelete }) => custom && !external && !retainOnDelete && !isProvider(urn),

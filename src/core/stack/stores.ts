@@ -36,6 +36,11 @@ export function isMachineType(type: string): boolean {
 const volumeAttachment = /:\w*((Volume|Disk)Attach(ment)?|Attached(Volume|Disk))(V\d)?$/;
 const volume = /:\w*(Volume|Disk|BlockStorage)(V\d)?$/;
 
+/** On AWS, a server loses its own public address when one of these arrives, and gets another when it leaves. */
+export function changesAddress(urn: string): boolean {
+  return /:(\w*Association|Eip|EIP|StaticIpAttachment)$/.test(typeOf(urn));
+}
+
 export function isVolumeAttachment(urn: string): boolean {
   return volumeAttachment.test(typeOf(urn));
 }

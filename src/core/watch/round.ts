@@ -4,6 +4,7 @@ import { own } from "../data";
 import type { Declaration } from "../goal";
 import { dataOf } from "../holders";
 import type { Source } from "../origin";
+import { waitingIn } from "../promotion";
 import type { Health } from "../served";
 import { checksum } from "../stack/values";
 import {
@@ -21,7 +22,6 @@ import { type Deployed, deployedIn } from "./programs";
 import { fallbackFor, leavesProgram } from "./releases";
 import type { Values } from "./stored";
 import { pick, versionFor, versionsIn } from "./versions";
-import { waitingIn } from "./waiting";
 
 /** `linked` has the units that share its fate, itself included. */
 export type WatchedUnit = Declaration & { linked: string[] };

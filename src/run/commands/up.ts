@@ -21,6 +21,8 @@ export function requestFor(driver: PulumiStackDriver, state: State, probes: bool
   // A `replace` that was killed or interrupted is finished by the next run, unless that would delete data.
   const last = ofKind(entries, "planned").at(-1);
   const ended = ofKind(entries, "ended").find(({ run }) => run === last?.run);
+  if (context.options.target?.length && context.options.replace?.length)
+    throw new ChangeoverError("--target changes no unit, so it cannot replace one.", { fix: "Give one or the other." });
   const carried = !ended || ended.outcome === "interrupted" ? (last?.replacing ?? []) : [];
   const named = driver.named(context.options.replace, "replace", state).map(({ id }) => id);
   const { onlyTriggered } = context.options;
@@ -35,6 +37,8 @@ export function requestFor(driver: PulumiStackDriver, state: State, probes: bool
     deleteData: driver.namedData(state),
     probes,
     onlyTriggered,
+    defers: context.options.promote === false,
+    target: context.options.target,
     ...driver.refreshed,
   };
 }

@@ -1,7 +1,7 @@
 // One Pulumi update and the program that it runs, from start to end. Previews and passes both stand on this.
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { mapValues } from "../../core/data";
+import { type Json, mapValues } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
 import type { Opening } from "../../core/program";
 import type { EngineFault } from "../../core/scope/faults";
@@ -102,6 +102,10 @@ export class Execution implements Exchange {
 
   async writeLedger(sequence: number, text: string): Promise<void> {
     await this.during(this.update.monitor.record(types.ledger, String(sequence), secretOnWire(text)));
+  }
+
+  async writeOutputs(urn: string, outputs: Record<string, Json>): Promise<void> {
+    await this.during(this.update.monitor.recordOutputs(urn, outputs));
   }
 
   /** Resolves a unit's outputs. */

@@ -57,7 +57,12 @@ export class PulumiPassDriver implements PassDriver {
     for (const { slots, stage } of setting.pass.units) {
       if (stage) this.emit({ type: "stage", stage });
       for (const { slot, build } of slots) {
-        const doing = build?.mode === "create" ? "building" : build?.mode === "update" ? "updating" : undefined;
+        const doing =
+          build?.mode === "create" || build?.mode === "finish"
+            ? "building"
+            : build?.mode === "update"
+              ? "updating"
+              : undefined;
         if (build && doing) this.emit({ type: "generation", subject: idOf(slot, build.number), state: doing });
       }
     }

@@ -1,4 +1,5 @@
 // Carries out one pass: starts the update, lets the core direct it, and tells how it ended.
+
 import { ChangeoverError, type ErrorDetails, Interrupted, messageOf } from "../../core/errors";
 import { type Failure, isSwitch, type Outcome } from "../../core/pass";
 import type { PassDriver } from "../../core/pass-driver";
@@ -6,6 +7,8 @@ import { subjectsIn } from "../../core/scope/faults";
 import type { Setting } from "../../core/scope/scope";
 import { UpdateScope } from "../../core/scope/update-scope";
 import { generationTypeOf, isBookkeeping, nameOf } from "../../core/stack/urn";
+import { secretOnWire } from "../../core/stack/values";
+import { encode } from "../../format/decode";
 import type { EngineEvent } from "../../pulumi/engine-events";
 import { Missed, type RelayPolicy } from "../../pulumi/relay";
 import type { Context } from "../context";
@@ -66,6 +69,7 @@ export async function executePass(
       runsProgram: scope.needsProgram,
       isFollowed: isSwitch(setting.pass),
       policy: policyOf(scope),
+      handlers: { attempt: (urn, attempt) => execution.writeOutputs(urn, { attempt: secretOnWire(encode(attempt)) }) },
       skipsPolicyPacks: !packs.applies,
       onEvent: (event) => {
         packs.hear(event);

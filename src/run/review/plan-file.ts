@@ -50,7 +50,9 @@ const planAgain = "Make a new plan with `changeover preview --out FILE`, and rev
 
 function shapingIn(options: RunOptions): [string, unknown][] {
   const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
-  return Object.entries(options).filter(([name, value]) => shaping.includes(name) && isSet(value));
+  return Object.entries(options).filter(([name, value]) =>
+    name === "promote" ? value === false : shaping.includes(name) && isSet(value),
+  );
 }
 
 export async function writePlan(context: Context, name: string, shown: Plan, identity: PlanIdentity): Promise<void> {

@@ -35,9 +35,9 @@ export class Logins {
 
   /** The stored login comes first. It needs no program, so it is quick, and works while the program is broken. */
   async open(generation: Generation): Promise<Link> {
-    const { id, seal } = generation;
+    const { id, seal, attempt } = generation;
     const stored = storedLogin(generation);
-    const memory = new Map(Object.entries(translated(seal?.memory ?? {}, generation.moved)));
+    const memory = new Map(Object.entries(translated((seal ?? attempt)?.memory ?? {}, generation.moved)));
     if (stored) {
       const connection = this.connectionIn(stored, generation);
       const link = await this.logIn(generation, connection, memory, oneTry).catch(() => undefined);

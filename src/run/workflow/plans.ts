@@ -107,6 +107,16 @@ export class Plans {
     const { state, switchUnconfirmed } = await recover(driver);
     this.switchUnconfirmed ||= switchUnconfirmed;
     const prepared = await driver.prepare(state, { ...requestFor(driver, state, true), params });
+    const waiting = prepared.goal.units.find(({ waits }) => waits);
+    if (waiting) {
+      throw new ChangeoverError(
+        `${waiting.name} would wait to be promoted, and a workflow's apply cannot stop halfway.`,
+        {
+          code: "plan-refused",
+          fix: "Promote or discard what waits first. To wait for a person in a workflow, use wf.approve.",
+        },
+      );
+    }
     this.latest = { prepared, basis: basisOf(driver, prepared) };
     return this.latest;
   }

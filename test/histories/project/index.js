@@ -53,7 +53,7 @@ function build(spec, gen, { release, uses }) {
   return { ...Object.fromEntries(spec.fields.map((field) => [field, vm.id])), self, member: gen.member };
 }
 
-function fleetOptions({ members, update, batch, minHealthy, cluster }) {
+function fleetOptions({ members, update, batch, minHealthy, cluster, waitAt }) {
   const on = (phase) => (member) => step({ ...member.self, phase });
   const among = (phase) => (member, peers) =>
     step({ ...member.self, phase, peers: peers.map(({ self }) => self.server) });
@@ -61,7 +61,7 @@ function fleetOptions({ members, update, batch, minHealthy, cluster }) {
     replace: () => rolling({ batch }),
     deleteFirst: () => rolling({ batch, deleteFirst: true }),
     inPlace: () => inPlace({ batch }),
-    canary: () => canary({ batch, check: on("trial") }),
+    canary: () => canary({ batch, waitAt: waitAt ? [waitAt] : [], check: on("trial") }),
   };
   return {
     size: members,

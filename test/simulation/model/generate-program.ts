@@ -152,6 +152,7 @@ export class Author {
   /** What holds data cannot heal, unless the program calls it scratch space. */
   private unit(role: string, reads: string | undefined): UnitSpec {
     const spec = this.anyUnit(role, reads);
+    if (spec.update === "canary" && this.traits.chance(0.3)) spec.waitAt = this.traits.pick([10, 50]);
     spec.handsOver = spec.update !== "canary" && !spec.cluster && this.traits.chance(0.25);
     return spec.heal && keepsData(spec) ? { ...spec, scratch: true } : spec;
   }

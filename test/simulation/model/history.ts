@@ -21,7 +21,11 @@ export interface Drift {
 
 export interface Command extends Faults {
   verb: "up" | "rollback" | "destroy";
-  /** The name of the unit that `rollback` is given. */
+  /** What is typed in place of `up`, or for `discard`, of `rollback`. */
+  as?: "retry" | "promote" | "discard" | undefined;
+  /** With `--no-promote`. */
+  defers?: boolean | undefined;
+  /** The name of the unit that `rollback` or `retry` is given. */
   unit?: string | undefined;
   refresh?: boolean | undefined;
   keepFailed?: boolean | undefined;
@@ -105,9 +109,26 @@ function commandFor(dice: Dice, verb: Command["verb"], program: Program, drifted
   return command;
 }
 
+/** Has some releases wait, and follows those, and some that fail, with the command that a person would type next. */
+function withCandidates(dice: Dice, history: History, last: History | undefined): History {
+  const { verb, unit: _, replace, keepFailed, ...rest } = history.command;
+  const { defers, fail } = last?.command ?? {};
+  const program = last && dice.chance(0.85) ? last.program : history.program;
+  if ((defers || last?.program.units.some(({ waitAt }) => waitAt)) && dice.chance(defers ? 0.75 : 0.4)) {
+    const command: Command = dice.chance(0.7)
+      ? { ...rest, verb: "up", as: "promote" }
+      : { ...rest, verb: "rollback", as: "discard" };
+    return { ...history, program, command };
+  }
+  if ((fail?.provision || fail?.verify) && program.units.length > 0 && dice.chance(0.4))
+    return { ...history, program, command: { ...rest, verb: "up", as: "retry", unit: dice.pick(program.units).name } };
+  return verb === "up" && dice.chance(0.08) ? { ...history, command: { ...history.command, defers: true } } : history;
+}
+
 export function lifeOf(seed: number): Life {
   const dice = new Dice(seed);
-  const author = new Author(dice, new Dice(-seed));
+  const traits = new Dice(-seed);
+  const author = new Author(dice, traits);
   const [first, second] = author.opening();
   const start = second || dice.chance(0.85) ? first : undefined;
   let program = second ?? first;
@@ -132,7 +153,8 @@ export function lifeOf(seed: number): Life {
     if (target && dice.chance(0.4)) program = author.editReaders(program, target.role);
     if (verb === "up" && (past.length === 0 || dice.chance(0.8))) change();
     const command = commandFor(dice, verb, program, drift.length > 0);
-    histories.push({ drift, program, command: target ? { ...command, unit: target.name } : command });
+    const history = { drift, program, command: target ? { ...command, unit: target.name } : command };
+    histories.push(withCandidates(traits, history, histories.at(-1)));
   }
   return { start, histories };
 }

@@ -1,7 +1,9 @@
 // Plays a history: types each command, lets the cloud drift between them, and has the referee judge every run.
+
 import type { EventBody, Status } from "../../../src/run/events";
 import { afterKill, hear, noteSettled, takeStock } from "../referee/claims";
 import { type Ended, judgeEnd, judgeRefusal } from "../referee/exit";
+import { hasWaiting } from "../referee/promotion";
 import { Referee } from "../referee/referee";
 import { broken, Run } from "../referee/run";
 import { Cloud } from "./cloud";
@@ -97,9 +99,10 @@ export class Player {
 
   async run(command: Command) {
     const { cloud, referee, program } = this;
-    const { verb, unit, ...options } = command;
+    const { verb, as, unit, ...options } = command;
     this.note(
-      () => `$ ${verb}${unit ? ` ${unit}` : ""}${Object.keys(options).length > 0 ? ` ${JSON.stringify(options)}` : ""}`,
+      () =>
+        `$ ${as ?? verb}${unit ? ` ${unit}` : ""}${Object.keys(options).length > 0 ? ` ${JSON.stringify(options)}` : ""}`,
     );
     cloud.luck = new Luck(command, this.seed * 64 + ++cloud.run, cloud.note);
     cloud.luck.onDeath = (pick) => strikeDown(cloud, pick);
@@ -188,6 +191,8 @@ export class Player {
       options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
     }
+    for (let left = 6; left > 0 && exit.exitCode === 0 && hasWaiting(this.status as Status); left--)
+      ({ exit, run } = await this.up({ ...options, as: "promote" }));
     if (exit.exitCode !== 0 && run.metLeak) {
       this.deleteLeaks();
       ({ exit } = await this.up(options));

@@ -11,6 +11,8 @@ export interface UnitSpec {
   members?: string[] | undefined;
   update: "replace" | "deleteFirst" | "inPlace" | "canary";
   batch: number;
+  /** The share at which a canary waits for a person. */
+  waitAt?: number | undefined;
   /** The role of the unit whose servers its own are built on. */
   reads?: string | undefined;
   /** The fields under which `build` returns the server's ID. The program reads the last. */

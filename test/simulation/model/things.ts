@@ -47,6 +47,8 @@ export class Server implements Made {
   works = false;
   /** A person has stopped it, and no takeOver step has passed since. */
   poweredOff = false;
+  /** `status` has said that it waits for a person, and no command has promoted it. */
+  waits = false;
   served = false;
   confirmed = false;
   /** A run, or `status` after a kill, has called it live, and has called none of its successors so. */

@@ -27,6 +27,7 @@ export class Build {
   readonly id: string;
   status: BuildStatus = { phase: "waiting", waitsFor: "its inputs", untouched: true };
   record!: Seal;
+  private attempted: Draft["attempted"];
   private where!: { urn: string; chain: string; name: string; server: string; reads: string[] };
 
   constructor(
@@ -83,15 +84,35 @@ export class Build {
       "provision.provision": digestOf(id, address, release, uses.value),
     };
     const before = stored?.seal?.fingerprint.digests["provision.provision"];
+    const { attempt } = stored ?? {};
+    const isBegun = ["create", "finish"].includes(mode) && !program.isPreview;
+    const upTo = (passed: number) => ({
+      digests: Object.fromEntries(Object.entries(digests).slice(0, 2 + passed)),
+      files: {},
+    });
+    const note = (passed: number) =>
+      isBegun &&
+      program.storeAttempt(urn, {
+        passed,
+        complete: passed > 0,
+        fingerprint: upTo(passed),
+        results: {},
+        memory: {},
+        pending: [],
+      });
+    this.attempted = attempt && upTo(attempt.passed);
     const isDue =
-      mode === "create" || (mode === "update" && (order.dirty || before !== digests["provision.provision"]));
+      mode === "create" ||
+      attempt?.passed === 0 ||
+      (mode === "update" && (order.dirty || before !== digests["provision.provision"]));
     if (isDue) yield* this.unheld();
-    if (isDue && !this.passes("provision", self)) return;
+    if (isDue && !this.passes("provision", self)) return void note(0);
+    note(1);
     yield true;
 
     const outputs: Record<string, Json> = { self, ...(member !== undefined && { member }) };
     for (const field of spec.fields) outputs[field] = self.server;
-    if (spec.cluster && mode === "create" && !program.isPreview) {
+    if (spec.cluster && isBegun) {
       this.status = { phase: "joining", outputs };
       while (this.status.phase === "joining") yield false;
     }
@@ -110,7 +131,7 @@ export class Build {
     // Nothing reads the record of a seal in a preview.
     const inputs = { record: this.program.isDryRun ? "" : encode(seal), reads: { value: true, from: reads } };
     const marker = this.program.register(urn, types.seal, urnIn(chain, types.seal, name), inputs, undefined, [server]);
-    return { seal, urn, sealUrn: marker.urn, formerly: this.formerly };
+    return { seal, urn, sealUrn: marker.urn, formerly: this.formerly, attempted: this.attempted };
   }
 
   private *unheld(): Task {

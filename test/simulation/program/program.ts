@@ -8,7 +8,7 @@ import { declaredSlots } from "../../../src/core/goal";
 import { probeTiming } from "../../../src/core/health";
 import type { Failure } from "../../../src/core/pass";
 import type { Declared, Opening, PassDirective } from "../../../src/core/program";
-import type { Seal, StoredStep } from "../../../src/core/records";
+import type { Attempt, Seal, StoredStep } from "../../../src/core/records";
 import type { Health, Served } from "../../../src/core/served";
 import { rootType, types } from "../../../src/core/stack/urn";
 import { type State, slotOf } from "../../../src/core/state";
@@ -59,6 +59,7 @@ export class RunningProgram {
     private readonly directive: Omit<PassDirective, "kind"> & { kind: string },
     readonly isDryRun: boolean,
     private readonly send: Relay["register"],
+    readonly storeAttempt: (urn: string, attempt: Attempt) => void,
   ) {
     const { key, plain, units, readers } = session.program;
     this.register(undefined, rootType, root, {});
@@ -172,11 +173,13 @@ export class RunningProgram {
   }
 
   stages(unit: string, outdated: string[]): Stage[] {
-    const { update, batch, members } = this.specOf(unit) as UnitSpec;
+    const { update, batch, members, waitAt } = this.specOf(unit) as UnitSpec;
     const size = members?.length ?? 1;
     if (update !== "canary") return inBatches({ outdated, size }, batch, update);
     const first = outdated.slice(0, 1);
-    const trials = [10, 50].map((percent): Stage => ({ members: first, method: "trial", percent }));
+    const trials = [10, 50].map(
+      (percent): Stage => ({ members: first, method: "trial", percent, wait: percent === waitAt }),
+    );
     return [
       ...trials,
       { members: first, method: "replace" },

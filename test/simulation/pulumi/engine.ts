@@ -88,6 +88,11 @@ export class Engine {
     return { id: state.id ?? "", outputs: state.outputs ?? {} };
   }
 
+  registerOutputs(urn: string, outputs: Values) {
+    const index = this.written.findIndex((resource) => resource.urn === urn);
+    this.written[index] = { ...(this.written[index] as StoredResource), outputs };
+  }
+
   /** The end of an update that has not failed. */
   deleteTheRest(interruptible = false) {
     const affected = new Set<string>();

@@ -82,9 +82,10 @@ export function takeStock(run: Run, status: Status) {
   memory.updating.clear();
   for (const { unit, member, switching, generations } of status.units) {
     if (switching) memory.open.add(memory.roles.get(unit) ?? unit);
-    for (const { number, state } of generations) {
+    for (const { number, state, waiting } of generations) {
       const server = serverNamed(run, unit, member, number);
       if (server && (state === "live" || state === "updating")) live.add(server);
+      if (server) server.waits = waiting !== undefined;
       if (server && state === "updating") memory.updating.add(server);
       if (server?.number === 0) Object.assign(server, { number, adopted: true });
       if (server?.lost && server.readInRun > 0 && state === "kept") broken("lost", `${server.name} is said to be kept`);

@@ -1,10 +1,12 @@
 // What each exit code claims.
+
 import type { Result } from "../../../src/run/events";
 import { originOf, type UnitSpec, unitIn } from "../model/program";
 import { type Door, namesOf, type Server, sameServers } from "../model/things";
 import { serverNamed } from "./claims";
 import { mustBeAtWork } from "./holders";
 import { holdsData } from "./losses";
+import { hasWaiting, mustWaitAsSaid } from "./promotion";
 import { broken, type Run } from "./run";
 
 export type Ended = Pick<Result, "outcome" | "exitCode" | "failures" | "status">;
@@ -14,7 +16,10 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
   if (outcome === "interrupted") return;
   if (exitCode !== 4) mustBeAtWork(run, exitCode);
   if (exitCode === 0) {
-    if (verb === "up") mustBeAsDescribed(run);
+    mustWaitAsSaid(run);
+    if (hasWaiting(status) && verb !== "destroy") return;
+    if (run.command.as === "discard") for (const door of run.cloud.doors.values()) mustBeAsBefore(run, door, 0);
+    else if (verb === "up") mustBeAsDescribed(run);
     else if (verb === "rollback") mustHaveRolledBack(run);
     else mustBeEmpty(run);
     return;
@@ -25,9 +30,13 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
   if (!hasCause && verb !== "rollback")
     broken("converges", `nothing failed, and the run says: ${failures[0]?.message}`);
   if (verb === "destroy") return;
+  // A trial that waits keeps its share, and so does all that it is linked to.
+  const onTrial = run.cloud.servers
+    .filter(({ waits, served }) => waits && served)
+    .flatMap(({ role }) => [...relativesOf(run, role)]);
   const stuck = exitCode === 4 ? run.memory.open : new Set<string>();
   for (const door of run.cloud.doors.values())
-    if (!stuck.has(run.roleOf(door) ?? "")) mustBeAsBefore(run, door, exitCode);
+    if (![...stuck, ...onTrial].includes(run.roleOf(door) ?? "")) mustBeAsBefore(run, door, exitCode);
   if (exitCode === 4) mustBeStuck(run, stuck);
   if (verb === "up") for (const spec of run.program.units) mustNotShareFate(run, spec, status);
 }

@@ -7,6 +7,7 @@ import { mustBeOnlyCluster, mustFitBatch, mustHaveLeft, mustKeepMinimum } from "
 import { afterHolderStep, beforeHolderStep, mustBeDrained, mustBeUnmounted, mustHaveStopped } from "./holders";
 import { mustBeNamed, mustLeaveWorking, mustLookBack } from "./losses";
 import { followsNewServers, mustListBuild, mustListDelete, mustListPlain, mustListReader } from "./plan";
+import { mustBePromoted, mustUseWhatExists } from "./promotion";
 import { broken, Memory, type Run } from "./run";
 
 const checks = ["verify", "health", "trial"];
@@ -56,15 +57,22 @@ export class Referee {
     )
       broken("quiet", `${server.name} is built like ${twin.name}`);
     const junk = own.filter(
-      (other) => !other.verified && !other.served && !other.live && other.bornInRun < this.cloud.run,
+      (other) =>
+        (!other.provisioned || other.suspect) &&
+        !other.verified &&
+        !other.served &&
+        !other.live &&
+        other.bornInRun < this.cloud.run,
     );
     if (
       junk.length > 0 &&
+      run.command.as !== "retry" &&
       !isMadeAnew &&
       !run.command.keepFailed &&
       !run.hasFailed("retire", "leave", "delete", "detach", "read")
     )
       broken("tidy first", `${namesOf(junk)} is still there`);
+    mustUseWhatExists(run, server);
     mustFitBatch(run, server);
     mustLookBack(run, server);
   }
@@ -129,6 +137,7 @@ export class Referee {
       if (door.movedByHandTo.has(server) && run.switching.has(server.role) && !server.live && !server.draining)
         continue;
       this.mustBeFit(server, door.name);
+      if (server.number > 0) mustBePromoted(run, server, door.name);
       const spec = run.specOf(server);
       const active = memory.active.get(server.place);
       const isActive = active ? active.server === server && active.passed : server.adopted;
@@ -169,7 +178,9 @@ export class Referee {
       broken("stranger", `the ${phase} step of ${server.name} reaches one`);
     if (server.number === 0) Object.assign(server, { number: call.number, adopted: true });
     if (phase === "provision") {
-      if (server.provisionRuns++ > 0 && run.specOf(server)?.update !== "inPlace") broken("provision once", server.name);
+      const isRetried = run.command.as === "retry" && !server.provisioned;
+      if (server.provisionRuns++ > 0 && !isRetried && run.specOf(server)?.update !== "inPlace")
+        broken("provision once", server.name);
       server.unsettled = server.verified;
     }
     beforeHolderStep(run, phase, server);

@@ -2,7 +2,7 @@
 const decoded = new Map<unknown, unknown>();
 
 export const formatVersion = 2;
-export const [birthSchema, sealSchema, ledgerSchema] = [];
+export const [attemptSchema, birthSchema, sealSchema, ledgerSchema] = [];
 
 /** A test may collect here the text of every record that is written or read. */
 export const records: { texts?: Set<string> } = {};

@@ -1,13 +1,15 @@
 // Stands in for `src/run/engine/execution.ts`: one update of the simulated engine, and the simulated program that it runs.
+
 import { ChangeoverError, Interrupted } from "../../../src/core/errors";
 import type { Opening, PassDirective } from "../../../src/core/program";
+import type { Attempt } from "../../../src/core/records";
 import type { Stored } from "../../../src/core/stack/stored";
 import { types } from "../../../src/core/stack/urn";
 import type { State } from "../../../src/core/state";
 import type { Setup } from "../../../src/run/engine/execution";
 import { killed } from "../model/faults";
 import { RunningProgram, urnIn } from "../program/program";
-import { Engine, ended } from "../pulumi/engine";
+import { Engine, ended, type Values } from "../pulumi/engine";
 import { Missed, Relay } from "./relay";
 import type { Session } from "./session";
 
@@ -76,6 +78,10 @@ export class Execution {
     this.act(() => this.engine.register(request));
   }
 
+  async writeOutputs(urn: string, outputs: Values) {
+    this.engine.registerOutputs(urn, outputs);
+  }
+
   async open(opening: Opening) {
     this.inner.wave.opened(opening);
     this.act(() => this.program?.open(opening));
@@ -84,7 +90,11 @@ export class Execution {
   async load(state: State, directive: PassDirective) {
     const { session, inner, setup } = this;
     const register: Relay["register"] = (request) => this.act(() => inner.register(request));
-    this.program = this.act(() => new RunningProgram(session, state, directive, setup.preview, register));
+    const storeAttempt = (urn: string, attempt: Attempt) => {
+      session.cloud.luck.point("store the attempt");
+      void setup.handlers?.attempt?.(urn, attempt);
+    };
+    this.program = this.act(() => new RunningProgram(session, state, directive, setup.preview, register, storeAttempt));
   }
 
   async idle() {

@@ -53,6 +53,7 @@ export class Session {
       assumeStopped: skipRetire,
       deleteData,
       replace,
+      promote: !command.defers,
       signal,
     };
   }

@@ -1,7 +1,9 @@
 // The real `up`, `rollback` and `destroy`, on the simulated Pulumi. `../bundled.ts` puts this folder's stand-ins under them.
+
 import { ChangeoverError, Interrupted } from "../../../src/core/errors";
 import { Checkpoint } from "../../../src/core/stack/checkpoint";
 import { readStack } from "../../../src/format/stack";
+import { discard, promote, retry } from "../../../src/run/commands/candidates";
 import { destroy } from "../../../src/run/commands/destroy";
 import { rollback } from "../../../src/run/commands/rollback";
 import { up } from "../../../src/run/commands/up";
@@ -23,16 +25,19 @@ export class SimulatedStack implements Deployer {
   }
 
   async run(invocation: Invocation): Promise<Exit> {
-    const { verb, unit = "" } = invocation.command;
+    const { verb, as, unit = "" } = invocation.command;
     const session = new Session(this.backend, this.journal, invocation);
     const context = session as never;
     simulatedClock.now = 1_000_000 + invocation.now;
-    const running =
-      verb === "up"
-        ? up(context, (_, request) => ({ ...request, suspects: invocation.suspects }))
-        : verb === "rollback"
-          ? rollback(context, [unit])
-          : destroy(context, false);
+    const commands = {
+      up: () => up(context, (_, request) => ({ ...request, suspects: invocation.suspects })),
+      rollback: () => rollback(context, [unit]),
+      destroy: () => destroy(context, false),
+      retry: () => retry(context, [unit]),
+      promote: () => promote(context, []),
+      discard: () => discard(context, []),
+    };
+    const running = commands[as ?? verb]();
     const result = await running.catch((error: Error) => error);
     if (session.broke) throw session.broke;
     if (this.cloud.luck.isKilled) return { outcome: "killed" };
