@@ -56,8 +56,8 @@ export function awaitsOutputs(goal: Pick<Goal, "units">, unit: UnitGoal): boolea
   const isInPlace = ({ moves }: UnitGoal): boolean =>
     moves.length > 0 &&
     moves.every(
-      ({ replace, withdraw, trial, drain }) =>
-        replace.length + withdraw.length === 0 && !trial && !(drain && carriesTraffic),
+      ({ replace, withdraw, trial, drain, stage }) =>
+        replace.length + withdraw.length === 0 && !trial && !stage && !(drain && carriesTraffic),
     );
   const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
   // A unit with a change of its own waits too if it would otherwise be built again for each batch.

@@ -199,9 +199,10 @@ export function movesFor(
   const isHealed = (slot: string): boolean =>
     goals.get(slot)?.change?.reason === "unhealthy" && !liveIn(state, slot)?.lost;
   const inService = new Set(slotsOf(state, unit.name).filter((slot) => isInService(state, slot)));
-  for (const { slot } of slots) if (!liveIn(state, slot)) inService.add(slot);
+  // New members and lost ones come first.
+  for (const { slot } of slots) if (!liveIn(state, slot) || liveIn(state, slot)?.lost) inService.add(slot);
   const drainOf = (update: string[]): Move[] => {
-    const drain = update.filter((slot) => inService.has(slot));
+    const drain = update.filter((slot) => isInService(state, slot));
     const leavesOthers = [...inService].some((slot) => !update.includes(slot));
     for (const slot of update) inService.add(slot);
     return unit.members && isRead && drain.length > 0 && leavesOthers ? [{ ...nothing, drain }] : [];

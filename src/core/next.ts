@@ -37,6 +37,8 @@ export type Intent =
       followers?: string[];
       /** The generations that the plan shows readers leaving. No other is removed. */
       leaving?: GenerationId[];
+      /** No reader moves: `leaving` are candidates that never served. */
+      discards?: boolean | undefined;
       keepFailed: boolean;
       /** See `Goal.deleteData`. */
       deleteData: string[];
@@ -374,7 +376,7 @@ function nextOfRollback(intent: Intent & { kind: "rollback" }, state: State, pro
   const switches = new Map<string, Switch>();
   for (const [slot, number] of Object.entries(intent.slots)) {
     const { live, switching } = recordOf(state, slot) ?? {};
-    if (!failed && ((live ?? 0) !== number || switching))
+    if (!failed && !intent.discards && (live !== number || switching))
       switches.set(slot, { serve: number, commits: true, recheck: true });
     if (
       failed &&

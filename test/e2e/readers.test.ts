@@ -21,6 +21,7 @@ describe("every kind of reader", () => {
       build(gen) {
         const vm = new lab.Server("vm", { name: "web-" + gen.number }, { parent: gen });
         escaped = vm.name;
+        gen.handOver("unmount", require("changeover").local.run("true"));
         return { [field]: vm.id, address: vm.address };
       },
     });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { emptyLedger } from "../../src/core/state";
-import { birthSchema, decode, encode, ledgerSchema, sealSchema } from "../../src/format/decode";
+import { attemptSchema, birthSchema, decode, encode, ledgerSchema, sealSchema } from "../../src/format/decode";
 import { load } from "../simulation/bundled";
 
 const birth = { unit: "web", number: 1, name: "web-1", createdAt: 5, reason: "first", why: "" };
@@ -12,7 +12,8 @@ test("every record of 200 simulated histories is read back whole", async () => {
   const all = [...records.texts].map((text) => JSON.parse(text));
   for (const [field, schema] of Object.entries({
     slots: ledgerSchema,
-    fingerprint: sealSchema,
+    steps: sealSchema,
+    passed: attemptSchema,
     createdAt: birthSchema,
   })) {
     const ofKind = all.filter((record) => field in record);

@@ -12,9 +12,11 @@ const fleet = (options = {}) => web({ members: ["a", "b", "c"], ...options });
 const cluster = (options = {}) => fleet({ cluster: true, minHealthy: 2, ...options });
 const balancer = (options = {}) => ({ role: "lb", reads: "web", ...options });
 const replaced = ["Association", "Attachment", "Volume", "Elastic"].map((kind) => ({ kind }));
+const holder = (options = {}) => web({ handsOver: true, readers: [{}, { kind: "Volume", mounted: true }], ...options });
+const waitingCanary = programOf(fleet({ update: "canary", members: ["a", "b"], waitAt: 10 }));
 const plain = (role) => ({ plain: [{ role, name: "vm" }], units: [], readers: [reader("web's address", role)] });
 
-/** `from` serves. Then the program becomes `to`, or web gets `changes`, and `verb` is the run that is stopped. */
+/** `from` serves. Then the program becomes `to`, or web gets `changes`, and `verb` is the run that is stopped, after an `up` with `before`. */
 const scenarios = {
   "a first deployment": { to: programOf(web(), balancer()) },
   "a bootstrap": { to: programOf(cluster()) },
@@ -42,19 +44,40 @@ const scenarios = {
   "an in-place roll": { from: programOf(fleet({ members: ["a", "b"], update: "inPlace", minHealthy: 1 })) },
   "a canary": { from: programOf(fleet({ update: "canary", members: ["a", "b"] }), balancer()) },
   "a failed canary": { from: programOf(fleet({ update: "canary" })), fail: { trial: 1 } },
+  "a hand-over": { from: programOf(holder()) },
+  "a hand-over that goes back": { from: programOf(holder(), balancer({ update: "inPlace" })), fail: { confirm: 1 } },
+  "a failed take-over": { from: programOf(holder()), fail: { takeOver: 1 }, only: "web 2" },
+  "a rollback with a hand-over": { from: programOf(holder({ keepPrevious: 60_000 })), verb: "rollback" },
+  "a destroy with a hand-over": { from: programOf(holder()), verb: "destroy" },
+  "a release that is to wait": { from: programOf(web()), defers: true },
+  "a promotion": { from: programOf(holder(), balancer()), before: { defers: true }, as: "promote" },
+  "a discard": { from: programOf(web()), before: { defers: true }, verb: "rollback", as: "discard" },
+  "a retry": { from: programOf(web()), before: { fail: { provision: 1 } }, as: "retry" },
+  "a canary's promotion": { from: waitingCanary, before: {}, as: "promote" },
+  "a canary's discard": { from: waitingCanary, verb: "rollback", as: "discard" },
   "a cluster's roll": { from: programOf(cluster()) },
   "a cluster that grows and shrinks": { from: programOf(cluster()), changes: { members: ["b", "c", "d"] } },
 };
 
 async function play(scenario, stop) {
-  const { from = programOf(), to, changes = { release: 2 }, verb = "up", fail, only, replace } = scenario;
+  const { from = programOf(), to, changes = { release: 2 }, verb = "up", as, before, ...options } = scenario;
+  const { fail, only, replace, defers } = options;
   const stack = newStack();
   stack.write(from);
   await stack.up();
   if (to) stack.write(to);
   else stack.edit("web", changes);
-  if (verb !== "up") await stack.up();
-  await stack.run({ verb, unit: verb === "rollback" ? "web" : undefined, fail, only, replace, ...stop });
+  if (verb !== "up" || before) await stack.up(before);
+  await stack.run({
+    verb,
+    as,
+    unit: verb === "rollback" || as ? "web" : undefined,
+    fail,
+    only,
+    replace,
+    defers,
+    ...stop,
+  });
   return stack;
 }
 

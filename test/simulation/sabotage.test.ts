@@ -30,6 +30,31 @@ const safeguards = {
       await stack.up({ fail: { verify: 1 } });
     },
   },
+  "the hand-over on the way back": {
+    cuts: [cut("hand-over.ts", "mark(before, slot, serve, { stopped: undefined })", "before")],
+    breaks: /^one holder: web 1 takes over/,
+    async history(stack) {
+      await releasing(stack, web({ handsOver: true }));
+      await stack.up({ fail: { confirm: 1 } });
+    },
+  },
+  "the drain": {
+    cuts: [cut("goal.ts", "drain.length > 0 && leavesOthers", "false")],
+    breaks: /^drained: /,
+    async history(stack) {
+      await releasing(stack, web({ members: ["a", "b"], update: "inPlace" }));
+      await stack.up();
+    },
+  },
+  "the wait for promotion": {
+    cuts: [cut("planning/stops.ts", "waiting.length > 0 && !isPromoted", "false")],
+    breaks: /^promotion: /,
+    async history(stack) {
+      await releasing(stack, web());
+      await stack.up({ defers: true });
+      await stack.up();
+    },
+  },
   "the hold": {
     cuts: [cut("forward.ts", "const going = isClosing ? due : [];", "const going = others;")],
     breaks: /^in use: web 1 retires under/,

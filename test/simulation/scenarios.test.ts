@@ -1,26 +1,14 @@
 // What a run does in the cases that users ask about. The referee watches these too.
 import { describe, expect, test } from "vitest";
 import { load } from "./bundled";
-import { namesOf } from "./model/things";
-import { programOf } from "./sketch";
+import { find, programOf, releasingOn, running, serving } from "./sketch";
 
 const { lose, move, newStack, setDead } = await load();
 
-/** A stack that serves release 1, with release 2 of its first unit in the program. */
-async function releasing(...parts) {
-  const sim = newStack();
-  sim.write(programOf(...parts));
-  await sim.up();
-  sim.edit(parts[0].role, { release: 2 });
-  sim.transcript();
-  return sim;
-}
+const releasing = releasingOn(newStack);
 
 const unit = (role, options = {}) => ({ role, ...options });
 const bare = (role, options = {}) => unit(role, { hooks: false, ...options });
-const find = ({ cloud }, name) => cloud.servers.find((server) => server.name === name);
-const running = ({ cloud }) => namesOf(cloud.servers.filter(({ exists }) => exists));
-const serving = ({ cloud }) => namesOf([...cloud.doors.values()].flatMap(({ servers }) => servers));
 
 test("a replacement moves the readers, looks at the cloud, and then deletes", async () => {
   const sim = await releasing(unit("web"));

@@ -1,5 +1,7 @@
 // Small programs for the tests that choose their own histories.
+
 import { type Program, type ReaderSpec, reader, type UnitSpec, unit } from "./model/program";
+import { namesOf } from "./model/things";
 
 type Part = Partial<UnitSpec> & { role: string; readers?: Partial<ReaderSpec>[] };
 
@@ -14,3 +16,19 @@ export function programOf(...parts: Part[]): Program {
     ),
   };
 }
+
+/** Makes stacks that serve release 1, with release 2 of their first unit in the program. */
+export function releasingOn(newStack) {
+  return async (...parts: [Part, ...Part[]]) => {
+    const sim = newStack();
+    sim.write(programOf(...parts));
+    await sim.up();
+    sim.edit(parts[0].role, { release: 2 });
+    sim.transcript();
+    return sim;
+  };
+}
+
+export const find = ({ cloud }, name: string) => cloud.servers.find((server) => server.name === name);
+export const running = ({ cloud }) => namesOf(cloud.servers.filter(({ exists }) => exists));
+export const serving = ({ cloud }) => namesOf([...cloud.doors.values()].flatMap(({ servers }) => servers));

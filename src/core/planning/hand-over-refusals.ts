@@ -117,6 +117,11 @@ function refuseAttachment(
         where,
       );
     if (!isLeft) continue;
+    const isEmptied = preview.units.some(({ name, members }) => name === unitOf(holder) && members?.length === 0);
+    // Like a `destroy`, this ends the unit's work altogether, and a person or a workflow has asked for that.
+    if (isEmptied && !hasSteps(seal, "handOver"))
+      preview.warnings.push(`${label} loses its server, and ${id} has no handOver step to unmount it first.`);
+    if (isEmptied) continue;
     const draft = builds.find((build) => build.slot === slot)?.seal;
     if (mayRun(state, holder, stopped) && !hasSteps(seal, "handOver"))
       throw refusal(

@@ -1,4 +1,5 @@
 // Previews the program with each unit built as a generation that it already has, to learn what must change.
+
 import { translated } from "../addresses";
 import { canonical, hasUnknown, type Json, own, unknownValue } from "../data";
 import { ChangeoverError } from "../errors";
@@ -16,6 +17,7 @@ import {
 import { dataOf, withDataMarks, withoutScratch } from "../holders";
 import type { BuildStatus } from "../pass-driver";
 import { asStored, type BuildDirective, type Declared, type Draft, type Opening } from "../program";
+import { awaitsPromotion } from "../promotion";
 import { fieldsBeyond, type Health, outputsByUnit, type Served, servedOf } from "../served";
 import { reach } from "../stack/checkpoint";
 import { type Stored, typeOfGeneration } from "../stack/stored";
@@ -251,8 +253,13 @@ class Walk {
       compared !== undefined && compared.id === liveIn(state, compared.slot)?.id;
     const shrinks = slotsOf(state, unit.name).some((slot) => !slots.includes(slot) && liveIn(state, slot));
     // A fleet shows its readers other members after each batch, so nothing short of no change at all is known.
+    // A candidate that is to wait changes nothing yet, so those that read it must be known as its followers.
+    const mayWait = ({ compared }: SlotDiff): boolean =>
+      !compared?.seal ||
+      (!this.request.promote?.includes(compared.id) &&
+        (this.request.defers || unit.promote === "manual" || awaitsPromotion(state, compared)));
     const stays = diffs.every(
-      (diff) => diff.adopts || (!diff.change && (isLive(diff) || (!unit.members && diff.compared?.seal !== undefined))),
+      (diff) => diff.adopts || (!diff.change && (isLive(diff) || (!unit.members && !mayWait(diff)))),
     );
     const known = !shrinks && (stays || (diffs.every(isLive) && (await this.keepsOutputs(unit))));
     const seals = diffs.map(({ draft }) => draft.sealUrn);

@@ -34,7 +34,7 @@ export function mustUseWhatExists(run: Run, server: Server) {
 
 /** After exit 0. */
 export function mustWaitAsSaid(run: Run) {
-  for (const server of run.cloud.servers.filter(({ waits }) => waits)) {
+  for (const server of run.cloud.servers.filter(({ waits, exists }) => waits && exists)) {
     if (!server.verified) broken("promotion", `${server.name} waits, and is not verified`);
     if (run.command.as === "discard") broken("promotion", `${server.name} still waits`);
   }
