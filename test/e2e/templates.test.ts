@@ -125,6 +125,18 @@ describe.runIf(allCases)("a template", { timeout: 1_800_000 }, () => {
     expect(cloud.resources()).toEqual([]);
   });
 
+  test("aws with the instance on the Eip itself has a gap, and the plan names it", async () => {
+    const cloud = await startCloud();
+    const app = template(cloud, "aws", {}, (await cloud.startAws()).env);
+    const direct = templateFile("aws", "index.ts").replace('domain: "vpc"', "$&, instance: web.outputs.id");
+    app.write({ "index.ts": direct.replace(/ *new aws.ec2.EipAssociation.*/, "") });
+    await app.up();
+    app.write({ "site/index.html": "<h1>two" });
+
+    expect((await app.up()).text).toMatch(/"ip" \(index.ts:\d+\) leaves a gap.*Use an aws.ec2.EipAssociation/);
+    expect(cloud.moves.map(({ to }) => to && numberOf(to))).toEqual([1, undefined, 2]);
+  });
+
   test("aws passes a drill as a fleet, and each instance outlasts its deregistration", async () => {
     const cloud = await startCloud();
     const drainSeconds = 8;

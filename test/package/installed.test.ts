@@ -125,7 +125,14 @@ test("the tarball holds the build, the templates and the licence, and names noth
       .filter((name) => name !== "node_modules")
       .sort(),
   ).toEqual(["LICENSE", "README.md", "dist", "examples", "package.json", "plugin"]);
-  expect(readdirSync(join(root, "examples")).sort()).toEqual(["aws", "digitalocean", "local"]);
+  expect(readdirSync(join(root, "examples")).sort()).toEqual([
+    "aws",
+    "digitalocean",
+    "dns",
+    "hetzner",
+    "linode",
+    "local",
+  ]);
   const files = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true }).filter((entry) =>
     entry.isFile(),
   );

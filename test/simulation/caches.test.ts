@@ -54,6 +54,10 @@ const scenarios = {
   "a failed confirmation": { from: web(60), fail: { confirm: 1 } },
   "a rollback": { from: web(60, { keepPrevious: 1 }), verb: "rollback" },
   "a release that lowers the TTL": { from: web(60), to: web(1, { release: 2 }) },
+  "a move to another unit": {
+    from: web(60),
+    to: web(60, { role: "db" }, { door: "web's record", name: "web's record" }),
+  },
   "a roll": { from: web(60, fleet) },
   "a record that an apply declares": { from: web(60, {}, { each: "server" }) },
   "a roll that deletes first": { from: web(60, { ...fleet, update: "deleteFirst" }) },

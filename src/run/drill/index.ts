@@ -58,7 +58,6 @@ async function prepare(session: DrillSession, source: Stack, folder: string): Pr
   const units = chosenOf(all, options.units);
   session.url = surveyed.url;
   session.units = units.map(({ name }) => name);
-  session.allUnits = all.map(({ name }) => name);
   const warnings = [...surveyed.warnings, ...others.warnings];
   return [{ ...surveyed, stack: stack.name, settingsFrom: source.name, units: session.units, warnings }, units];
 }
@@ -68,6 +67,7 @@ async function play(session: DrillSession, units: DrilledUnit[], interval: numbe
   session.emit({ type: "activity", text: "Drill: the first deployment" });
   const deployed = await session.run("deploy", { release: 0 });
   if (!deployed.url) return deployed.result.failures;
+  session.deployed = [...new Set(deployed.result.status.units.map(({ unit }) => unit))];
   const url = new URL(deployed.url);
   played.url = shown(url, {});
   const error = await whyUnready(url, startingTime, signal);

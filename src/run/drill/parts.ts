@@ -15,11 +15,11 @@ async function release(
   number: number,
   more: { fails?: boolean; killAt?: (event: Event) => boolean } = {},
 ): Promise<Result> {
-  return (await session.run("up", { release: number, options: { deleteData: session.allUnits }, ...more })).result;
+  return (await session.run("up", { release: number, options: { deleteData: session.deployed }, ...more })).result;
 }
 
 async function rollBack(session: DrillSession, number: number, units: string[]): Promise<Failure[]> {
-  const options = { deleteData: session.allUnits };
+  const options = { deleteData: session.deployed };
   return (await session.run("rollback", { release: number, units, options })).result.failures;
 }
 

@@ -1,6 +1,6 @@
 // One drill's stack, and the commands that are run on it.
 import type { Claims } from "../../core/drill/claims";
-import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
+import { ChangeoverError, messageOf } from "../../core/errors";
 import type { Failure } from "../../core/pass";
 import type { StoredResource } from "../../core/stack/checkpoint";
 import type { Stack } from "../../pulumi/stack";
@@ -11,7 +11,7 @@ import type { DrillOptions } from "./types";
 
 export function failureOf(error: unknown): Failure {
   const { fix, where } = ChangeoverError.is(error) ? error : { fix: undefined, where: undefined };
-  const isStop = error instanceof Interrupted || (ChangeoverError.is(error) && error.code === "interrupted");
+  const isStop = ChangeoverError.is(error) && error.code === "interrupted";
   return { phase: isStop ? "interrupted" : "program", message: messageOf(error), fix, where };
 }
 
@@ -21,7 +21,8 @@ export class DrillSession {
   url: string | undefined;
   /** The units that are released. */
   units: string[] = [];
-  allUnits: string[] = [];
+  /** The units that have a generation. */
+  deployed: string[] = [];
   readonly retained: StoredResource[] = [];
 
   constructor(
