@@ -200,7 +200,7 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
       ...unnamed
         .filter((generation) => (marksOf(state, generation).keepUntil ?? 0) <= now)
         .map((generation) => keptDataWarning(state, generation, idIn(stored.state, generation))),
-      ...cacheWarnings(state, stored, switched),
+      ...cacheWarnings(state, stored, (slot) => switched.includes(slot) || !declared.has(slot)),
       ...leaksIn(stored.checkpoint).map(leakWarning),
     ],
     hasChanges: units.some(({ action }) => action !== "same") || resources.length + cleanup.length > 0,

@@ -19,13 +19,13 @@ export function gapIn({ urn, inputs, needs, reads, inApply }: Registration, step
   return `is deleted before its replacement is made, so traffic that it carries stops in between.${remedy}`;
 }
 
-/** What it means for this run that clients cache records. `leaving` are the slots that readers leave. */
-export function cacheWarnings(state: State, stored: Stored, leaving: string[]): string[] {
+/** What it means for this run that clients cache records. `isLeft` accepts the slots whose live generation readers leave. */
+export function cacheWarnings(state: State, stored: Stored, isLeft: (slot: string) => boolean): string[] {
   const records = dnsRecordsIn(stored);
   return state.generations.flatMap((generation) => {
     const { id, slot, lingers } = generation;
     const isLive = liveIn(state, slot) === generation;
-    if (isLive && !leaving.includes(slot)) return [];
+    if (isLive && !isLeft(slot)) return [];
     const [longest] = recordsNaming(isLive ? records : [], stored, generation).sort((a, b) => b.ttl - a.ttl);
     if (longest && generation.seal?.steps.some(({ phase }) => phase === "handOver"))
       return `${labelOf(longest.resource.urn)} leaves a gap: clients may reach ${id} for ${formatDuration(longest.ttl)} after it has handed over. Let the record name a floating address, and move that in its place.`;
