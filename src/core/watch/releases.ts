@@ -12,6 +12,7 @@ import { type Json, own } from "../data";
 import { type Change, type Goal, onlyFollows } from "../goal";
 import { mark } from "../ledger";
 import type { SlotOrder } from "../pass";
+import { waitingIn } from "../promotion";
 import type { Ledger } from "../records";
 import { find, type Generation, liveIn, marksOf, recordOf, type State } from "../state";
 import type { Release, Values } from "./stored";
@@ -96,11 +97,12 @@ export interface Return {
   to: Generation;
 }
 
-/** `slots` has the number that each returns to. */
+/** `slots` has the number that each returns to. One that stays where it is leaves its candidate. */
 export function returnsOf(state: State, slots: Record<string, number>): Return[] {
   return Object.entries(slots).flatMap(([slot, number]) => {
     const { live, switching } = recordOf(state, slot) ?? {};
-    const other = [live, ...(switching?.exposed ?? []), switching?.to].findLast(
+    const waiting = waitingIn(state).find((each) => each.slot === slot)?.number;
+    const other = [waiting, live, ...(switching?.exposed ?? []), switching?.to].findLast(
       (each) => each !== undefined && each !== number,
     );
     const [from, to] = [find(state, slot, other ?? number), find(state, slot, number)];
@@ -174,4 +176,10 @@ export function undoing(state: State, returns: Return[], older: Values, skips: b
 export function runsSkippedCommit(state: State, slot: string): boolean {
   const live = liveIn(state, slot);
   return live !== undefined && isSkipped(state.ledger, program, marksOf(state, live).release?.source?.commit);
+}
+
+/** The values that these generations were built on, but for any that have been skipped since. */
+export function valuesOf(state: State, generations: Generation[]): Values {
+  const theirs: Values = Object.assign({}, ...generations.map((each) => marksOf(state, each).release?.watched));
+  return { ...state.ledger.watched, ...pick(theirs, (name, version) => !isSkipped(state.ledger, name, version)) };
 }

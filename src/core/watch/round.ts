@@ -103,7 +103,8 @@ export function rollbackNotice(state: State): string | undefined {
   const unmarked = liveGenerations(state).filter(
     (each) => rolledBack.includes(each.slot) && !marksOf(state, each).release,
   );
-  if (unmarked.length === 0 || !beforeUnfinished(state.ledger)) return undefined;
+  const watches = Object.keys(state.ledger.watched).length > 0;
+  if (unmarked.length === 0 || !watches || !beforeUnfinished(state.ledger)) return undefined;
   return `The last change was a rollback of ${unmarked.map(({ slot }) => slot).join(", ")}, and an unattended run would undo it.`;
 }
 

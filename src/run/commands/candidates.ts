@@ -4,6 +4,7 @@ import { converge, type Ending, type Start } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import { waitingIn } from "../../core/promotion";
 import { type Generation, marksOf, recordOf, type State, stateOf } from "../../core/state";
+import { valuesOf } from "../../core/watch/releases";
 import type { Context } from "../context";
 import type { Result } from "../events";
 import { locked } from "../journal/locked";
@@ -65,8 +66,10 @@ export function promote(context: Context, names: string[]): Promise<Result> {
   return locked(context, ["promote", ...names].join(" "), async (driver) => {
     const start = await startOf(driver);
     const { state } = start;
-    const ids = candidatesFor(driver, state, names, "promote").map(({ id }) => id);
-    Object.assign(context.watched, state.ledger.watched);
+    const candidates = candidatesFor(driver, state, names, "promote");
+    const ids = candidates.map(({ id }) => id);
+    // Healing another unit may have put the stack's own values back meanwhile.
+    Object.assign(context.watched, valuesOf(state, candidates));
     const request = { ...requestFor(driver, state, true), promote: ids, ageless: true };
     return apply(driver, await driver.prepare(state, request), start);
   });

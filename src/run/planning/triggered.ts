@@ -1,5 +1,5 @@
 // Tells the changes that triggers ask for from the program's own, by planning again as if nothing outside had moved.
-import { baselinesOf, lastGood, liveGenerations, movedBetween } from "../../core/baseline";
+import { baselinesOf, beforeUnfinished, lastGood, liveGenerations, movedBetween } from "../../core/baseline";
 import { ChangeoverError } from "../../core/errors";
 import { type Goal, onlyFollows } from "../../core/goal";
 import { abridge } from "../../core/planning/differences";
@@ -163,7 +163,19 @@ export async function withTriggers(
   if (!request.onlyTriggered) return { ...goal, units: attributed(goal, moved), bases };
   const staying = [...left.keys(), ...waiting.map(({ slot }) => slot)];
   const aside = request.watcher && asideFor(request.watcher, staying, result, plan);
-  if (aside) return { ...goal, units: attributed(goal, moved), bases: state.ledger.bases, aside };
+  if (aside) {
+    // The run ends no other run's work, but it may go back to older values than that began on.
+    const first = beforeUnfinished(state.ledger);
+    const kept = state.ledger.bases?.flatMap((base) =>
+      base === first && movedBetween(base.watched, goal.watched).length > 0
+        ? [
+            { ...base, watched: goal.watched },
+            { ...base, left: true },
+          ]
+        : base,
+    );
+    return { ...goal, units: attributed(goal, moved), bases: kept, aside };
+  }
   if (left.size === 0)
     throw stillWaits(
       context,

@@ -13,7 +13,7 @@ import type { Report } from "../../core/watch/policy";
 import type { Program } from "../../core/watch/programs";
 import { isReleaseAtFault } from "../../core/watch/releases";
 import { stampOf } from "../../core/watch/round";
-import { skipping } from "../../core/watch/versions";
+import { pick, skipping } from "../../core/watch/versions";
 import type { Work } from "../../core/watch/work";
 import { readStack } from "../../format/stack";
 import { status } from "../commands/inspect";
@@ -25,7 +25,7 @@ import type { Event, Plan, Result } from "../events";
 import { locked } from "../journal/locked";
 import type { RunOptions } from "../options";
 import { previewProgram } from "../planning/preview";
-import { readBy, skipNotice } from "../planning/undo";
+import { namesReadBy, skipNotice } from "../planning/undo";
 import type { PulumiStackDriver } from "../stack-driver";
 import { resume, run } from "../workflow";
 import { asDeployed } from "./poller";
@@ -177,7 +177,9 @@ class Run {
     }
     const { state } = start;
     const good = lastGood(state.ledger);
-    const older = work.kind === "heal" && suspect ? await readBy(driver, state, suspect, work.fallback ?? {}) : {};
+    const fallback = (work.kind === "heal" && work.fallback) || {};
+    const read = suspect ? await namesReadBy(driver, state, suspect.slot, fallback) : [];
+    const older = pick(fallback, (name) => read.includes(name));
     Object.assign(context.watched, older);
     // Another program stands in for the deployed one only where it shows no change from it.
     const [deployed] = work.programs.filter((each) => each !== "folder");
