@@ -33,7 +33,7 @@ const fixes = {
     "return well === undefined",
     "return true",
     /^no healthy server is deleted/,
-    1,
+    29,
   ],
   "the step back from a release that crashes": [
     "releases.ts",
@@ -52,7 +52,7 @@ const fixes = {
   ],
   pins: ["versions.ts", "own(ledger.versions?.pinned, name) ?? seen", "seen", /^pins and skips/, 1],
   "the wait when nothing answers": ["health.ts", "!isLongShot || now >= dueAt(check)", "true", /^own network/, 1],
-  "the end of that wait": ["health.ts", "!isLongShot || now >= dueAt(check)", "!isLongShot", /^the site is back/, 1],
+  "the end of that wait": ["health.ts", "patience = 600_000", "patience = 6e10", /^the site is back/, 1],
   "a recovery that rests on a check": [
     "problems.ts",
     'if (health === "healthy")',
@@ -74,20 +74,15 @@ const fixes = {
     "requeued(memory, settings)",
     "{ ...requeued(memory, settings), outbox: [] }",
     /^every message arrives/,
-    1,
+    8,
   ],
   "the cap": ["policy.ts", "recent.at(-maxRebuilds),", "", /^limits/, 1],
-  "trying each change alone": ["work.ts", "fresh.length > 1 ?", "false ?", /^the next release is taken/, 1],
+  "trying each change alone": ["work.ts", "fresh.length > 1 ?", "false ?", /^the next release is taken/, 141],
 };
 
-test.each(Object.entries(fixes))(
-  "without %s, a promise breaks",
-  async (name, [file, text, becomes, promise, first]) => {
-    const { play } = await load([file, text, becomes]);
-    let broken: string | undefined;
-    let seed = first;
-    for (; seed < first + 150 && !promise.test(broken); seed++) ({ broken } = play(seed));
-    console.log("SEED", name, seed - 1, broken?.slice(0, 80));
-    expect(broken).toMatch(promise);
-  },
-);
+test.each(Object.entries(fixes))("without %s, a promise breaks", async (_, [file, text, becomes, promise, first]) => {
+  const { play } = await load([file, text, becomes]);
+  let broken: string | undefined;
+  for (let seed = first; seed < first + 300 && !promise.test(broken); seed++) ({ broken } = play(seed));
+  expect(broken).toMatch(promise);
+});

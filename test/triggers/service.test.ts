@@ -115,5 +115,57 @@ test("with edits waiting in its folder, the watcher heals from the deployed comm
   const watcher = startWatcher(app, "--interval=1h", "--heal-after=1");
   await watcher.says("ran", /^Done: web 1 keeps failing its checks\. Serving now: web 2\.$/);
   await watcher.kill();
-  expect(cloud.resources("Thing").map(({ inputs }) => inputs.name)).toEqual([expect.stringMatching(/web-2/)]);
+  expect(cloud.resources("Thing").map(({ inputs }) => inputs.name)).toEqual([expect.stringMatching(/^web-dev-2-/)]);
+});
+
+const withPeople = `
+const fs = require("node:fs");
+const lab = require("@changeover/lab");
+const { Unit, http, watch } = require("changeover");
+const check = (gen) => http.get(process.env.origin + "/" + gen.name.replace(/-dev|-[^-]*$/g, ""));
+const server = (gen) => new lab.Server("vm", { name: gen.name }, { parent: gen });
+new Unit("web", {
+  heal: true,
+  promote: "manual",
+  inputs: { release: watch.value("release", () => fs.readFileSync("release", "utf8")) },
+  build: (gen) => void (server(gen), gen.verify("check", check(gen), { retries: 0 })),
+});
+new Unit("worker", {
+  heal: true,
+  build(gen) {
+    server(gen);
+    gen.verify("check", check(gen), { retries: 0 });
+    gen.handOver("stop", check(gen), { retries: 0 });
+  },
+});
+`;
+
+test.runIf(allCases)("the watcher leaves a candidate and a hand-over to a person", { timeout: 1_800_000 }, async () => {
+  const cloud = await startCloud({ bare: true });
+  const dead = new Set();
+  const origin = await serve(({ url }, response) => response.writeHead(dead.has(url) ? 504 : 200).end());
+  const app = deployment(cloud, { "index.js": withPeople, release: "v1" }, { ...cloud.env, origin });
+  await app.up();
+  const watcher = startWatcher(app, "--interval=10s", "--heal-after=1", "--drift-interval=60s");
+  const byHand = (...args) => app.run(...args, "--yes", "--wait-for-lock=5m");
+
+  app.write({ release: "v2" });
+  await watcher.says("ran", /^Ready: value release moved\. web 2 was verified and left for/);
+  await watcher.says("problem", /^web 2 waits for `changeover promote`/);
+
+  dead.add("/worker-1");
+  await watcher.says("failed", /^This needs you: worker 1 keeps failing.*--assume-stopped/);
+  await cloud.delete(cloud.servers().find(({ name }) => name.startsWith("worker-dev-1")).id);
+  await watcher.says("recovered", /^worker \d is live/);
+  expect.soft(await app.states()).toMatchObject({ "web 1": "live", "web 2": "verified" });
+
+  expect.soft(await byHand("discard")).toMatchObject({
+    code: 0,
+    text: expect.stringMatching(/v2\s+of\s+the\s+watched\s+value\s+release\s+is\s+skipped/),
+  });
+  app.write({ release: "v3" });
+  await watcher.says("ran", /^Ready: value release moved\. web 3 /);
+  await watcher.stop();
+  expect.soft(await byHand("promote")).toMatchObject({ code: 0 });
+  expect.soft(cloud.calls({ op: "create", where: ({ inputs }) => inputs.name.startsWith("web") })).toHaveLength(3);
 });

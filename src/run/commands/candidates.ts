@@ -86,7 +86,15 @@ async function remove(driver: PulumiStackDriver, start: Start, going: Generation
   )
     return undefined;
   const leaving = going.map(({ id }) => id);
-  const intent = { kind: "rollback" as const, slots, leaving, keepFailed: false, deleteData: [], skipRetire: [] };
+  const intent = {
+    kind: "rollback" as const,
+    discards: true,
+    slots,
+    leaving,
+    keepFailed: false,
+    deleteData: [],
+    skipRetire: [],
+  };
   return converge(driver, intent, { ...start, state: { ...state, ledger: undone.ledger } });
 }
 
