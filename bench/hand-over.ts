@@ -1,5 +1,5 @@
 // Takes examples/sqlite-volume through good releases, bad ones and kills, under a writing client, and measures the pause.
-// Run it as: npm run hand-over -- [--good N] [--bad N] [--kills N] [--seed N]
+// Run it as: npm run hand-over -- [--good N] [--bad N] [--kills N] [--stacks N] [--seed N]
 import assert from "node:assert/strict";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -11,10 +11,12 @@ import { eventsOf, isWork, phaseOf, seen, wholeFlags } from "./killing.js";
 
 type Notes = Awaited<ReturnType<typeof openNotes>>;
 
-const flags = wholeFlags({ good: 5, bad: 2, kills: 100, seed: 1 });
+const flags = wholeFlags({ good: 5, bad: 2, kills: 100, stacks: 1, seed: 1 });
 const transcript = "build/hand-over.log";
 /** The most kills in a row, each of the run that recovers from the one before. */
-const streak = 12;
+const streak = 20;
+const phases: Record<string, number> = {};
+const counts = { kills: 0, "kills that left a pause": 0, recoveries: 0, leaks: 0 };
 
 const isHandOver = ({ type, phase }): boolean => type === "step" && ["handOver", "takeOver"].includes(phase);
 
@@ -43,23 +45,36 @@ async function measurePause(cloud: Cloud, notes: Notes) {
 }
 
 /**
- * A fifth of the instants are even over the length of a run. The rest follow its first handOver or takeOver step:
- * half even over a pause, and half a few milliseconds after one of the next events.
+ * A quarter of the instants are even over the length of a run. The rest follow the start of its first switch: some even
+ * over a pause, and most a few milliseconds after one of the events that a pause has.
  */
-async function instant(run, dice: Dice, length: { run: number; pause: number }): Promise<void> {
-  if (dice.chance(1 / 5)) return sleep(dice.below(length.run), undefined, { ref: false });
-  const [count, delay] = dice.chance(1 / 2) ? [0, dice.below(length.pause)] : [dice.below(16), dice.below(60)];
+async function instant(run, dice: Dice): Promise<void> {
+  if (dice.chance(1 / 4)) return sleep(dice.below(20_000), undefined, { ref: false });
+  const [count, delay] = dice.chance(1 / 3) ? [0, dice.below(3000)] : [dice.below(9), dice.below(100)];
   await seen(run, (events) => {
-    const first = events.findIndex(isHandOver);
+    const first = events.findIndex((event) => isHandOver(event) || event.state === "switching");
     return first >= 0 && events.slice(first).filter(isWork).length > count;
   });
   await sleep(delay);
 }
 
-async function kill(cloud: Cloud, notes: Notes, length: { run: number; pause: number }) {
-  const dice = new Dice(flags.seed);
-  const phases: Record<string, number> = {};
-  const counts = { kills: 0, "kills in a pause": 0, recoveries: 0, leaks: 0 };
+async function release(cloud: Cloud, notes: Notes): Promise<void> {
+  const pauses = [];
+  while (pauses.length < flags.good) pauses.push(await measurePause(cloud, notes));
+  console.table(pauses);
+  const good = notes.wanted();
+  for (let count = 0; count < flags.bad; count++) {
+    const bad = notes.describe(undefined, true);
+    await notes.app.up(1);
+    assert.equal(await notes.checkService(), good);
+    console.log(`${bad} (broken) went back to ${good}`);
+  }
+  notes.describe(good);
+}
+
+/** Kills one stack's runs until all stacks together have had enough. */
+async function kill(cloud: Cloud, notes: Notes, stack: number): Promise<void> {
+  const dice = new Dice(flags.seed * 1000 + stack);
   let good = notes.wanted();
   // A real cloud answers some time after it has acted, and a kill in between leaves the state behind.
   for (const type of ["VolumeAttachment", "FloatingIp"] as const)
@@ -69,27 +84,31 @@ async function kill(cloud: Cloud, notes: Notes, length: { run: number; pause: nu
   describeNew();
   for (let row = 0; counts.kills < flags.kills; ) {
     const run = notes.app.start("up", "--yes", "--json");
-    await Promise.race([run.done, ...(row < streak ? [instant(run, dice, length)] : [])]);
-    if (run.child.exitCode === null) await run.kill();
+    await Promise.race([run.done, ...(row < streak ? [instant(run, dice)] : [])]);
+    const isDue = run.child.exitCode === null && counts.kills < flags.kills;
+    const number = isDue ? ++counts.kills : undefined;
+    if (isDue) await run.kill();
     const { code, text } = await run.done;
-    const release = `${notes.wanted()}${notes.isBroken() ? " (broken)" : ""}`;
-    appendFileSync(transcript, `# ${release}: ${code ?? `kill ${counts.kills + 1}`}\n${text}\n`);
+    const release = `stack ${stack}, ${notes.wanted()}${notes.isBroken() ? " (broken)" : ""}`;
+    appendFileSync(transcript, `# ${release}: ${code ?? `kill ${number}`}\n${text}\n`);
     notes.checkSafety();
     if (code === null) {
       const phase = phaseOf(eventsOf(run));
       phases[phase] = (phases[phase] ?? 0) + 1;
+      await sleep(200);
       const { acknowledged } = notes.writer.report;
       await sleep(500);
       const isPaused = notes.writer.report.acknowledged === acknowledged;
-      if (isPaused) counts["kills in a pause"]++;
+      if (isPaused) counts["kills that left a pause"]++;
       const then = dice.pick(["kept", "kept", "kept", "reverted", "changed"]);
-      console.log(`kill ${++counts.kills}: ${release} in ${phase}${isPaused ? ", paused" : ""}; program ${then}`);
+      console.log(`kill ${number}: ${release} in ${phase}${isPaused ? ", paused" : ""}; program ${then}`);
       if (then === "reverted") notes.describe(good);
       if (then === "changed") describeNew();
       row++;
       continue;
     }
-    assert.equal(code, notes.isBroken() ? 1 : 0, text);
+    if (isDue) counts.kills--;
+    assert.equal(code, notes.isBroken() ? 1 : 0, `${release}\n${text}`);
     const serving = await notes.checkService();
     if (code === 0) {
       good = notes.wanted();
@@ -103,47 +122,40 @@ async function kill(cloud: Cloud, notes: Notes, length: { run: number; pause: nu
   }
   notes.describe(good);
   counts.leaks += (await notes.converge()).leaked.length;
-  console.table(phases);
-  return counts;
+  counts.recoveries++;
+}
+
+async function play(stack: number) {
+  const cloud = await Cloud.start();
+  try {
+    const notes = await openNotes(cloud);
+    if (stack === 1) await release(cloud, notes);
+    if (flags.kills > 0) await kill(cloud, notes, stack);
+    const { acknowledged, refused } = await notes.writer.stop();
+    return {
+      attached: cloud.calls({ op: "create", type: "VolumeAttachment" }).filter(({ applied }) => applied).length,
+      acknowledged,
+      refused,
+      lost: (await notes.writer.lost()).length,
+      "detached while mounted": cloud.pulledVolumes.length,
+      "second workers": cloud.overlaps("worker").length,
+    };
+  } catch (error) {
+    console.error(`Stack ${stack} failed. The output of its runs is in ${transcript}.`, error);
+    process.exitCode = 1;
+    return { failed: true };
+  } finally {
+    await cloud.stop();
+  }
 }
 
 async function main(): Promise<void> {
-  const cloud = await Cloud.start();
   const began = Date.now();
   writeFileSync(transcript, "");
-  const notes = await openNotes(cloud);
-  const length = { run: Date.now() - began, pause: 3000 };
-
-  const pauses = [];
-  while (pauses.length < flags.good) pauses.push(await measurePause(cloud, notes));
-  console.table(pauses);
-  const good = notes.wanted();
-  for (let count = 0; count < flags.bad; count++) {
-    const release = notes.describe(undefined, true);
-    await notes.app.up(1);
-    assert.equal(await notes.checkService(), good);
-    console.log(`${release} (broken) went back to ${good}`);
-  }
-  notes.describe(good);
-  length.pause = Math.max(length.pause, ...pauses.map(({ reported }) => reported));
-  const counts = flags.kills > 0 ? await kill(cloud, notes, length) : {};
-
-  const { acknowledged, refused } = await notes.writer.stop();
-  console.table({
-    ...flags,
-    ...counts,
-    "volume moves": cloud.calls({ op: "create", type: "VolumeAttachment" }).filter(({ applied }) => applied).length,
-    "acknowledged writes": acknowledged,
-    "refused writes": refused,
-    "lost writes": (await notes.writer.lost()).length,
-    "detached while mounted": cloud.pulledVolumes.length,
-    "second workers": cloud.overlaps("worker").length,
-    minutes: Math.round((Date.now() - began) / 60_000),
-  });
-  await cloud.stop();
+  const stacks = await Promise.all(Array.from({ length: flags.stacks }, (_, index) => play(index + 1)));
+  console.table(phases);
+  console.table(stacks);
+  console.table({ ...flags, ...counts, minutes: Math.round((Date.now() - began) / 60_000) });
 }
 
-main().catch((error) => {
-  console.error(error, `\nThe output of each run that was to be killed is in ${transcript}.`);
-  process.exit(1);
-});
+void main();

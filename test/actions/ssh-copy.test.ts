@@ -130,6 +130,23 @@ test("both host keys are pinned", async () => {
   }
 });
 
+test("a step that runs again, with no pin left, takes nothing from another machine at the sender's address", async () => {
+  const first = await world.another("first");
+  await first.server.run("mkdir /srv/stored; echo first >/srv/stored/file");
+  const action = ssh.copy(first.host, world.host, "/srv/stored");
+  await world.gen.run(action);
+  await world.gen.endPass();
+  world.gen.memory.clear();
+  await world.cloud.delete(first.server.id);
+  const second = await world.another("second");
+  expect(second.host.host).toBe(first.host.host);
+  await second.server.run("mkdir /srv/stored; echo second >/srv/stored/file");
+
+  expect(await world.gen.run(action)).toEqual({ copied: true });
+  expect(await world.server.readFile("/srv/stored/file")).toBe("first\n");
+  expect(world.gen.warnings).toEqual([expect.stringMatching(/not copied again.*host key/)]);
+});
+
 test("no sender is no copy, but a sender that is missing is an error unless the copy is optional", async () => {
   expect(await world.gen.run(ssh.copy(undefined, world.host, "/srv/none"))).toEqual({ copied: false });
   const gone = { ...old.host, port: 9, connectTimeout: "200ms" };

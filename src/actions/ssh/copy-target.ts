@@ -8,8 +8,17 @@ import { statArguments } from "./existing";
 import { remotePath } from "./remote";
 import type { Server } from "./server";
 
-/** What the destination holds: a copy that this step made, as it was made or written to since, or anything else. */
-export type Holding = "copy" | "copy in use" | "other";
+/** The server that a copy came from: the name of its pin, and its keys as lines of a known_hosts file. */
+export interface Origin {
+  name: string;
+  keys?: string | undefined;
+}
+
+/** A copy that the same step has made before. `isInUse`: it has been written to since. */
+export interface EarlierCopy {
+  origin: Origin;
+  isInUse: boolean;
+}
 
 // A mount in the destination would move with it, and be emptied along with the former content.
 const refuseMounts = String.raw`
@@ -55,17 +64,19 @@ fi
 cd /
 near=\${dest%/*}/; stage=$near.changeover-copy-${id}; record=${records}/${id}
 ${signature}
-noted() { [ -d "$dest" ] && [ "$(sed 1d "$record" 2>/dev/null)" = "$(folder=$dest signature)" ]; }`;
+noted() { [ -d "$dest" ] && [ "$(sed -n 2p "$record" 2>/dev/null)" = "$(folder=$dest signature)" ]; }`;
   }
 
-  /** Refuses a destination that a copy cannot replace, and says what it holds. */
-  async look(): Promise<Holding> {
+  /** Refuses a destination that a copy cannot replace. */
+  async look(): Promise<EarlierCopy | undefined> {
     const code = `${this.preamble}${refuseMounts}
 [ -w "$near" ] || { echo "$(id -un) may not write to $near. Pass { sudo: true }." >&2; exit 1; }
-if [ ! -d "$dest" ] || [ "$(sed 1q "$record" 2>/dev/null)" != ${this.step} ]; then printf other
-elif noted; then printf copy
-else printf 'copy in use'; fi`;
-    return String(await this.server.ask({ what: "The copy", code, sudo: this.sudo, isPlain: true })) as Holding;
+[ -d "$dest" ] && [ "$(sed 1q "$record" 2>/dev/null)" = ${this.step} ] || exit 0
+sed -n 3p "$record"
+noted || printf changed`;
+    const answer = await this.server.ask({ what: "The copy", code, sudo: this.sudo, isPlain: true });
+    const [origin, changed] = String(answer).split("\n");
+    return origin ? { origin: JSON.parse(origin), isInUse: changed === "changed" } : undefined;
   }
 
   /** Unpacks the archive that `feed` writes. tar would give the files of an unknown name to whoever has its number here. */
@@ -90,7 +101,7 @@ cat >/dev/null`;
   }
 
   /** Only the sender knows whether the archive was whole, so this is a session of its own. */
-  async commit(): Promise<void> {
+  async commit(origin: Origin): Promise<void> {
     const code = `${this.preamble}
 trap 'remove "$stage"' EXIT
 sum=$(folder=$stage/folder signature)
@@ -103,7 +114,7 @@ trap '' HUP PIPE TERM
 rm -f "$record"
 [ ! -d "$dest" ] || mv "$dest" "$former"
 mv "$stage/folder" "$dest" || { [ ! -d "$former" ] || mv "$former" "$dest"; exit 1; }
-mkdir -p ${records} && printf '%s\\n' ${this.step} "$sum" >"$record"
+mkdir -p ${records} && printf '%s\\n' ${this.step} "$sum" ${quote(JSON.stringify(origin))} >"$record"
 [ "$former" = "$stage/former" ] || printf '%s\\n' "What $dest held before is now in $former."`;
     await this.server.run({ what: "The copy", code, sudo: this.sudo, isPlain: true });
   }

@@ -68,16 +68,16 @@ async function copyTo(receiver: Server, args: Args, context: BuiltInContext): Pr
   const place = options?.destination ?? path;
   const sudo = options?.sudo ?? undefined;
   const target = new CopyTarget(receiver, place, sudo);
-  const holding = await target.look();
-  if (holding === "copy in use") {
+  const earlier = await target.look();
+  if (earlier?.isInUse) {
     context.warn?.(`${place} has been written to since this step copied it, so it was not copied again.`);
     return { copied: true };
   }
-  const canDoWithout = options?.optional === true || holding === "copy";
+  const canDoWithout = options?.optional === true || earlier !== undefined;
   const withoutSender = (error: unknown): CopyResult => {
     if (!canDoWithout || context.signal.aborted) throw error;
-    context.warn?.(`${place} was not copied${holding === "copy" ? " again" : ""}. ${messageOf(error)}`);
-    return { copied: holding === "copy" };
+    context.warn?.(`${place} was not copied${earlier ? " again" : ""}. ${messageOf(error)}`);
+    return { copied: earlier !== undefined };
   };
   if (!from) {
     const fix = "If it comes from gen.previous, first return it from build in a run that changes nothing else.";
@@ -87,9 +87,16 @@ async function copyTo(receiver: Server, args: Args, context: BuiltInContext): Pr
     const fix = "If the former server is gone and the new one has its address, pass { optional: true }.";
     return withoutSender(new ChangeoverError(`${nameOf(from)} is both the sender and the receiver.`, { fix }));
   }
-  // The sender has long since booted, so neither its start nor an old error of cloud-init is waited for.
-  const connectTimeout = from.connectTimeout ?? "30s";
-  return onServer({ ...from, connectTimeout, cloudInit: from.cloudInit ?? false }, context, async (sender) => {
+  const name = pinName(from);
+  const login: Connection = {
+    ...from,
+    // A stored step may run again when the sender and its pin are gone, and another machine has the address.
+    hostKey: from.hostKey ?? (earlier?.origin.name === name ? earlier.origin.keys : undefined),
+    // The sender has long since booted, so neither its start nor an old error of cloud-init is waited for.
+    connectTimeout: from.connectTimeout ?? "30s",
+    cloudInit: from.cloudInit ?? false,
+  };
+  return onServer(login, context, async (sender) => {
     let owners: [string, string][];
     try {
       owners = await ownersIn(sender, path, sudo);
@@ -109,7 +116,7 @@ async function copyTo(receiver: Server, args: Args, context: BuiltInContext): Pr
       await target.abandon();
       throw error;
     }
-    await target.commit();
+    await target.commit({ name, keys: await sender.link.machine.expectedKeys(login, context) });
     context.log(`Copied ${path} from ${nameOf(from)} to ${place} (${sent.bytes} bytes).\n`);
     return { copied: true };
   });
