@@ -1,14 +1,16 @@
 // The run loop: read, decide, carry out. Recovery is the same loop, started on whatever a crash left.
+
 import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
 import { type Goal, withRenames } from "./goal";
 import { withDataMarks } from "./holders";
-import { asKnown, type Inspection, type Intent, leftByRollback, next } from "./next";
+import { asKnown, type Inspection, type Intent, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
 import { advance, afterLook, freshProgress, type Progress, replanned, stillSpared } from "./progress";
 import { waitBefore, withCaches } from "./readers/caches";
+import { leftByRollback } from "./rollback";
 import { sequencePass } from "./sequence";
 import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";

@@ -32,7 +32,7 @@ export function asStored(stored: Stored, generation: Generation): BuildDirective
 }
 
 /** The generation that a slot's readers are on, unless the cloud has lost it. */
-export function predecessorIn(stored: Stored, state: State, slot: string): Predecessor | undefined {
+function predecessorIn(stored: Stored, state: State, slot: string): Predecessor | undefined {
   const serving = [find(state, slot, lastShown(state, slot).serve), liveIn(state, slot)];
   const generation = serving.find((each) => each?.seal && !each.lost);
   if (!generation) return undefined;

@@ -149,7 +149,7 @@ export function candidateIn(state: State, slot: string): Generation | undefined 
     .sort((a, b) => b.number - a.number)[0];
 }
 
-export function isCandidate(state: State, generation: Generation): boolean {
+function isCandidate(state: State, generation: Generation): boolean {
   return ["verified", "unverified"].includes(stateOf(state, generation));
 }
 

@@ -9,7 +9,7 @@ import { releaseOf } from "../core/drill/directive";
 import { ChangeoverError } from "../core/errors";
 import type { Failure } from "../core/pass";
 import type { BuildStatus } from "../core/pass-driver";
-import type { Attempt, Birth, Predecessor, Seal, StoredStep, Timing } from "../core/records";
+import type { Attempt, Birth, Predecessor, Seal, StoredStep } from "../core/records";
 import { encodeName, types } from "../core/stack/urn";
 import { idOf, slotOf } from "../core/state";
 import { encode } from "../format/decode";
@@ -20,7 +20,6 @@ import { type Action, isFunctionCall } from "../steps/action";
 import { misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, type OnFailure, type RetireOptions, timingOf } from "../steps/options";
 import { provisionOf } from "../steps/provision";
-import { markParticular } from "../steps/rotated-secrets";
 import { type Deferred, deferred, later, type Reading, toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { loginOf, shownValuesOf } from "./described";
@@ -28,11 +27,11 @@ import { byField } from "./fields";
 import { foresee } from "./foresee";
 import { type Declarations, GenerationResource, type StepPhase } from "./generation";
 import { pinHostKeys, type RunStep } from "./host-keys";
-import { type Diagnosis, splitOnFailure } from "./on-failure";
+import { splitOnFailure } from "./on-failure";
 import { ownValuesOf } from "./own-values";
 import type { SessionBase } from "./session-base";
+import { type Step, storedStepsOf } from "./stored-steps";
 import { refusalOf, withTodaysMemory } from "./todays-addresses";
-import { connectionOf } from "./todays-credentials";
 
 /** What a build needs of the session. */
 export interface BuildSession extends SessionBase {
@@ -53,20 +52,6 @@ export interface Blueprint {
   adopt: pulumi.Alias | undefined;
   formerly: string | undefined;
   where: () => string | undefined;
-}
-
-interface Step {
-  phase: StepPhase;
-  name: string;
-  kind: string;
-  args: Promise<Json>;
-  timing: Timing;
-  optional: boolean | undefined;
-  secret: boolean | undefined;
-  diagnosis: Diagnosis;
-  /** How many resources were declared before it. */
-  after: number;
-  result: Deferred<Json | undefined>;
 }
 
 export class Build {
@@ -344,7 +329,12 @@ export class Build {
     }
     const outputs = await this.wait("what build returns", this.outputs);
     const host = await this.host;
-    const steps = await this.storedSteps(reveal(host) as Connection | undefined);
+    const steps = await storedStepsOf(this.steps, {
+      host: reveal(host) as Connection | undefined,
+      given: () => this.ownValues(),
+      made: [this.generation.name, String(this.generation.number), ...stringsIn(this.results)],
+      pin: this.session.isPreview || this.order.mode === "same" ? undefined : (connections) => this.pin(connections),
+    });
     this.draft = {
       fingerprint: fingerprintOf(this.drillRelease ? { inputs, drill: this.drillRelease } : inputs, provisions),
       outputs,
@@ -374,36 +364,11 @@ export class Build {
     );
   }
 
-  /** The steps that later runs need, made ready for a time when addresses and secrets may have changed. */
-  private async storedSteps(host: Connection | undefined): Promise<StoredStep[]> {
-    const stored = this.steps.filter(({ phase, kind }) => phase !== "provision" && !isFunctionCall({ kind }));
-    const steps = (await Promise.all(
-      stored.map(async ({ phase, name, kind, args, timing, optional, secret, diagnosis }) => ({
-        phase,
-        name,
-        kind,
-        args: await args,
-        timing,
-        optional,
-        secret,
-        onFailure: [diagnosis()].find((action) => action && !isFunctionCall(action)),
-      })),
-    )) as StoredStep[];
-    if (steps.length === 0) return steps;
-    const given = await this.ownValues();
-    if (!this.session.isPreview && this.order.mode !== "same") {
-      // Another machine, such as a load balancer, may rightly be rebuilt while this generation lives.
-      const isOwn = (connection: Connection): boolean =>
-        connection.host === host?.host || given.includes(connection.host);
-      const connections = steps.flatMap((step) => connectionOf(step) ?? []).filter(isOwn);
-      for (const failure of await pinHostKeys(connections, this.memory, this.run)) {
-        const warning = `The host key of ${this.id} is not known, so its stored steps will trust the first that they see.`;
-        this.session.link.channel.tell("warn", `${warning} ${failure}`);
-      }
+  private async pin(connections: Connection[]): Promise<void> {
+    for (const failure of await pinHostKeys(connections, this.memory, this.run)) {
+      const warning = `The host key of ${this.id} is not known, so its stored steps will trust the first that they see.`;
+      this.session.link.channel.tell("warn", `${warning} ${failure}`);
     }
-    const { name, number } = this.generation;
-    const ownValues = [name, String(number), ...given, ...stringsIn(this.results)];
-    return steps.map((step) => (connectionOf(step) ? step : { ...step, args: markParticular(step.args, ownValues) }));
   }
 
   private readonly run: RunStep = (step) => {

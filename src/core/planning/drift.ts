@@ -1,6 +1,8 @@
 // What the cloud has that the stack does not say, as `check` reports it.
+
 import { own } from "../data";
 import { sightingOf } from "../evidence";
+import { waitingIn } from "../promotion";
 import { isManaged } from "../stack/checkpoint";
 import type { Stored } from "../stack/stored";
 import { isChange, mainStep, propertiesOf, topProperty } from "../stack/update";
@@ -45,6 +47,8 @@ export function driftIn(before: Stored, after: Stored, preview: Preview): string
     ...(resources.length > 0
       ? []
       : strayed.flatMap(({ failure }) => (failure.phase === "switch" ? failure.message : []))),
-    ...open.map((slot) => `A switch of ${slot} was begun, and is not settled.`),
+    ...open
+      .filter((slot) => waitingIn(state).every((each) => each.slot !== slot))
+      .map((slot) => `A switch of ${slot} was begun, and is not settled.`),
   ];
 }
