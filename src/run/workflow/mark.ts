@@ -3,11 +3,10 @@
 import { ChangeoverError } from "../../core/errors";
 import type { Ledger } from "../../core/records";
 import type { Checkpoint } from "../../core/stack/checkpoint";
-import { encode, formatOf } from "../../format/decode";
+import { formatOf } from "../../format/decode";
 import { readStack } from "../../format/stack";
 import type { Stack } from "../../pulumi/stack";
-import { readOnlyPolicy, within } from "../engine/as-stored";
-import { Execution } from "../engine/execution";
+import { storeLedger } from "../engine/store-ledger";
 import { type Entry, openWorkflowIn } from "../journal/history";
 import type { PulumiStackDriver } from "../stack-driver";
 
@@ -27,22 +26,12 @@ export function refuseOverMark(stack: Stack, checkpoint: Checkpoint, entries: En
 
 /** Stores the mark, or its absence, by an update that changes nothing else. */
 export async function storeMark(driver: PulumiStackDriver, mark: Ledger["workflow"]): Promise<void> {
-  const { context, stored } = driver;
+  const { stored } = driver;
   const { ledger } = stored.state;
   if (ledger.workflow?.id === mark?.id && ledger.workflow?.stack === mark?.stack) return;
   // A ledger of format 1 is what makes the first plan look for recompiled functions, so only an apply may replace it.
   if (formatOf(stored.newest.text) === 1) return;
   // Any update forgets what a killed one left pending, and recovery needs that. The mark follows the first apply.
   if (mark && stored.checkpoint.pending.some(({ type }) => type !== "creating")) return;
-  const execution = await Execution.start(context, stored, {
-    preview: false,
-    runsProgram: false,
-    policy: readOnlyPolicy(stored),
-    skipsPolicyPacks: true,
-  });
-  await within(execution, async () => {
-    await execution.writeLedger(stored.newest.sequence + 1, encode({ ...ledger, workflow: mark }));
-    await execution.end(true);
-  });
-  await driver.read();
+  await storeLedger(driver, { ...ledger, workflow: mark });
 }
