@@ -49,12 +49,15 @@ export interface Ran {
 
 function resourcesIn({ steps, units }: Preview): DrillPlan["resources"] {
   const slots = units.flatMap((unit) => unit.slots);
-  return [...steps].flatMap(([urn, all]) => {
-    const step = mainStep(all);
-    if (step?.op !== "create" || !step.new?.custom || isBookkeeping(urn) || isProvider(urn)) return [];
-    const { unit, member } = slots.find(({ slot }) => generationType(slot, 1) === generationTypeOf(urn)) ?? {};
-    return [{ type: typeOf(urn), name: nameOf(urn), unit, member }];
-  });
+  // By URN, so that a unit's resources stand together whichever the engine met first.
+  return [...steps]
+    .sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }))
+    .flatMap(([urn, all]) => {
+      const step = mainStep(all);
+      if (step?.op !== "create" || !step.new?.custom || isBookkeeping(urn) || isProvider(urn)) return [];
+      const { unit, member } = slots.find(({ slot }) => generationType(slot, 1) === generationTypeOf(urn)) ?? {};
+      return [{ type: typeOf(urn), name: nameOf(urn), unit, member }];
+    });
 }
 
 /** A drill that polled anyone else's servers would pass, whatever became of its own. */
