@@ -3,7 +3,7 @@ import { certificate } from "../../src/recipes/https";
 import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { request, startCloud, until } from "../support/lab.js";
-import { during, recipePage, withAcme } from "../support/recipe.js";
+import { during, recipe, recipePage, withAcme } from "../support/recipe.js";
 
 const name = "www.example.com";
 const serialOn = (server) =>
@@ -57,26 +57,36 @@ test.runIf(allCases)("ten rebuilds take one certificate, and no handshake fails"
   expect.soft(acme.counts().certificates).toBe(2);
   await expect.poll(() => serialOn(cloud.serving())).not.toBe(serial);
 
+  const report = await load.stop();
+  console.log(`${report.requests} handshakes, ${report.failures} failed`);
+  expect.soft(report).toMatchObject({ errors: [], sequence: pages });
+});
+
+test.runIf(allCases)("a certificate that is wrong, or cannot be copied", { timeout: 1_800_000 }, async () => {
+  const cloud = await startCloud();
+  const app = recipe(cloud, "https", { domain: name });
+  const acme = await withAcme(cloud, app, name);
+  await Promise.all([app.up(), acme.point()]);
+
   // A new server whose certificate is for another name never gets the address.
   const moves = cloud.moves.length;
   await cloud.serving().run(`cd /etc/letsencrypt/live/${name}
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=other -keyout privkey.pem -out fullchain.pem`);
-  app.write({ "site/index.html": "<h1>Release 12</h1>" });
+  app.write({ "site/index.html": "<h1>Release 2</h1>" });
   expect.soft((await app.up(1)).text).toMatch(/verify "home page" failed.*certificate/s);
   expect.soft(cloud.moves).toHaveLength(moves);
-  const report = await load.stop();
-  console.log(`${report.requests} handshakes, ${report.failures} failed`);
-  expect.soft(report).toMatchObject({ errors: [], sequence: pages });
 
   // Nothing is copied from a server that shows another host key.
   await cloud.serving().run("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh");
-  expect.soft((await app.up(1)).text).toMatch(/"copy certificate" failed.*host key/s);
+  expect.soft((await app.up(1)).text).toMatch(/was not copied\. The host key of 10\..*a switch would interrupt that/s);
+  expect.soft(cloud.moves).toHaveLength(moves);
 
   // The successor of a dead server gets a certificate of its own.
   await cloud.serving().kill();
-  const replaced = await app.run("replace", "web", "--yes");
+  const replaced = await app.up();
+  expect.soft(acme.counts().certificates).toBe(2);
   expect.soft(replaced.text).toContain("/etc/letsencrypt was not copied");
-  expect((await request(`https://${app.address()}/`, { tls: acme.tls })).body).toBe("<h1>Release 12</h1>");
+  expect((await request(`https://${app.address()}/`, { tls: acme.tls })).body).toBe("<h1>Release 2</h1>");
 });
 
 const onAws = `

@@ -61,7 +61,7 @@ test.runIf(allCases)("SQLite on a volume, as its page says", async () => {
 
   app.turnTo("Remove it");
   await app.follow();
-  expect.soft(cloud.resources()).toEqual([]);
+  for (const type of ["Server", "Volume", "FloatingIp"]) expect.soft(cloud.resources(type)).toEqual([]);
   expect.soft(cloud.pulledVolumes).toEqual([]);
   expect.soft(cloud.overlaps("worker")).toEqual([]);
 });

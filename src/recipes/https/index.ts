@@ -38,13 +38,19 @@ export interface Certificate {
 
 export function certificate({ domain: given, address, email, acmeServer }: CertificateArgs): Certificate {
   const domain = hostName(given);
-  const env = { DOMAIN: domain, ACME_SERVER: acmeServer ?? "https://acme-v02.api.letsencrypt.org/directory" };
+  const env = {
+    DOMAIN: domain,
+    ADDRESS: address,
+    ACME_SERVER: acmeServer ?? "https://acme-v02.api.letsencrypt.org/directory",
+  };
   return {
     install(gen, host, previous): pulumi.Output<string> {
-      // A dead server must not block its own replacement. In a release, a failed copy keeps the old server serving.
-      const optional = gen.reason === "unhealthy" || gen.reason === "replace";
-      gen.provision("copy certificate", ssh.copy(previous, host, "/etc/letsencrypt", { sudo: true, optional }));
-      const { stdout } = gen.provision("serve certificate", ssh.run(host, configure, { sudo: true, env }));
+      // A dead server must not block its own replacement. The next step fails instead, if the old server still serves.
+      const copy = ssh.copy(previous, host, "/etc/letsencrypt", { sudo: true, optional: true });
+      gen.provision("copy certificate", copy);
+      const MAY_INTERRUPT = gen.reason === "unhealthy" || gen.reason === "replace";
+      const serve = ssh.run(host, configure, { sudo: true, env: { ...env, MAY_INTERRUPT } });
+      const { stdout } = gen.provision("serve certificate", serve);
       // A login's key makes the connection and a step's result secret. Failed checks should still show their URL.
       const own = pulumi.unsecret(pulumi.output(host as Connection).host);
       return pulumi.all([pulumi.unsecret(stdout), own]).apply(([said, own]) => {
@@ -53,7 +59,7 @@ export function certificate({ domain: given, address, email, acmeServer }: Certi
       });
     },
     obtain(unit, host): void {
-      const options = { sudo: true, env: { ...env, ADDRESS: address, EMAIL: email ?? "" } };
+      const options = { sudo: true, env: { ...env, EMAIL: email ?? "" } };
       unit.confirm("DNS", ssh.run(host, awaitName, options), { timeout: "1h", retries: 2 });
       unit.confirm("certificate", ssh.run(host, obtain, options), { retries: 2, interval: "10s" });
     },

@@ -1,4 +1,4 @@
-// What runs on the server. The scripts take DOMAIN, ACME_SERVER, EMAIL and ADDRESS from their environment.
+// What runs on the server. The scripts take their settings from their environment.
 
 const functions = `live=/etc/letsencrypt/live/$DOMAIN
 is_valid() { openssl x509 -noout -checkend 0 -in "$live/fullchain.pem" >/dev/null 2>&1; }
@@ -18,6 +18,16 @@ END
 
 /** Answers the authority's challenges, and serves the certificate if there is one. It prints whether there is. */
 export const configure = `${functions}
+is_served() {
+  local shown
+  shown=$(timeout 10 openssl s_client -connect "$ADDRESS:443" -servername "$DOMAIN" </dev/null 2>/dev/null || :)
+  openssl x509 -noout -checkend 0 <<<"$shown" && [[ $(openssl x509 -noout -checkhost "$DOMAIN" <<<"$shown") == *"does match"* ]]
+} >/dev/null 2>&1
+if ! is_valid && [ "$MAY_INTERRUPT" = false ] && is_served; then
+  echo "$ADDRESS is serving $DOMAIN over HTTPS, and its certificate was not copied, so a switch would interrupt that." >&2
+  echo "Mend what kept it from being copied. To accept the interruption, stop the old web server and run again." >&2
+  exit 1
+fi
 mkdir -p /etc/nginx/https /var/lib/acme-challenges
 cat >/etc/nginx/conf.d/acme.conf <<END
 server {
