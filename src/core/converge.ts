@@ -4,6 +4,7 @@ import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
 import { type Goal, withRenames } from "./goal";
+import { leftStopped } from "./hand-over";
 import { withDataMarks } from "./holders";
 import { asKnown, type Inspection, type Intent, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
@@ -152,11 +153,15 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     switch (decision.kind) {
       case "end": {
         const spared = stillSpared(known, progress).map(({ failure }) => failure);
-        const failures = [...progress.failures, ...progress.retireFailures, ...spared];
+        const stopped = progress.failures.length === 0 && intent.kind === "up" ? leftStopped(named(state)) : [];
+        const failures = [...progress.failures, ...progress.retireFailures, ...spared, ...stopped];
         return {
           state: named(state),
           failures,
-          stranded: progress.gaveUp.includes("back") || (progress.failures.length > 0 && isShortOfLive(state)),
+          stranded:
+            stopped.length > 0 ||
+            progress.gaveUp.includes("back") ||
+            (progress.failures.length > 0 && isShortOfLive(state)),
           seen: progress.seen,
         };
       }

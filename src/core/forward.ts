@@ -2,6 +2,7 @@
 
 import { own } from "./data";
 import { type Goal, isLeftDrained, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
+import { hasSteps, isGone } from "./hand-over";
 import { marksFor } from "./holders";
 import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
@@ -339,9 +340,11 @@ export function forwardPass(
     if (unexplained?.length) ledger = mark(ledger, slot, build.number, { unexplained });
     if (build.mode !== "update") continue;
     ledger = mark(ledger, slot, build.number, { updating: true });
+    const live = liveIn(state, slot);
+    if (live && isGone(live) && hasSteps(live.seal, "takeOver"))
+      ledger = mark(ledger, slot, build.number, { stopped: true });
     // Its server is made anew, and a later run must know to activate that, though the seal will no longer show a loss.
-    if (liveIn(state, slot)?.lost && !recordOf(state, slot)?.switching)
-      ledger = beginSwitch(ledger, slot, build.number);
+    if (live?.lost && !recordOf(state, slot)?.switching) ledger = beginSwitch(ledger, slot, build.number);
   }
   ledger = withReleases(ledger, state, goal, orders, now);
 

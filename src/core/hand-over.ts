@@ -29,6 +29,17 @@ export function isLeftPaused(state: State, slot: string): boolean {
   return paused === true && !drained && !(opened && (to === undefined || isIntact(state, find(state, slot, to))));
 }
 
+/** For a run that ends with no failure of its own, and has not put these slots back to work. */
+export function leftStopped(state: State): Failure[] {
+  return Object.keys(state.ledger.slots)
+    .filter((slot) => isLeftPaused(state, slot))
+    .map((slot) => ({
+      phase: "switch",
+      message: `An earlier run stopped ${slot} for a hand-over, and this one could not put it back to work.`,
+      fix: "Promote its candidate, or run `changeover up` with nothing left out.",
+    }));
+}
+
 function holdersIn(run: PassState, { slot, unit, serve, trial }: SlotOrder): Generation[] {
   // After a recovery, the generation that stays may have its volume attached anew.
   const isShown = ({ number }: Generation): boolean =>

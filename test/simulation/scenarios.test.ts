@@ -608,3 +608,15 @@ describe("health", () => {
     expect(serving(sim)).toBe("web 1");
   });
 });
+
+test.each(["Volume", "Association", "Attachment"])(
+  "a rollback makes anew the %s that went with a lost server",
+  async (kind) => {
+    const sim = await releasing(unit("web", { keepPrevious: 60_000, readers: [{ kind }] }));
+    await sim.up();
+    lose(sim.cloud, find(sim, "web 2"));
+    const { exit, run } = await sim.run({ verb: "rollback", unit: "web" });
+    expect([exit.exitCode, serving(sim)]).toEqual([0, "web 1"]);
+    expect(run.plans[0].resources).toMatchObject([{ action: "create" }]);
+  },
+);

@@ -9,8 +9,8 @@ import { mentions } from "../stack/mentions";
 import type { Stored } from "../stack/stored";
 import { attachesVolume, isMachine, isVolumeAttachment } from "../stack/stores";
 import { deletesFirst, mainStep, propertiesOf, type Registration, topProperty } from "../stack/update";
-import { generationTypeOf, isPlain, labelOf, nameOf } from "../stack/urn";
-import { plain } from "../stack/values";
+import { generationTypeOf, isPlain, labelOf, nameOf, relativeUrn } from "../stack/urn";
+import { isSameValue, plain } from "../stack/values";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State } from "../state";
 import type { Preview } from "./request";
 
@@ -42,7 +42,8 @@ function holdersOf(resource: StoredResource, state: State, stored: Stored): Gene
 
 function attachmentsIn({ checkpoint }: Stored): StoredResource[] {
   return checkpoint.resources.filter(
-    (each) => isManaged(each) && !each.delete && isPlain(each.urn) && attachesVolume(each.urn),
+    (each) =>
+      isManaged(each) && !each.delete && !each.pendingReplacement && isPlain(each.urn) && attachesVolume(each.urn),
   );
 }
 
@@ -91,6 +92,15 @@ function refuseAttachment(
         .map(topProperty)
         .some((key) => isServerProperty(key, resource, registration)));
 
+  const before = own(state.ledger.readers, relativeUrn(resource.urn))?.inputs ?? resource.inputs;
+  const isEdited = Object.entries(registration?.inputs ?? {}).some(
+    ([key, value]) =>
+      step?.op === "replace" &&
+      (step.keys?.map(topProperty).includes(key) || before !== resource.inputs) &&
+      !registration?.reads[key]?.some((source) => !isPlain(source)) &&
+      !isSameValue(value, before?.[key]),
+  );
+
   if (holders.length === 0) {
     const server = Object.values(readsOf(resource))
       .flat()
@@ -106,11 +116,11 @@ function refuseAttachment(
   for (const holder of holders.filter((each) => !isGone(each))) {
     const { id, slot, seal } = holder;
     const isLeft = vacated.includes(slot) || liveIn(state, slot) !== holder;
-    const isOwnMove =
-      reads.every((unit) => unit === unitOf(holder)) &&
-      (isLeft || recordOf(state, slot)?.switching !== undefined) &&
-      preview.units.some(({ name }) => name === unitOf(holder));
-    if (movesServer && !isOwnMove && mayRun(state, holder, stopped))
+    const isOwn =
+      reads.every((unit) => unit === unitOf(holder)) && preview.units.some(({ name }) => name === unitOf(holder));
+    // What it reads of its own unit changes only in a switch. Any other edit is made there too, if there is one.
+    const isOutside = movesServer && (!isOwn || (isEdited && !vacated.includes(slot)));
+    if (isOutside && (mayRun(state, holder, stopped) || (isOwn && recordOf(state, slot)?.switching)))
       throw refusal(
         `${label} would pull a volume from ${id} outside a switch of ${unitOf(holder)}, so no handOver step would run.`,
         `If the unit was renamed, give it an alias. Otherwise stop ${id} yourself, and add --assume-stopped '${id}'.`,

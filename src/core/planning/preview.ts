@@ -135,14 +135,15 @@ class Walk {
     const { steps, registrations } = driver;
     const { readers, linked } = linksOf(registrations, new Map(built), stored, this.state);
     const dropped = stored.undeclaredIn(driver);
-    const changesTo = (urns: Set<string> = new Set()): ReaderChanges => ({
-      dropsReaders: dropped.some((urn) => urns.has(urn) && !stored.declaredInApply().has(urn)),
+    const changesTo = (name: string, urns: Set<string> = readers.get(name) ?? new Set()): ReaderChanges => ({
+      dropsReaders: [
+        ...dropped.filter((urn) => urns.has(urn)),
+        ...stored.naming(dropped, this.generationsOf(name)),
+      ].some((urn) => !stored.declaredInApply().has(urn)),
       addsReaders: [...urns].some((urn) => mainStep(steps.get(urn))?.op === "create"),
     });
     const units = await Promise.all(
-      declared.map((unit) =>
-        this.goalOf(unit, linked.get(unit.name) ?? [unit.name], changesTo(readers.get(unit.name))),
-      ),
+      declared.map((unit) => this.goalOf(unit, linked.get(unit.name) ?? [unit.name], changesTo(unit.name))),
     );
     const warnings = [...this.diffs.values()].flatMap(({ spurious, compared, change }) =>
       change ? [] : spurious.map((step) => spuriousWarning(step, compared?.id ?? "", driver, !!request.beforeRefresh)),
@@ -301,10 +302,14 @@ class Walk {
     return (await this.driver.stages(unit.name, keys)).every(({ method }) => method === "inPlace");
   }
 
+  private generationsOf(name: string): Generation[] {
+    return this.state.generations.filter(({ slot }) => recordOf(this.state, slot)?.unit === name);
+  }
+
   /** Whether the stack has a resource or another unit that reads this one. */
   private isRead(name: string): boolean {
     const { state, stored } = this;
-    const own = state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === name);
+    const own = this.generationsOf(name);
     const isUsed = state.generations.some(
       (each) => !own.includes(each) && own.some(({ id }) => each.uses.includes(id)),
     );

@@ -32,8 +32,10 @@ function candidatesOf(state: State, { slots }: UnitGoal): Generation[] {
 /** It is the same release, and the site may be down. */
 function heals(state: State, { slot, matches, change }: SlotGoal): boolean {
   if (!change) return find(state, slot, matches)?.birth.reason === "unhealthy";
+  const { forced, differences } = change;
   return (
-    change.differences.every(({ kind }) => kind === "lost") && (change.forced?.reason ?? "unhealthy") === "unhealthy"
+    differences.every(({ kind }) => kind === "lost") &&
+    (forced ? forced.reason === "unhealthy" : differences.length > 0)
   );
 }
 

@@ -38,7 +38,9 @@ export function guardPlain({ preview, stored, lessons }: Setting, registration: 
   if (!preview || !isProvided(registration) || isProvider(urn)) return;
   const planned = preview.registrations.get(urn);
   const current = stored.checkpoint.get(urn);
-  if (!planned && !current && !lessons.hasActed) throw surprise(labelOf(urn), "it is new", where);
+  // A preview cannot run an `apply` on the outputs of a unit that changes.
+  const wasHidden = registration.inApply && preview.units.some(({ moves }) => moves.length > 0);
+  if (!planned && !current && !lessons.hasActed && !wasHidden) throw surprise(labelOf(urn), "it is new", where);
   const step = mainStep(preview.steps.get(urn));
   if (!planned || !current || !step) return;
   const listed = propertiesOf(step).map(topProperty);

@@ -46,6 +46,8 @@ export interface Scope {
   traces: string[];
   /** The readers of the units that switch, each with one of those units. */
   readers: Map<string, string>;
+  /** The readers that a rollback makes anew, because they went with a server that the cloud has lost. */
+  vanished: Set<string>;
   /** The plain resources that the pass is meant to apply or move. The patterns may match more. */
   wants(urn: string): boolean;
   /** The plain resources that the plan would delete, and that stay for now. */
@@ -128,8 +130,18 @@ function sharedPart(setting: Setting): Shared {
     const former = mainStep(steps)?.old?.urn;
     if (former && former !== urn && stored.checkpoint.get(former)) renames.set(urn, former);
   }
+  const bereft =
+    pass.purpose === "rollback"
+      ? leaving.filter(({ lost }) => lost).map(({ slot }) => recordOf(state, slot)?.unit)
+      : [];
+  const vanished = new Set(
+    [...readers].flatMap(([urn, unit]) =>
+      bereft.includes(unit) && !stored.checkpoint.get(urn) && !renames.has(urn) ? urn : [],
+    ),
+  );
+
   return {
-    ...{ held, removed, built, leaving, readers, renames },
+    ...{ held, removed, built, leaving, readers, vanished, renames },
     replayed: [...replayed.values()],
     traces: leaving.flatMap(wordsOf).filter((word) => !staying.has(word)),
     keepsOldCopy(urn, now): boolean {
@@ -244,7 +256,14 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
 
   const urgent = urgentIn(setting, shared, inApply);
   const inUse = checkpoint.withDependencies([...stored.urnsOf(held), ...untouched]);
-  const behind = [...stored.readersOf(removed), ...readersOf(setting, pass.drops ?? []).keys()];
+  const behind = [
+    ...stored.readersOf(removed),
+    ...readersOf(setting, pass.drops ?? []).keys(),
+    ...stored.naming(
+      dropped,
+      setting.state.generations.filter(({ slot }) => pass.drops?.includes(recordOf(setting.state, slot)?.unit ?? slot)),
+    ),
+  ];
   const due = [...urgent, ...behind.filter((urn) => dropped.includes(urn))];
   // What a `*` in one of their names takes in goes with them, if no `apply` declares it again.
   const replaced = checkpoint.oldCopies.map(({ urn }) => urn);
@@ -291,6 +310,7 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
   const moved = new Set([
     ...(pass.purpose === "sweep" ? stored.sweepable() : []),
     ...[...current, ...orphans].filter((urn) => !isBystander(urn)),
+    ...shared.vanished,
     ...stored.readersOf(removed),
     ...[...lessons.missed].filter((urn) => switching.length > 0 && !checkpoint.get(urn)),
   ]);

@@ -355,7 +355,8 @@ export class UpdateScope {
       if (isOwnToGeneration) return { kind: "missed" };
       return scope.targets?.has(urn) && current ? this.unmoved(registration) : answer;
     }
-    if (!current && !former?.inputs && setting.pass.purpose !== "repeat" && !isOwnToGeneration) return answer;
+    const repeatsRelease = setting.pass.purpose === "repeat" && !this.restoring.includes(scope.readers.get(urn) ?? "");
+    if (!current && !former?.inputs && !repeatsRelease && !isOwnToGeneration && !scope.vanished.has(urn)) return answer;
     if (kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
     const hasMoved = (need: string): boolean =>
       scope.readers.has(need) && this.sent.has(need) && (!former || this.formerOf(need)?.inputs !== undefined);

@@ -125,6 +125,14 @@ export class Stored {
     return [...this.checkpoint.withDependents(this.urnsOf(generations), isPlain)].filter(isPlain);
   }
 
+  /** Those of `urns` that name one of these generations. A refresh that finds one reader gone drops the dependencies on it. */
+  naming(urns: string[], generations: Generation[]): string[] {
+    if (urns.length === 0 || generations.length === 0) return [];
+    // An ID of a character or two could be any count or index.
+    const words = generations.flatMap((each) => this.identityOf(each)).filter((word) => word.length > 2);
+    return urns.filter((urn) => mentions(this.checkpoint.get(urn)?.inputs, words));
+  }
+
   /** The resources that an `apply` on a unit's outputs declared, with those that depend on them and not on any outputs. */
   declaredInApply(): Set<string> {
     this.inApply ??= this.findInApply();

@@ -177,7 +177,7 @@ export class Player {
     const drifted = cloud.servers.some(({ lost }) => lost) || [...cloud.doors.values()].some((door) => door.drifted);
     let options: Omit<Command, "verb"> = drifted ? { refresh: true } : {};
     let { exit, run } = await this.up(options);
-    if ("message" in exit && exit.message.startsWith("An unfinished destroy")) {
+    if ("message" in exit && /^An unfinished destroy|has left the program/.test(exit.message)) {
       await this.run({ verb: "destroy" });
       ({ exit, run } = await this.up(options));
     }

@@ -62,7 +62,9 @@ export class Referee {
         !other.verified &&
         !other.served &&
         !other.live &&
-        other.bornInRun < this.cloud.run,
+        other.bornInRun < this.cloud.run &&
+        // One that was made anew for a live generation is that generation still.
+        !this.cloud.servers.some(({ urn, lost }) => lost && urn === other.urn),
     );
     if (
       junk.length > 0 &&
@@ -116,6 +118,9 @@ export class Referee {
     const { run, memory } = this;
     mustListReader(run, door, urn, targets);
     const setting = olds?.setting ?? door.settings.at(-1);
+    // Nothing tells a reader that went with a lost server from one that the program has added.
+    const isMadeAnew =
+      !olds && targets.some(({ role }) => this.cloud.servers.some((other) => other.role === role && other.lost));
     const isUndone = run.recovering.size > 0 && door.settings.includes(news.setting);
     // A reader that is named for its server is new at each switch, so nothing tells it from one that an edit has added.
     if (
@@ -123,6 +128,7 @@ export class Referee {
       setting !== news.setting &&
       !urn.includes(" for server") &&
       !isUndone &&
+      !isMadeAnew &&
       !run.isForeign(door)
     )
       broken("rollback", `it applies an edit to ${door.name}`);
