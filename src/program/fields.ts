@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { isRecord, type Json, own, secretKey, unknownValue } from "../core/data";
+import { madeOf } from "../steps/values";
 
 type Pick = (data: Json | undefined) => Json | undefined;
 
@@ -9,7 +10,12 @@ export function byField<T>(outputOf: (pick: Pick) => pulumi.Output<unknown>): pu
     get: (target, key) => {
       const lifted = Reflect.get(target, key);
       if (typeof key !== "string" || key in target || !pulumi.Output.isInstance(lifted)) return lifted;
-      return outputOf((data) => fieldOf(data, key));
+      let field: Json | undefined;
+      const output = outputOf((data) => {
+        field = fieldOf(data, key);
+        return field;
+      });
+      return madeOf(output, () => field);
     },
   });
 }

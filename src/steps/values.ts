@@ -29,6 +29,17 @@ export interface Reading {
   sources?: pulumi.Output<unknown>[] | undefined;
 }
 
+const originals = new WeakMap<object, () => Json | undefined>();
+
+/**
+ * Pulumi makes an object secret as a whole if any part is, and then a connection's address and user would be masked with
+ * its key. `toData` reads this Output from the data that it was made of, which has each secret in its place.
+ */
+export function madeOf<T>(output: pulumi.Output<T>, data: () => Json | undefined): pulumi.Output<T> {
+  originals.set(output, data);
+  return output;
+}
+
 /** Waits for every Output in a value. Secrets come back marked, and what a preview cannot know as `unknownValue`. */
 export async function toData(value: unknown, reading: Reading): Promise<Json> {
   return withSecretParams((await read(value, reading, [])) ?? null);
@@ -61,6 +72,8 @@ async function read(value: unknown, reading: Reading, parents: unknown[]): Promi
       found = { content };
     });
     const secret = await pulumi.isSecret(applied);
+    const original = secret && found ? originals.get(value)?.() : undefined;
+    if (original !== undefined) return original;
     const data = found ? await inner(found.content) : unknownValue;
     return secret && data !== undefined ? { [secretKey]: data } : data;
   }
