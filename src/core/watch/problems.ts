@@ -93,6 +93,7 @@ export function noteRound(board: Board, view: View, streaks: Streaks, healAfter:
   noteServers(board, view);
   const failing = board.failingIn(round);
   board.end("poll", "The watcher polls again.", failing);
+  if (view.follow === undefined) board.end("branch");
   if (keepsFailing(streaks, "blind", healAfter))
     board.raise("blind", "Every check and look-up fails. The fault may be this machine's network.");
   const hasAnswers = Object.keys(values).length > 0 || checks.some(({ health, kept }) => health === "healthy" || kept);

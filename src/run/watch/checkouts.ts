@@ -32,6 +32,12 @@ const generated = /\.([cm]?[jt]s|map|tsbuildinfo|log)$/;
 /** Besides those that are in use. */
 const keptCheckouts = 3;
 
+/** A run may be reading the copy, so one that is up to date is left alone. */
+function isCopied(from: string, to: string): boolean {
+  const [original, copy] = [statSync(from), statSync(to, { throwIfNoEntry: false })];
+  return original.isFile() && original.size === copy?.size && Math.abs(original.mtimeMs - copy.mtimeMs) < 2;
+}
+
 export class Checkouts {
   private readonly making = new Map<string, Promise<void>>();
   /** By commit, least recently used first: how many are using its checkout. */
@@ -125,7 +131,8 @@ export class Checkouts {
     for (const file of [...ignored, ...this.setup.carry.map((each) => path.resolve(root, each))]) {
       const name = path.relative(ownTop, file);
       if (name.startsWith("..")) throw new Error(`${file} is outside the repository, so it cannot be carried.`);
-      const filter = (from: string): boolean => !tracked.has(path.relative(ownTop, from));
+      const filter = (from: string, to: string): boolean =>
+        !tracked.has(path.relative(ownTop, from)) && !isCopied(from, to);
       cpSync(file, path.join(top, name), { recursive: true, dereference: true, preserveTimestamps: true, filter });
     }
   }
