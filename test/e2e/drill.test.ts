@@ -81,6 +81,16 @@ describe.runIf(allCases)("a drill", { timeout: 900_000 }, () => {
     await expectNoTrace(cloud, app);
   });
 
+  test("promotes what waits for a person", async () => {
+    const cloud = await startCloud();
+    const app = deployment(cloud, { "index.js": program(movable, "", 'promote: "manual", keepPrevious: "1h",') });
+    const { code, text } = await app.run("drill", "--yes", "--interval", "200ms");
+
+    expect(code, text).toBe(0);
+    const holders = cloud.moves.flatMap(({ to }) => /-(\d)-\w+$/.exec(to)?.[1] ?? []);
+    expect(holders.join()).toBe("1,2,3,2,4,2");
+  });
+
   test("stops at another project's volume that only an apply names, with secret settings on Pulumi Cloud", async () => {
     const cloud = await startCloud();
     const env = { ...cloud.env, ...(await cloud.startService()).env };

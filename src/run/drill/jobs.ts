@@ -11,6 +11,7 @@ import { mainStep } from "../../core/stack/update";
 import { generationType, generationTypeOf, isBookkeeping, isProvider, nameOf, typeOf } from "../../core/stack/urn";
 import { plain } from "../../core/stack/values";
 import { readStack } from "../../format/stack";
+import { promote } from "../commands/candidates";
 import { destroy } from "../commands/destroy";
 import { rollback } from "../commands/rollback";
 import { requestFor, unlockedDriver, up } from "../commands/up";
@@ -117,6 +118,7 @@ export const jobs = {
   survey,
   deploy,
   up: (context: Context, guard: DrillGuard): Promise<Ran> => ran(guard, up(context)),
+  promote: (context: Context, guard: DrillGuard): Promise<Ran> => ran(guard, promote(context, [])),
   rollback: (context: Context, guard: DrillGuard, { units }: Job): Promise<Ran> => ran(guard, rollback(context, units)),
   destroy: (context: Context, guard: DrillGuard): Promise<Ran> => ran(guard, destroy(context, false)),
 };

@@ -9,13 +9,22 @@ import type { DrillPart } from "./types";
 
 type Part = (session: DrillSession, units: DrilledUnit[]) => Promise<Failure[]>;
 
-/** All that the stack has is the drill's own, so it may delete servers that hold data. */
+function hasCandidate({ status }: Result): boolean {
+  return status.units.some(({ generations }) => generations.some(({ waiting }) => waiting));
+}
+
+/** Whatever waits is promoted at once. All that the stack has is the drill's own, so it may delete servers that hold data. */
 async function release(
   session: DrillSession,
   number: number,
   more: { fails?: boolean; killAt?: (event: Event) => boolean } = {},
 ): Promise<Result> {
-  return (await session.run("up", { release: number, options: { deleteData: session.deployed }, ...more })).result;
+  const given = { release: number, options: { deleteData: session.deployed }, ...more };
+  let { result } = await session.run("up", given);
+  // A canary may wait at each of its stages, of which there are fewer than 100.
+  for (let count = 0; count < 100 && result.failures.length === 0 && hasCandidate(result); count++)
+    ({ result } = await session.run("promote", given));
+  return result;
 }
 
 async function rollBack(session: DrillSession, number: number, units: string[]): Promise<Failure[]> {
