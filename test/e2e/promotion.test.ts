@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allCases } from "../support/all-cases.js";
-import { deployment } from "../support/changeover.js";
+import { cli, deployment, launch } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 import { notedSite, sketch } from "../support/sketch.js";
 
@@ -21,8 +21,8 @@ const web = new Unit("web", {
     const third = gen.provision("three", ssh.run(host, "echo 3 | tee -a /root/steps"));
     gen.provision("four", ssh.run(host, "${fourth} >>/root/steps"), { onFailure: ssh.run(host, "echo the app says why") });
     const page = pulumi.interpolate\`\${release} after \${gen.previous?.release ?? "none"} \${third.stdout}\`;
-    gen.provision("five", ssh.write(host, "/var/www/html/index.html", page));
-    gen.verify("page", http.get(pulumi.interpolate\`http://\${vm.address}/\`, { body: release }));
+    gen.provision("five", ssh.write(host, "/var/www/html/index.html", page, { mode: "644" }));
+    gen.verify("page", http.get(pulumi.interpolate\`http://\${vm.address}/\`, { body: release }), { timeout: "1m" });
     return { id: vm.id, release };
   },
 });
@@ -55,7 +55,12 @@ test("a mended step is retried on the same server, and the candidate is promoted
   expect(retried.code, retried.text).toBe(0);
   expect.soft(cloud.transcript(from)).toEqual([]);
   expect.soft(retried.text).toContain("changeover promote");
-  const shell = await app.run("ssh", "web 2", "--stack", "dev", "--", "cat /root/steps #");
+  const shell = await launch(
+    process.execPath,
+    [cli, "ssh", "web 2", "--stack", "dev", "--", "cat", "/root/steps"],
+    app.folder,
+    app.env,
+  ).done;
   expect.soft(shell.stdout).toBe("1\n2\n3\n4\n");
 
   const home = join(cloud.folder, "other-home");
