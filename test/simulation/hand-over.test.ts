@@ -116,6 +116,13 @@ describe("a plan is refused", () => {
     expect(await refusal(sim)).toMatch(/outside a switch of app/);
   });
 
+  test("if the attachment has left the program, and its server stays", async () => {
+    const sim = await releasing(app());
+    sim.write({ ...sim.program, readers: [] });
+    sim.edit("app", { release: 1 });
+    expect(await refusal(sim)).toMatch(/would pull a volume from app 1, which stays at work/);
+  });
+
   test("if a canary would serve beside the generation that holds", async () => {
     const sim = await releasing(app({ members: ["a", "b"], update: "canary", readers: [{}] }));
     expect(await refusal(sim)).toMatch(/cannot serve side by side/);

@@ -126,6 +126,12 @@ function refuseAttachment(
         `If the unit was renamed, give it an alias. Otherwise stop ${id} yourself, and add --assume-stopped '${id}'.`,
         where,
       );
+    const isDropped = !registration && !stored.declaredInApply().has(urn);
+    if (isDropped && isOwn && !isLeft && mayRun(state, holder, stopped))
+      throw refusal(
+        `${label} is no longer in the program, so this would pull a volume from ${id}, which stays at work.`,
+        `Unmount it there yourself, and add --assume-stopped '${id}'. Or remove it in a release, so that ${id} hands over first.`,
+      );
     if (!isLeft) continue;
     const isEmptied = preview.units.some(({ name, members }) => name === unitOf(holder) && members?.length === 0);
     // Like a `destroy`, this ends the unit's work altogether, and a person or a workflow has asked for that.
