@@ -2,7 +2,7 @@
 import { Cloud } from "../../lab/index.js";
 import { cached } from "./cached.js";
 import { goingBack, rollback } from "./going-back.js";
-import { report, rounds } from "./measure.js";
+import { cpuSeconds, report, rounds } from "./measure.js";
 import { outage } from "./outage.js";
 import { profile } from "./profile.js";
 import { changeover, plain } from "./subjects.js";
@@ -30,8 +30,17 @@ const cases = {
 
   hundred: instant(async (cloud) => {
     const [ours, theirs] = [await changeover(cloud, 100), await plain(cloud, 100)];
-    const changed = await rounds(count, { ours: ours.changeWatchingMemory, plain: theirs.change });
-    report("Replace 100 units of 3 resources, against plain", changed.ours, changed.plain);
+    const withCpu = (change) => async () => {
+      let wall = 0;
+      const cpu = await cpuSeconds(async () => {
+        wall = await change();
+      });
+      return { wall, cpu };
+    };
+    const changed = await rounds(count, { ours: withCpu(ours.changeWatchingMemory), plain: withCpu(theirs.change) });
+    const sides = (kind) => [changed.ours, changed.plain].map((times) => times.map((time) => time[kind]));
+    report("Replace 100 units of 3 resources, against plain", ...sides("wall"));
+    report("The same, in CPU time", ...sides("cpu"));
     console.log(`| The same, peak memory | ${Math.max(...ours.peaks)} MB | | |`);
     const sizes = (await Promise.all([ours.checkpoint(), theirs.checkpoint()])).map(
       (text) => `${JSON.parse(text).deployment.resources.length} resources, ${Math.round(text.length / 1000)} kB`,

@@ -7,6 +7,17 @@ export async function seconds(work) {
   return (performance.now() - began) / 1000;
 }
 
+/** Like `seconds`, for the CPU time of the processes that `work` starts and waits for. Other work disturbs that less. */
+export async function cpuSeconds(work) {
+  const reaped = () => {
+    const fields = readFileSync("/proc/self/stat", "utf8").split(") ")[1].split(" ");
+    return (Number(fields[13]) + Number(fields[14])) / 100;
+  };
+  const before = reaped();
+  await work();
+  return reaped() - before;
+}
+
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
