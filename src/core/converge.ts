@@ -3,7 +3,7 @@
 import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
-import { type Goal, withRenames } from "./goal";
+import { declaredSlots, type Goal, withRenames } from "./goal";
 import { leftStopped } from "./hand-over";
 import { withDataMarks } from "./holders";
 import { asKnown, type Inspection, type Intent, next } from "./next";
@@ -153,7 +153,8 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     switch (decision.kind) {
       case "end": {
         const spared = stillSpared(known, progress).map(({ failure }) => failure);
-        const stopped = progress.failures.length === 0 && intent.kind === "up" ? leftStopped(named(state)) : [];
+        const declared = intent.kind === "up" ? intent.goal.units.flatMap(declaredSlots) : [];
+        const stopped = progress.failures.length === 0 ? leftStopped(named(state), declared) : [];
         const failures = [...progress.failures, ...progress.retireFailures, ...spared, ...stopped];
         return {
           state: named(state),

@@ -283,13 +283,15 @@ function markWaiting(before: Ledger, goal: Goal, state: State, progress: Progres
   let ledger = before;
   for (const unit of goal.units.filter(({ name }) => !isHalted(progress, name) && !goal.aside?.units.includes(name))) {
     const { slots = [], percent, readers = {} } = unit.waits ?? {};
+    const described = unit.slots.map((each) => readyIn(state, progress, each));
+    for (const other of waitingIn(state))
+      if (recordOf(state, other.slot)?.unit === unit.name && !described.includes(other))
+        ledger = promoted(ledger, other.slot, other.number);
     for (const each of unit.slots) {
       const { slot } = each;
       const number =
         orders.find((order) => order.slot === slot && order.build?.mode === "create")?.build?.number ??
         readyIn(state, progress, each)?.number;
-      for (const other of waitingIn(state).filter((other) => other.slot === slot && other.number !== number))
-        ledger = promoted(ledger, slot, other.number);
       if (number !== undefined && slots.includes(slot) && (!percent || movesLeft(unit, progress).length === 0))
         ledger = mark(ledger, slot, number, { awaiting: { percent, readers } });
     }

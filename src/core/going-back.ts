@@ -38,10 +38,10 @@ export function withRejected(state: State, rejected: GenerationId[]): State {
 
 /** Readers that an earlier run left on a rejected generation, or with nothing at work, do not wait there for a build. */
 export function retreat(goal: Goal, state: State): Pass | undefined {
-  const isOnTrial = ({ name }: UnitGoal): boolean =>
-    slotsOf(state, name).some((slot) => {
+  const isOnTrial = ({ slots }: UnitGoal): boolean =>
+    slots.some(({ slot, matches }) => {
       const trial = find(state, slot, lastShown(state, slot).trial);
-      return trial && awaitsPromotion(state, trial);
+      return trial && trial.number === matches && awaitsPromotion(state, trial);
     });
   const resting = goal.units.filter(isOnTrial).flatMap(({ linked }) => linked);
   const units = goal.units.filter(({ name }) => !resting.includes(name) && !goal.aside?.units.includes(name));

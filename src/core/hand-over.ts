@@ -30,8 +30,8 @@ export function isLeftPaused(state: State, slot: string): boolean {
 }
 
 /** For a run that ends with no failure of its own, and has not put these slots back to work. */
-export function leftStopped(state: State): Failure[] {
-  return Object.keys(state.ledger.slots)
+export function leftStopped(state: State, slots: string[]): Failure[] {
+  return slots
     .filter((slot) => isLeftPaused(state, slot))
     .map((slot) => ({
       phase: "switch",

@@ -108,22 +108,48 @@ export function switchesIn(moves: Move[]): boolean {
 /** A unit that reads one which waits is a reader like any other, and follows when that is promoted. */
 export function withStops(goal: Goal, preview: Preview, request: PlanRequest): Goal {
   if (request.promote) refuseChanged(goal, preview, request.promote);
+  const named = [...(request.retry ?? []), ...(request.promote ?? [])];
+  // The readers of a unit that waits stay as they are, so another unit that has one of them cannot switch either.
+  for (const held: string[] = []; ; ) {
+    const units = stopped(goal, preview, request, held);
+    const resting = units.filter(({ waits, moves }) => waits && !switchesIn(moves));
+    const shares = (unit: UnitGoal, other: UnitGoal): boolean =>
+      [...(preview.readers.get(unit.name) ?? [])].some((urn) => preview.readers.get(other.name)?.has(urn));
+    const blocked = units.find((unit) => switchesIn(unit.moves) && resting.some((other) => shares(unit, other)));
+    if (!blocked) return { ...goal, units, named };
+    if (candidatesOf(preview.state, blocked).some(({ id }) => request.promote?.includes(id))) {
+      const other = resting.find((each) => shares(blocked, each))?.name;
+      throw new ChangeoverError(
+        `${blocked.name} shares a reader with ${other}, which waits, so it cannot switch alone.`,
+        {
+          code: "plan-refused",
+          fix: "Run `changeover promote` with no names.",
+        },
+      );
+    }
+    held.push(blocked.name);
+  }
+}
+
+/** The units that are `held` make no move. */
+function stopped(goal: Goal, preview: Preview, request: PlanRequest, held: string[]): UnitGoal[] {
   const decided = new Map<string, UnitGoal>();
   const decide = (unit: UnitGoal): UnitGoal => {
     const known = decided.get(unit.name);
     if (known) return known;
     const upstream = goal.units.filter(({ name }) => followed(unit).includes(name)).map(decide);
     const waiting = upstream.filter(({ waits }) => waits);
-    const carries = !unit.members && waiting.every(({ moves }) => switchesIn(moves));
-    const stopped = goal.aside?.units.includes(unit.name)
+    const isHeld = held.includes(unit.name);
+    const carries = !isHeld && !unit.members && waiting.every(({ moves }) => switchesIn(moves));
+    const result = goal.aside?.units.includes(unit.name)
       ? { ...unit, moves: [] }
-      : waiting.length > 0
+      : waiting.length > 0 || isHeld
         ? { ...unit, moves: carries ? unit.moves : [], waits: { slots: [], readers: {} } }
         : withStop(goal, unit, preview, request);
-    decided.set(unit.name, stopped);
-    return stopped;
+    decided.set(unit.name, result);
+    return result;
   };
-  return { ...goal, units: goal.units.map(decide), named: [...(request.retry ?? []), ...(request.promote ?? [])] };
+  return goal.units.map(decide);
 }
 
 /** `promote` makes live what a person has looked at, and applies nothing that was written since. */

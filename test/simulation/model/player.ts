@@ -191,7 +191,7 @@ export class Player {
       options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
     }
-    for (let left = 6; left > 0 && exit.exitCode === 0 && hasWaiting(this.status as Status); left--)
+    for (let left = 6; left > 0 && [0, 4].includes(exit.exitCode ?? 1) && hasWaiting(this.status as Status); left--)
       ({ exit, run } = await this.up({ ...options, as: "promote" }));
     if (exit.exitCode !== 0 && run.metLeak) {
       this.deleteLeaks();

@@ -17,8 +17,10 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
   if (exitCode !== 4) mustBeAtWork(run, exitCode);
   if (exitCode === 0) {
     mustWaitAsSaid(run);
+    // A discard leaves open a switch that is not its candidate's.
+    const settledDoors = [...run.cloud.doors.values()].filter((door) => !run.memory.open.has(run.roleOf(door) ?? ""));
     if (hasWaiting(status) && verb !== "destroy") return;
-    if (run.command.as === "discard") for (const door of run.cloud.doors.values()) mustBeAsBefore(run, door, 0);
+    if (run.command.as === "discard") for (const door of settledDoors) mustBeAsBefore(run, door, 0);
     else if (verb === "up") mustBeAsDescribed(run);
     else if (verb === "rollback") mustHaveRolledBack(run);
     else mustBeEmpty(run);
