@@ -208,6 +208,19 @@ function appliedWildcards({ stored, lessons }: Setting): string[] {
   );
 }
 
+/** The plain resources that a forward pass leaves as they are. */
+function asideIn(setting: Setting): string[] {
+  const { pass, state } = setting;
+  const named = (isAside: boolean): string[] =>
+    pass.units.filter(({ aside }) => Boolean(aside) === isAside).map(({ name }) => name);
+  const resting = [...readersOf(setting, named(true)).keys()];
+  // A unit's first switch remembers whatever might turn out to read it, and some of that reads only other units.
+  const unremembered = { ...setting, state: { ...state, ledger: { ...state.ledger, readers: undefined } } };
+  const [own, others] = resting.length > 0 ? [true, false].map((each) => readersOf(unremembered, named(each))) : [];
+  const readers = resting.filter((urn) => own?.has(urn) || !others?.has(urn));
+  return [...readers, ...(pass.aside ?? [])].filter((urn) => !pass.only?.includes(urn));
+}
+
 function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
   const { pass, stored, preview, lessons } = setting;
   const { checkpoint } = stored;
@@ -224,10 +237,7 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
   });
 
   const switches = slotOrders(pass).some((order) => order.switches);
-  const resting = pass.units.filter((unit) => unit.aside).map(({ name }) => name);
-  const aside = [...readersOf(setting, resting).keys(), ...(pass.aside ?? [])].filter(
-    (urn) => !pass.only?.includes(urn),
-  );
+  const aside = asideIn(setting);
   const isDue = (urn: string): boolean =>
     !lessons.retry?.applied.has(urn) &&
     !dropped.includes(urn) &&
