@@ -170,6 +170,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
       goal.units.some((unit) => unit.name === recordOf(state, slot)?.unit && (unit.addsReaders || unit.dropsReaders));
     const unwanted = (generation: Generation): boolean =>
       !isWanted(goal, state, progress, generation, now) &&
+      !goal.aside?.units.includes(recordOf(state, generation.slot)?.unit ?? "") &&
       !isHalted(progress, recordOf(state, generation.slot)?.unit) &&
       !(needsLook(state, progress, generation) && cannotLook(generation));
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });

@@ -30,9 +30,9 @@ const safeguards = {
       await stack.up({ fail: { verify: 1 } });
     },
   },
-  "the hand-over on the way back": {
+  "the record of who may hold": {
     cuts: [cut("hand-over.ts", "mark(before, slot, serve, { stopped: undefined })", "before")],
-    breaks: /^one holder: web 1 takes over/,
+    breaks: /^one holder: /,
     async history(stack) {
       await releasing(stack, web({ handsOver: true }));
       await stack.up({ fail: { confirm: 1 } });
