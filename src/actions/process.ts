@@ -108,11 +108,12 @@ export function send(stream: Writable, data: Uint8Array | string): Promise<boole
 function cannotStart({ argv: [program], install }: Command, error: NodeJS.ErrnoException): Error {
   if (error.code === "ENOENT") {
     return new ChangeoverError(`The program "${program}" was not found on this machine.`, {
+      code: "not-set-up",
       fix: install ?? "Install it, or add its folder to PATH.",
     });
   }
   if (error.code === "EACCES") {
-    return new ChangeoverError(`"${program}" is not executable.`, { fix: "Run chmod +x on it." });
+    return new ChangeoverError(`"${program}" is not executable.`, { code: "not-set-up", fix: "Run chmod +x on it." });
   }
   return new Error(`Could not start "${program}": ${messageOf(error)}`);
 }

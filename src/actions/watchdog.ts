@@ -61,6 +61,7 @@ export function privateFolder(): PrivateFolder {
 export function needPosix(): void {
   if (process.platform !== "win32") return;
   throw new ChangeoverError("This action needs a POSIX shell and OpenSSH's control sockets, which Windows lacks.", {
+    code: "not-set-up",
     fix: "Run changeover in WSL.",
   });
 }

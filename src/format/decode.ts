@@ -186,7 +186,7 @@ export function decode<T>(schema: z.ZodMiniType<T>, text: unknown, where: string
   if (outer.data.format > formatVersion) {
     throw new ChangeoverError(
       `This stack was written by a newer changeover (format ${outer.data.format}; this one reads up to ${formatVersion}).`,
-      { fix: "Upgrade: npm install changeover@latest" },
+      { code: "state-too-new", fix: "Upgrade: npm install changeover@latest" },
     );
   }
   const inner = schema.safeParse(outer.data.data);

@@ -171,6 +171,7 @@ export function joinSession(): Session | undefined {
   }
   if (!shared[sessionKey] && link.version !== version) {
     throw new ChangeoverError(`The command is changeover ${link.version}, and the program uses ${version}.`, {
+      code: "not-set-up",
       fix: "Run the project's own copy: npx changeover",
     });
   }

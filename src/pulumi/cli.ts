@@ -60,7 +60,7 @@ const writing = new Set(["up", "refresh", "destroy"]);
 function cannotStart(error: NodeJS.ErrnoException): ChangeoverError {
   const message =
     error.code === "ENOENT" ? "The Pulumi CLI was not found." : `The Pulumi CLI cannot be started: ${error.message}`;
-  return new ChangeoverError(message, { fix: install });
+  return new ChangeoverError(message, { code: "not-set-up", fix: install });
 }
 
 export function startPulumi(workspace: Workspace, args: string[], onEvent?: (event: EngineEvent) => void): Command {
@@ -138,6 +138,7 @@ export async function checkVersion(workspace: Workspace): Promise<void> {
   const [major = 0, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
   if (major > 0 && (major - (oldest[0] ?? 0) || minor - (oldest[1] ?? 0)) < 0) {
     throw new ChangeoverError(`The Pulumi CLI is ${version}, and changeover needs ${oldest.join(".")} or later.`, {
+      code: "not-set-up",
       fix: install,
     });
   }
@@ -148,6 +149,6 @@ export function refuseSkippedCheckpoints({ env }: Workspace): void {
   if (!/^(1|true)$/i.test(env.PULUMI_SKIP_CHECKPOINTS ?? "")) return;
   throw new ChangeoverError(
     "PULUMI_SKIP_CHECKPOINTS is set, so Pulumi would store nothing until an update ends. After a crash, nothing would tell which servers exist or which one is serving.",
-    { fix: "Unset PULUMI_SKIP_CHECKPOINTS." },
+    { code: "not-set-up", fix: "Unset PULUMI_SKIP_CHECKPOINTS." },
   );
 }

@@ -28,23 +28,28 @@ function classify(stderr: string, stack: string | undefined): PulumiError {
   }
   if (/no space left on device|disk quota exceeded/i.test(stderr)) {
     return new PulumiError("other", stderr, `A disk is full. Pulumi says: ${said}`, {
+      code: "disk-full",
       fix: "Make room there, then run the same command again.",
       exitCode: 1,
     });
   }
-  if (/no stack named|stack .* not found/i.test(stderr)) return new PulumiError("no stack", stderr, said);
+  if (/no stack named|stack .* not found/i.test(stderr))
+    return new PulumiError("no stack", stderr, said, { code: "not-found" });
   if (/passphrase must be set/.test(stderr)) {
     return new PulumiError("other", stderr, "The stack's secrets need a passphrase, and none is set.", {
+      code: "not-set-up",
       fix: "Set PULUMI_CONFIG_PASSPHRASE, or PULUMI_CONFIG_PASSPHRASE_FILE.",
     });
   }
   if (/incorrect passphrase/.test(stderr)) {
     return new PulumiError("passphrase", stderr, "The passphrase does not open this stack.", {
+      code: "not-set-up",
       fix: "Correct PULUMI_CONFIG_PASSPHRASE.",
     });
   }
   if (/PULUMI_ACCESS_TOKEN must be set|not logged in/.test(stderr)) {
     return new PulumiError("other", stderr, "Pulumi is not logged in to a backend.", {
+      code: "not-set-up",
       fix: "Run `pulumi login`, or `pulumi login --local` to keep state on this machine.",
     });
   }
@@ -61,6 +66,7 @@ function classify(stderr: string, stack: string | undefined): PulumiError {
   if (/validating stack config|missing configuration value|Pulumi\.[^ ]*ya?ml/.test(stderr))
     return new PulumiError("other", stderr, `Pulumi says: ${said}`);
   return new PulumiError("other", stderr, `Pulumi says: ${said}`, {
+    code: "backend-failed",
     fix: "Check that the backend can be reached and written (`pulumi whoami -v`), then run the same command again.",
     exitCode: 1,
   });
@@ -68,6 +74,7 @@ function classify(stderr: string, stack: string | undefined): PulumiError {
 
 export function tempIsFull(): ChangeoverError {
   return new ChangeoverError(`The temporary folder ${tmpdir()} is full, and Pulumi writes its events there.`, {
+    code: "disk-full",
     fix: "Make room there, or set TMPDIR to another folder. Then run the same command again.",
     exitCode: 1,
   });
@@ -75,6 +82,7 @@ export function tempIsFull(): ChangeoverError {
 
 export function backendIsFull(folder: string): ChangeoverError {
   return new ChangeoverError(`The disk that holds the backend, ${folder}, is full.`, {
+    code: "disk-full",
     fix: "Make room there, then run the same command again.",
     exitCode: 1,
   });
@@ -86,9 +94,14 @@ export function diskError(error: unknown): ChangeoverError | undefined {
   const { path: file = tmpdir(), syscall, code } = Object(error) as NodeJS.ErrnoException;
   if (isOutOfRoom(error) && file.startsWith(tmpdir())) return tempIsFull();
   if (isOutOfRoom(error))
-    return new ChangeoverError(`The disk that holds ${file} is full.`, { fix: "Make room there.", exitCode: 1 });
+    return new ChangeoverError(`The disk that holds ${file} is full.`, {
+      code: "disk-full",
+      fix: "Make room there.",
+      exitCode: 1,
+    });
   if (syscall !== "mkdtemp") return undefined;
   return new ChangeoverError(`The temporary folder ${tmpdir()} cannot be written (${code}).`, {
+    code: "not-set-up",
     fix: "Set TMPDIR to a folder that can.",
   });
 }

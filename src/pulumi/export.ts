@@ -29,6 +29,7 @@ export async function exportStack(workspace: Workspace, stack: string, passphras
   const { version, deployment } = opened ?? (await exported("--show-secrets"));
   if (version > 4) {
     throw new ChangeoverError(`The stack's checkpoint has version ${version}, which this changeover does not know.`, {
+      code: "state-too-new",
       fix: "Upgrade: npm install changeover@latest",
     });
   }

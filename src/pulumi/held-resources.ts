@@ -49,6 +49,7 @@ export class HeldResources {
       throw new ChangeoverError(
         `A generation that must be kept depends on ${labelOf(blocker)}, which the program has renamed, removed or not declared yet.`,
         {
+          code: "plan-refused",
           fix: "Declare it as it was, and make that change in a run of its own, when no older generation is kept.",
         },
       );

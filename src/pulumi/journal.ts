@@ -47,6 +47,7 @@ async function explained(stack: Stack, error: unknown): Promise<unknown> {
   return new ChangeoverError(
     `The journal in stack ${stack.companionName} is encrypted with another passphrase than the stack.`,
     {
+      code: "not-set-up",
       fix: `Run \`pulumi stack change-secrets-provider\` on it too, or drop the history: pulumi stack rm --force ${stack.companionName}`,
     },
   );
@@ -116,6 +117,7 @@ export class JournalUpdate {
     } catch {
       const { error } = await this.update.finish(false);
       throw new ChangeoverError(`The run's journal cannot be written. ${error?.message ?? ""}`, {
+        code: "backend-failed",
         fix: error?.fix ?? "Check that the backend can be reached and written, then run the same command again.",
         exitCode: 1,
       });

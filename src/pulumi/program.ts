@@ -16,6 +16,7 @@ function sdkVersionIn(project: Project): string {
     return createRequire(path.join(project.programFolder, "index.js"))(sdkManifest).version;
   } catch {
     throw new ChangeoverError(`The project in ${project.programFolder} has no @pulumi/pulumi.`, {
+      code: "not-set-up",
       fix: "Run `npm install` there.",
     });
   }
@@ -31,7 +32,10 @@ export function checkInstalled(project: Project): void {
   if (theirs.localeCompare(ours, "en", { numeric: true }) <= 0) return;
   throw new ChangeoverError(
     `The project has @pulumi/pulumi ${theirs}, and this changeover was installed elsewhere, with ${ours}. It would lose the resource options that are newer than that.`,
-    { fix: "Use the project's own: run `npm install changeover` there, and then `npx changeover`." },
+    {
+      code: "not-set-up",
+      fix: "Use the project's own: run `npm install changeover` there, and then `npx changeover`.",
+    },
   );
 }
 
@@ -75,7 +79,9 @@ export class Program {
     void this.exit.then((code) => {
       this.hasEnded = true;
       this.channel.close(
-        new ChangeoverError(`The program ended early (${typeof code === "number" ? `exit code ${code}` : code}).`),
+        new ChangeoverError(`The program ended early (${typeof code === "number" ? `exit code ${code}` : code}).`, {
+          code: "program-failed",
+        }),
       );
       // Something that it started may hold the pipes open.
       setTimeout(() => [child.stdout, child.stderr].map((pipe) => pipe?.destroy()), 1000).unref();

@@ -56,11 +56,13 @@ function runtimeOptions(
 /** Looks in `folder` and its parents, as Pulumi does. */
 export function findProject(folder: string): Project {
   let root = path.resolve(folder);
-  if (!existsSync(root)) throw new ChangeoverError(`The folder ${root} does not exist.`, { fix: "Check --cwd." });
+  if (!existsSync(root))
+    throw new ChangeoverError(`The folder ${root} does not exist.`, { code: "not-found", fix: "Check --cwd." });
   while (!projectFileIn(root) && path.dirname(root) !== root) root = path.dirname(root);
   const file = projectFileIn(root);
   if (!file) {
     throw new ChangeoverError(`There is no Pulumi.yaml in ${path.resolve(folder)} or above it.`, {
+      code: "not-found",
       fix: "Go to your Pulumi project, or start one with `changeover init`.",
     });
   }

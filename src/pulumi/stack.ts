@@ -229,6 +229,7 @@ export class Stack {
     return new ChangeoverError(
       `The project ${this.project.name} has no stack "${this.name}" in this backend${others.length > 0 ? `, only ${others.join(", ")}` : ""}.`,
       {
+        code: "not-found",
         fix: `Check the name and \`pulumi whoami -v\`. To make a new stack: pulumi stack init ${this.name}`,
       },
     );
@@ -243,6 +244,7 @@ async function selected(workspace: Workspace, inFull: boolean): Promise<string> 
     if (!(error instanceof PulumiError && /no stack selected|no stack named|stack select/.test(error.stderr)))
       throw error;
     throw new ChangeoverError("No stack is selected.", {
+      code: "not-found",
       fix: "Name one, as in `--stack dev`, or run `pulumi stack select`.",
     });
   }

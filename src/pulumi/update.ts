@@ -47,7 +47,13 @@ export class Update {
     try {
       const command = startPulumi(workspace, [...args, `--client=${address}`], onEvent);
       const early = command.exit.then(({ error }) =>
-        Promise.reject(error ?? new ChangeoverError("Pulumi ended without asking for the program.", { exitCode: 1 })),
+        Promise.reject(
+          error ??
+            new ChangeoverError("Pulumi ended without asking for the program.", {
+              code: "backend-failed",
+              exitCode: 1,
+            }),
+        ),
       );
       const [request, answer] = await Promise.race([asked, early]);
       return new Update(command, request, new Monitor(request.getMonitorAddress()), server, address, answer);

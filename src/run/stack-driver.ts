@@ -277,6 +277,7 @@ export class PulumiStackDriver implements StackDriver {
       throw new ChangeoverError(
         `${what} names "${name}", and stack ${this.context.stack.name} has nothing of that name.`,
         {
+          code: "not-found",
           fix: known.length > 0 ? `It has ${known.join(", ")}.` : "It has no units yet: run `changeover up`.",
         },
       );
@@ -286,6 +287,7 @@ export class PulumiStackDriver implements StackDriver {
 
 function unreadable({ urn, message }: EngineFault, fix: string): ChangeoverError {
   return new ChangeoverError(`${urn ? labelOf(urn) : "The stack"} cannot be read from the cloud: ${message}`, {
+    code: "cloud-unreadable",
     fix,
     exitCode: 1,
   });

@@ -37,6 +37,7 @@ export function refuseRecompiledFunctions(ledger: unknown, steps: Map<string, En
   throw new ChangeoverError(
     `This stack was last deployed by changeover 0.1.0, which compiled the program with tsx, and the plan would change the serialized functions of ${changed.join(", ")}. Nothing was changed.`,
     {
+      code: "plan-refused",
       fix:
         "Run `npm install tsx`, and in Pulumi.yaml set the runtime options `typescript: false` and `nodeargs: --import tsx`. " +
         "If you have edited such a function, run `up` once without that edit.",

@@ -39,7 +39,7 @@ export function refusedBy(stack: string, { by, locks: [lock], message }: Refusal
 export function takenOver(stack: string, by: StoredClaim | undefined): ChangeoverError {
   return new ChangeoverError(
     `This run has lost its claim on stack ${stack}${by ? ` to ${by.holder}` : ""}, so it has stopped.`,
-    { fix: "`changeover status` shows where things stand.", exitCode: 3 },
+    { code: "claim-lost", fix: "`changeover status` shows where things stand.", exitCode: 3 },
   );
 }
 
@@ -48,6 +48,10 @@ export function lapsed(stack: string, silence: number, cause: unknown): Changeov
   const why = cause ? messageOf(cause) : "This machine was asleep or frozen, or the backend did not answer.";
   return new ChangeoverError(
     `This run could not renew its claim on stack ${stack} for ${formatDuration(silence)}, so it has stopped. ${why}`,
-    { fix: "Check that the backend can be reached and written, then run the same command again.", exitCode: 1 },
+    {
+      code: "claim-lost",
+      fix: "Check that the backend can be reached and written, then run the same command again.",
+      exitCode: 1,
+    },
   );
 }

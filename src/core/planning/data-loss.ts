@@ -26,6 +26,7 @@ export function refuseTriggersOnData(unit: Declared, slot: string, { parts }: Sl
   const why = trigger && dataIn(parts, marksFor(unit, slot));
   if (!why) return;
   throw new ChangeoverError(`The ${trigger} of ${unit.name} could never replace ${slot}, which holds data: ${why}.`, {
+    code: "holds-data",
     fix: `Remove ${trigger}, and run \`changeover replace '${slot}'\` when you mean to. If nothing there is worth keeping, give ${unit.name} scratch: true.`,
     where: unit.where,
   });
@@ -42,6 +43,7 @@ export function refuseHalfDestroyed(state: State, { name, cluster, minHealthy = 
   throw new ChangeoverError(
     `An unfinished destroy has left ${name} with ${left.map(({ id }) => id).join(", ")}, of the ${minimum} members that it needs.`,
     {
+      code: "plan-refused",
       fix: "To keep its state, restore its quorum with its own tools, and lower minHealthy for one run. Otherwise finish with `changeover destroy`.",
     },
   );
@@ -117,6 +119,7 @@ export function refuseDataLoss(
   const others = losses.slice(1).map(({ generation }) => generation.id);
   const more = others.length > 0 ? ` It would also delete the data of ${others.join(", ")}.` : "";
   throw new ChangeoverError(`${first.what}, which holds data: ${first.why}.${more}`, {
+    code: "holds-data",
     fix: `${first.keep} To delete the data, add ${[...new Set(flags)].join(" ")}.`,
   });
 }

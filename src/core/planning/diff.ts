@@ -128,6 +128,7 @@ function isAdoption(
   if (!arrival || (!compared?.seal && changes.length === 0)) return arrival !== undefined && !compared;
   const why = compared?.seal ? "it already has a generation" : distinct(changes).map(phraseOf).join(", ");
   throw new ChangeoverError(`${unit.name} cannot adopt ${labelOf(arrival.urn)}: ${why}.`, {
+    code: "plan-refused",
     fix: compared?.seal
       ? "Only a new unit can adopt."
       : "Describe the resources exactly as they are, without gen.name. Adopt them first, and change them in a later run.",

@@ -206,6 +206,7 @@ class Walk {
           .map((slot) => own(builds, slot)?.waitsFor)
           .find(Boolean);
         throw new ChangeoverError(`${first.name} waits for ${waitsFor}, which never finishes.`, {
+          code: "invalid-program",
           fix: "Look for a cycle: a unit cannot read its own outputs or an activate step's result, nor anything that does.",
           where: first.where,
         });

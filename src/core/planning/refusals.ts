@@ -28,6 +28,7 @@ export function refuseProtected(
     const first = guarded.find(({ urn }) => !isBookkeeping(urn)) ?? guarded[0];
     if (!first) continue;
     throw new ChangeoverError(`${labelOf(first.urn)} is protected, and this would delete it with ${generation.id}.`, {
+      code: "plan-refused",
       fix: generation.seal
         ? "Remove `protect` and run `up` with no other change first. If it must outlive the servers, move it out of the unit."
         : `It never served, so release it: pulumi state unprotect '${first.urn}'`,
@@ -47,6 +48,7 @@ function refuseLeaks(registrations: Preview["registrations"]): void {
     throw new ChangeoverError(
       `${labelOf(urn)} reads ${labelOf(source)} from inside a unit, without waiting for it to be verified.`,
       {
+        code: "plan-refused",
         fix: "Return the value from build, and read it from the unit's outputs.",
         where,
       },
@@ -60,6 +62,7 @@ export function refuseUnmeasured({ name, minHealthy, hasHealth, cluster, where }
   throw new ChangeoverError(
     `Nothing can measure the minHealthy of ${name}${cluster ? ", which is a cluster" : ""}: it has no health check, and no verify step that can be stored.`,
     {
+      code: "plan-refused",
       fix: "Add health: (member) => action, or a verify step that is not made with call. Or set minHealthy: 0.",
       where,
     },
@@ -77,6 +80,7 @@ export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string
     throw new ChangeoverError(
       `${slot} is updated in place, but its provider can only change ${labelOf(urn)} by replacing it.`,
       {
+        code: "plan-refused",
         fix: `Undo that change. \`changeover replace '${slot}'\` builds a new server, and deletes this one with all that is on it.`,
         where: whereOf(urn),
       },
@@ -102,6 +106,7 @@ export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string
     const from = mainStep(all)?.old?.urn;
     if (generationTypeOf(urn) || !from || !generationTypeOf(from) || settled.has(from)) continue;
     throw new ChangeoverError(`${labelOf(urn)} would be taken out of a generation that is not staying as it is.`, {
+      code: "plan-refused",
       fix: "Move it out in a run that changes nothing else. To leave changeover altogether, apply this program with `pulumi up`.",
       where: whereOf(urn),
     });
@@ -127,7 +132,10 @@ function refuseMissingFields({ units, state }: Preview): void {
       if (field === undefined) continue;
       throw new ChangeoverError(
         `The build of ${name} now returns "${field}". ${live.id} serves during the roll, and its value for that cannot be known.`,
-        { fix: "Add the field in a run that changes nothing else, and roll the fleet after that." },
+        {
+          code: "plan-refused",
+          fix: "Add the field in a run that changes nothing else, and roll the fleet after that.",
+        },
       );
     }
   }
@@ -162,6 +170,7 @@ function refuseWildcards({ units, state, steps, registrations, readers }: Previe
     throw new ChangeoverError(
       `${labelOf(other)} must stay until the old generation has gone, and Pulumi cannot update ${labelOf(urn)} without it: it reads the * as a wildcard.`,
       {
+        code: "plan-refused",
         fix: "Make the two changes in separate runs, or give the resource a name without *, with an alias.",
         where: registrations.get(urn)?.where,
       },
@@ -184,6 +193,7 @@ function refuseDeletingFirst({ state, steps, registrations }: Preview, stored: S
     throw new ChangeoverError(
       `${labelOf(urn)} would be deleted before its replacement exists, and ${user.id} depends on it.`,
       {
+        code: "plan-refused",
         fix: "Set deleteBeforeReplace: false and give it a new name, or declare its replacement beside it under another name.",
         where: registrations.get(urn)?.where,
       },
@@ -207,6 +217,7 @@ export function refuseReplacingProvider({ steps, registrations }: Exchange, stat
     const user = !generationTypeOf(urn) && userOf(urn, state, stored);
     if (!user) continue;
     throw new ChangeoverError(`${labelOf(urn)} would be replaced, and that would leave no way back to ${user.id}.`, {
+      code: "plan-refused",
       fix: isDefaultProvider(urn)
         ? "Put its configuration back, and give the new settings to an explicit provider."
         : "Give the provider a new name along with its new settings. The old one then stays for as long as it is needed.",

@@ -111,7 +111,11 @@ export function refuseHole({ urn, inputs, where }: Registration, key: string, be
   if (!hasHole(inputs[key], before)) return;
   throw new ChangeoverError(
     `${labelOf(urn)} would lose its ${key}: the program reads something that the generation it would move to does not return.`,
-    { fix: "Read a field that both generations have, or go back to the program that built that generation.", where },
+    {
+      code: "plan-refused",
+      fix: "Read a field that both generations have, or go back to the program that built that generation.",
+      where,
+    },
   );
 }
 
@@ -138,6 +142,7 @@ export function guardFingerprint(id: string, stored: Seal, current: Seal): void 
 
 export function surprise(what: string, difference: string, where: string | undefined): ChangeoverError {
   return new ChangeoverError(`${what} is not what it was in the plan (${difference}), so it was left as it is.`, {
+    code: "plan-refused",
     fix: "Run again. If the value differs each time that the program runs, make it stable, or list it in ignoreChanges.",
     where,
   });

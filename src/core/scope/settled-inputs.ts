@@ -79,7 +79,7 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
   if (isRewired && moves && setting.pass.purpose !== "repeat") {
     throw new ChangeoverError(
       `${labelOf(registration.urn)} has a generation that is going as its ${key}, and the program as it is now takes that from elsewhere.`,
-      { fix: "Undo that edit, or run `changeover up` first.", where: registration.where },
+      { code: "plan-refused", fix: "Undo that edit, or run `changeover up` first.", where: registration.where },
     );
   }
   const follows = readsUnit || (mentions(now, traces) && !isRewired);

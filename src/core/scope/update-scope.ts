@@ -256,6 +256,7 @@ export class UpdateScope {
       throw new ChangeoverError(
         `Pulumi cannot make this pass's deletes without deleting ${labelOf(blocker)}, which must stay.`,
         {
+          code: "plan-refused",
           fix: "Declare it as it was, and change it in a run of its own.",
         },
       );
@@ -407,6 +408,7 @@ function undeclared(urn: string): ChangeoverError {
   return new ChangeoverError(
     `${labelOf(urn)} reads a generation that is going, and the program as it is now does not declare it.`,
     {
+      code: "plan-refused",
       fix: "Declare it again, or run `changeover up` first.",
     },
   );

@@ -148,6 +148,7 @@ export class Replay {
     return new ChangeoverError(
       `Workflow "${this.name}" no longer matches its journal: where that has ${stored}, the code comes to ${found}. It has stopped there.`,
       {
+        code: "invalid-program",
         fix: [
           "Put the code back as it was, then resume or abort. If it has not changed, it must take the same path at each replay:",
           "read clocks, files and whatever an apply creates or deletes inside a step.",
@@ -201,7 +202,7 @@ export class Replay {
       if (!(await this.stalls())) continue;
       throw new ChangeoverError(
         `Workflow "${this.name}" waits for something that never finishes${running ? `, in ${describeCall(running.request)}` : ""}.`,
-        { fix: "Look for a promise that nothing resolves. Then resume or abort." },
+        { code: "invalid-program", fix: "Look for a promise that nothing resolves. Then resume or abort." },
       );
     }
   }

@@ -44,6 +44,7 @@ function planFor({ context, stored }: PulumiStackDriver): Plan {
   const guarded = plain.find(({ protect }) => protect);
   if (guarded)
     throw new ChangeoverError(`${labelOf(guarded.urn)} is protected, so nothing was destroyed.`, {
+      code: "plan-refused",
       fix: `To release it: pulumi state unprotect '${guarded.urn}'`,
     });
   const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);

@@ -72,7 +72,10 @@ export async function init({
   const name = given ?? (path.basename(folder).replace(/[^\w.-]+/g, "-") || "app");
   const known = Object.keys(templates);
   if (!known.includes(template))
-    throw new ChangeoverError(`There is no template "${template}".`, { fix: `Use one of ${known.join(", ")}.` });
+    throw new ChangeoverError(`There is no template "${template}".`, {
+      code: "not-found",
+      fix: `Use one of ${known.join(", ")}.`,
+    });
   if (!/^[\w.-]{1,100}$/.test(name))
     throw new ChangeoverError(`"${name}" cannot be a project's name.`, {
       fix: "Use letters, digits, hyphens, underscores and periods.",

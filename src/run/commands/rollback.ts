@@ -41,6 +41,7 @@ function nothingToReturnTo(name: string, state: State, slots: Set<string>): Chan
   return new ChangeoverError(
     `${name} has no earlier generation to go back to${lost ? `: ${lost.id} has lost ${lost.lost?.join(", ")}` : ""}.`,
     {
+      code: "not-found",
       fix: `Revert the program and run \`changeover up\`.${lost ? "" : ' With keepPrevious: "1h" on the unit, the next switch leaves one.'}`,
     },
   );

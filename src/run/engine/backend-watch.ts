@@ -42,7 +42,13 @@ export function watchBackend(context: Watched): () => void {
     if (unanswered >= probes * (working.size > 0 ? busyFactor : 1)) {
       const silence = formatDuration((unanswered * timeout) / probes);
       const fix = "Check that the backend can be reached (`pulumi whoami -v`), then run the same command again.";
-      stack.abandon(new ChangeoverError(`The backend has not answered for ${silence}.`, { fix, exitCode: 1 }));
+      stack.abandon(
+        new ChangeoverError(`The backend has not answered for ${silence}.`, {
+          code: "backend-failed",
+          fix,
+          exitCode: 1,
+        }),
+      );
       return stop();
     }
     if (unanswered++ === probes / 2) context.emit({ type: "warning", text: "The backend does not answer." });

@@ -162,9 +162,16 @@ export class Execution implements Exchange {
     // An update that ended now would delete everything.
     if (!error)
       throw new ChangeoverError("The program never reached Pulumi.", {
+        code: "invalid-program",
         fix: "Check that no preloaded module uses @pulumi/pulumi.",
       });
-    throw new ChangeoverError(error.known ? error.message : `The program failed: ${error.message}`, error);
+    if (!error.known)
+      throw new ChangeoverError(`The program failed: ${error.message}`, { ...error, code: "program-failed" });
+    // Whatever input was wrong, it was the program that gave it.
+    throw new ChangeoverError(error.message, {
+      ...error,
+      code: error.code === "invalid-input" ? "invalid-program" : error.code,
+    });
   }
 
   /** Waits until the engine's event for this resource, and so for all before it, has been read. */

@@ -53,6 +53,7 @@ export async function openUpdate(
 
 function noVariables(stack: string): ChangeoverError {
   return new ChangeoverError(`Stack ${stack} has an ESC environment, and its variables cannot be read from Pulumi.`, {
+    code: "not-set-up",
     fix: "Use a current Pulumi CLI, without PULUMI_IGNORE_AMBIENT_PLUGINS. On Windows, run changeover in WSL.",
   });
 }

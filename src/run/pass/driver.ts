@@ -80,6 +80,7 @@ export class PulumiPassDriver implements PassDriver {
         : undefined;
     if (missing)
       throw new ChangeoverError(`${missing.name} was in the plan, and the program no longer declares it.`, {
+        code: "plan-refused",
         fix: "Run again.",
       });
     return mapValues(builds, (build, slot) => ({ ...build, untouched: build.untouched && !this.hasChanged(slot) }));

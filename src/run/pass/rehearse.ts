@@ -39,7 +39,9 @@ export async function rehearse(context: Context, setting: Setting): Promise<Reso
     } catch (error) {
       if (!(error instanceof Missed)) throw error;
       if (lessons.missed.size > Math.max(known, 100))
-        throw new ChangeoverError("The program declares other resources each time that it runs.");
+        throw new ChangeoverError("The program declares other resources each time that it runs.", {
+          code: "invalid-program",
+        });
       continue;
     }
     refuseReplacingProvider(execution, state, stored);

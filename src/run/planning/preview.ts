@@ -60,7 +60,10 @@ export async function endingPreview<T extends { faults: EngineFault[] }>(
   if (outcome instanceof Error && !(fault && outcome instanceof EngineEnded)) throw outcome;
   if (!fault) return outcome as T;
   const subject = fault.urn && !isBookkeeping(fault.urn) ? `${labelOf(fault.urn)}: ` : "";
-  throw new ChangeoverError(subject + fault.message, { where: execution.registrations.get(fault.urn ?? "")?.where });
+  throw new ChangeoverError(subject + fault.message, {
+    code: "invalid-program",
+    where: execution.registrations.get(fault.urn ?? "")?.where,
+  });
 }
 
 function driverOf(

@@ -163,6 +163,7 @@ function carryOn(
 
 function noWorkflow({ context }: PulumiStackDriver): ChangeoverError {
   return new ChangeoverError(`Stack ${context.stack.name} has no unfinished workflow.`, {
+    code: "not-found",
     fix: "Start one with `changeover run NAME`. `changeover history` shows how the last one ended.",
   });
 }
@@ -206,6 +207,7 @@ export function abort(context: Context, options: AbortOptions): Promise<Result> 
   return carryOn(context, "abort", ({ began, committed }) => {
     if (!committed) return { kind: "abort" };
     throw new ChangeoverError(`Workflow "${began.name}" is past its point of no return, so nothing was undone.`, {
+      code: "workflow-unfinished",
       fix: "Finish it with `changeover resume`. As a last resort, `changeover abort --forget` gives it up as it stands.",
       exitCode: 4,
     });

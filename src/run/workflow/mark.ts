@@ -20,7 +20,11 @@ export function refuseOverMark(stack: Stack, checkpoint: Checkpoint, entries: En
       : `Bring it along:\n  pulumi stack rm --force --yes ${now}\n  pulumi stack rename --stack ${then} ${now}`;
   throw new ChangeoverError(
     `Stack ${stack.name} is in the middle of workflow "${mark.name}", whose journal was left behind in stack ${then}. Nothing was changed.`,
-    { fix: `${bring}\nAs a last resort, \`changeover abort --forget\` gives it up and undoes nothing.`, exitCode: 4 },
+    {
+      code: "workflow-unfinished",
+      fix: `${bring}\nAs a last resort, \`changeover abort --forget\` gives it up and undoes nothing.`,
+      exitCode: 4,
+    },
   );
 }
 

@@ -77,7 +77,7 @@ export class Plans {
         state: prepared.preview.state,
         switchUnconfirmed: this.switchUnconfirmed,
       });
-      if (!ending) throw new ChangeoverError("The plan was declined.");
+      if (!ending) throw new ChangeoverError("The plan was declined.", { code: "plan-refused" });
       this.switchUnconfirmed &&= ending.failures.length > 0;
       if (ending.failures.length === 0) return { result: params };
       await this.refreshUpdates(prepared);

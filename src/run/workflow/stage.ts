@@ -51,11 +51,13 @@ export async function stage(
 function missing({ start, notes }: Pick<Playing, "start" | "notes">, known: NonNullable<Snapshot["workflows"]>): Error {
   if (notes.length > 0) {
     return new ChangeoverError(`Workflow "${start.name}" is unfinished, and the program no longer declares it.`, {
+      code: "workflow-unfinished",
       fix: "Put it back. As a last resort, `changeover abort --forget` gives it up and undoes nothing.",
     });
   }
   const lines = known.map(({ name, description }) => `  ${name}${description ? `: ${description}` : ""}`);
   return new ChangeoverError(`The program has no workflow "${start.name}".`, {
+    code: "not-found",
     fix:
       known.length > 0 ? ["It has:", ...lines].join("\n") : "Declare one with new Workflow(name, async (wf) => { … }).",
   });
