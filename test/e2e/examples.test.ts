@@ -25,7 +25,7 @@ const settings = {
 
 // These two need a registry to plan, so they get no settings, and run only as far as the first that they require.
 const needRegistry = ["container-host", "image-chain"];
-const names = readdirSync(examples).filter((name) => name !== "aws");
+const names = readdirSync(examples).filter((name) => !name.endsWith("aws"));
 
 test.each(allCases ? names : ["web-fleet"])("examples/%s", async (name) => {
   const cloud = await startCloud({ bare: true });
