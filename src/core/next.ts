@@ -117,7 +117,7 @@ function nextOfUp(goal: Goal, state: State, progress: Progress, now: number): De
  */
 function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): Pass | undefined {
   const switches = new Map<string, Switch>();
-  for (const [slot, { unit, switching }] of Object.entries(state.ledger.slots)) {
+  for (const [slot, { unit, member, switching }] of Object.entries(state.ledger.slots)) {
     const hasGate = intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
     if (!switching?.opened || !switching.shown || !hasGate) continue;
     // A trial that waits for a person is not half made. And no reader may be given another member that is lost.
@@ -128,7 +128,10 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
     if (shown.some((each) => each && (awaitsPromotion(state, each) || (each.lost && each.slot !== slot)))) continue;
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
-    const usable = switching.to === undefined || (isIntact(state, arriving) && !marksOf(state, arriving).rejected);
+    const marks = arriving ? marksOf(state, arriving) : {};
+    // A member that was returning to service had been verified, though its update is not final.
+    const wasReturning = member !== undefined && marks.resealed && !marks.retiring && arriving?.seal && !arriving.lost;
+    const usable = switching.to === undefined || ((isIntact(state, arriving) || wasReturning) && !marks.rejected);
     if (usable)
       switches.set(slot, {
         serve,
