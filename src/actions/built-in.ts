@@ -1,5 +1,5 @@
 import { type Action, type BuiltInContext, define, type Inputs } from "../steps/action";
-import { checkArguments, isRecord, type Rule } from "./arguments";
+import { checkArguments, isKnownObject, type Rule } from "./arguments";
 
 interface BuiltIn<Args, Result> {
   rules: { [Name in keyof Args]-?: Rule };
@@ -58,5 +58,5 @@ export function withSignal(context: BuiltInContext, signal: AbortSignal): BuiltI
 
 function isSet(value: unknown): boolean {
   if (Array.isArray(value)) return value.length > 0;
-  return isRecord(value) ? Object.keys(value).length > 0 : value != null && value !== false;
+  return isKnownObject(value) ? Object.keys(value).length > 0 : value != null && value !== false;
 }

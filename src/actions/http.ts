@@ -1,6 +1,6 @@
 import { own } from "../core/data";
 import type { Action, Inputs } from "../steps/action";
-import { either, fields, isRecord, listOf, optional, text, textThat, whole } from "./arguments";
+import { either, fields, isKnownObject, listOf, optional, text, textThat, whole } from "./arguments";
 import { builtIn } from "./built-in";
 import {
   get,
@@ -43,7 +43,7 @@ const check = builtIn<{ url: string; options?: Stored }, HttpResult>("http.get",
         {
           status: either((value) => Array.isArray(value) && value.length > 0, listOf(status), status),
           body: either(
-            (value) => isRecord(value) && "pattern" in value,
+            (value) => isKnownObject(value) && "pattern" in value,
             fields({ pattern: text, flags: text }),
             textThat("text, or a RegExp that is not inside an Output", () => true),
           ),
@@ -99,7 +99,7 @@ function problemWith(response: Response, { status, body, responseHeaders }: Stor
 export const http = {
   /** Fetches a URL on a new connection, and fails unless the answer is as expected. */
   get(url: Inputs<string>, options?: Inputs<HttpGetOptions>): Action<HttpResult> {
-    const body = isRecord(options) ? (options as HttpGetOptions).body : undefined;
+    const body = isKnownObject(options) ? (options as HttpGetOptions).body : undefined;
     if (!(body instanceof RegExp)) return check({ url, options });
     return check({ url, options: { ...options, body: { pattern: body.source, flags: body.flags } } });
   },

@@ -12,7 +12,7 @@ export function isPending(value: unknown): boolean {
   return value instanceof Promise || (typeof value === "object" && value !== null && "__pulumiOutput" in value);
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
+export function isKnownObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !isPending(value);
 }
 
@@ -56,7 +56,7 @@ export function listOf(rule: Rule): Rule {
 
 export function mapOf(key: Rule, rule: Rule): Rule {
   const copy = z.transform((value) => ({ ...(value as object) }));
-  return all(must("an object", isRecord), copy, z.record(key as z.ZodMiniString, rule));
+  return all(must("an object", isKnownObject), copy, z.record(key as z.ZodMiniString, rule));
 }
 
 /** An object with no fields but these. `advise` may know better what to do about another than to list them. */
@@ -73,7 +73,7 @@ export function fields(
   const error = (issue: z.core.$ZodRawIssue): string =>
     (issue.code === "unrecognized_keys" && advise?.(issue.keys[0] ?? "")) || `It takes ${names.join(", ")}.`;
   return all(
-    must(`an object, such as { ${names.slice(0, 3).join(", ")} }`, isRecord),
+    must(`an object, such as { ${names.slice(0, 3).join(", ")} }`, isKnownObject),
     z.strictObject(shape, { error }),
   );
 }

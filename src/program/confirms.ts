@@ -2,6 +2,7 @@
 
 import type * as pulumi from "@pulumi/pulumi";
 import { hasUnknown, type Json, own, reveal, secretsIn, unknownValue } from "../core/data";
+import { type Deferred, deferred } from "../core/deferred";
 import { drillStep, failsOnPurpose } from "../core/drill/directive";
 import { ChangeoverError, messageOf } from "../core/errors";
 import { probeTiming } from "../core/health";
@@ -13,7 +14,7 @@ import { type Action, definitionOf } from "../steps/action";
 import { misuse } from "../steps/misuse";
 import { type CheckOptions, checkStep, checkStepName, type OnFailure, timingOf } from "../steps/options";
 import type { StepResult, StepRun } from "../steps/runner";
-import { type Deferred, deferred, later, toData } from "../steps/values";
+import { later, toData } from "../steps/values";
 import { here } from "../system/location";
 import { foresee } from "./foresee";
 import { type Diagnosis, splitOnFailure } from "./on-failure";

@@ -2,6 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { translated } from "../core/addresses";
 import { type Json, own, unknownValue } from "../core/data";
+import { deferred } from "../core/deferred";
 import type { Duration } from "../core/duration";
 import { type Declaration, declaredSlots } from "../core/goal";
 import type { Timing } from "../core/records";
@@ -12,7 +13,7 @@ import type { BuildDirective, Declared, Opening } from "../protocol/messages";
 import type { Action } from "../steps/action";
 import { misuse } from "../steps/misuse";
 import { durationOf, type StepOptions } from "../steps/options";
-import { deferred, toData, toOutput } from "../steps/values";
+import { toData, toOutput } from "../steps/values";
 import { here } from "../system/location";
 import { type Blueprint, Build, type BuildSession } from "./build";
 import { Confirms } from "./confirms";

@@ -2,12 +2,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { writeSync } from "node:fs";
 import * as pulumi from "@pulumi/pulumi";
+import { type Deferred, deferred } from "../core/deferred";
 import { ChangeoverError } from "../core/errors";
 import { faultIn } from "../core/strategy";
 import { type Link, linkKey, type ProgramApi, version } from "../protocol/messages";
 import { misuse } from "../steps/misuse";
 import { StepRunner } from "../steps/runner";
-import { type Deferred, deferred } from "../steps/values";
 import { watchResources } from "./ancestry";
 import type { Build } from "./build";
 import type { Group } from "./group";

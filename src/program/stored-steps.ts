@@ -1,9 +1,9 @@
 import type { Connection } from "../actions/ssh/connection";
 import type { Json } from "../core/data";
+import type { Deferred } from "../core/deferred";
 import type { StoredStep, Timing } from "../core/records";
 import { isFunctionCall } from "../steps/action";
 import { markParticular } from "../steps/rotated-secrets";
-import type { Deferred } from "../steps/values";
 import type { StepPhase } from "./generation";
 import type { Diagnosis } from "./on-failure";
 import { connectionOf } from "./todays-credentials";

@@ -1,13 +1,14 @@
 // Values from outside the program, which a run reads once and the watcher reads again and again.
 import type * as pulumi from "@pulumi/pulumi";
 import { hasUnknown, type Json, own, reveal, secretsIn, unknownValue } from "../core/data";
+import { deferred } from "../core/deferred";
 import { formatDuration } from "../core/duration";
 import { ChangeoverError, type ErrorDetails, messageOf } from "../core/errors";
 import type { Link, Sightings } from "../protocol/messages";
 import { asAction, awaitAction } from "../steps/leftovers";
 import type { StepRunner } from "../steps/runner";
 import { givenWatched } from "../steps/sandbox-settings";
-import { deferred, later, toData } from "../steps/values";
+import { later, toData } from "../steps/values";
 
 export interface Source<Args> {
   /** Tells this value from all others, in plans and in the ledger. It must hold no secret. */

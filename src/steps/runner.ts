@@ -1,8 +1,10 @@
 // Runs one step: its tries, its deadline and its log.
+
 import { setMaxListeners } from "node:events";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Json, partsOf, reveal, secretsIn } from "../core/data";
+import { deferred } from "../core/deferred";
 import type { Deed } from "../core/drill/isolation";
 import { formatDuration, longestTimer } from "../core/duration";
 import { ChangeoverError, messageOf } from "../core/errors";
@@ -245,10 +247,7 @@ export class StepRunner implements KnownSecrets {
     this.stopping.signal.throwIfAborted();
     const controller = new AbortController();
     const { signal } = controller;
-    let giveUp = (_reason: unknown): void => {};
-    const givenUp = new Promise<never>((_, reject) => {
-      giveUp = reject;
-    });
+    const { promise: givenUp, reject: giveUp } = deferred<never>();
     const abort = (reason: unknown): void => {
       if (signal.aborted) return;
       clearTimeout(timer);

@@ -4,19 +4,6 @@ import { hasUnknown, type Json, mapSecrets, secretKey, unknownValue } from "../c
 import { ChangeoverError } from "../core/errors";
 import { withSecretParams } from "./secret-params";
 
-export interface Deferred<T> {
-  promise: Promise<T>;
-  resolve(value: T | PromiseLike<T>): void;
-}
-
-export function deferred<T = void>(): Deferred<T> {
-  let resolve: Deferred<T>["resolve"] = () => {};
-  const promise = new Promise<T>((settle) => {
-    resolve = settle;
-  });
-  return { promise, resolve };
-}
-
 export interface Reading {
   /** Names the value in errors. */
   what: string;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { ChangeoverError } from "../../core/errors";
 import { type Entry, permissionsOf } from "../../steps/files";
-import { isRecord } from "../arguments";
+import { isKnownObject } from "../arguments";
 import { plannedBytes } from "../planned-file";
 
 /** Copies the planned files, so that Ansible finds no role or template that the digest does not cover. */
@@ -43,7 +43,7 @@ export function cleanText(path: string): string {
 /** JSON data as YAML in which Ansible takes each string for text, and never for a Jinja template. */
 export function literalYaml(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(literalYaml).join(", ")}]`;
-  if (isRecord(value)) {
+  if (isKnownObject(value)) {
     const pairs = Object.entries(value).map(([key, item]) => `${quoted(key)}: ${literalYaml(item)}`);
     return `{${pairs.join(", ")}}`;
   }

@@ -1,4 +1,5 @@
 import type { Pack } from "tar-stream";
+import { deferred } from "../../core/deferred";
 import type { Entry, Permissions } from "../../steps/files";
 import { plannedBytes } from "../planned-file";
 
@@ -31,19 +32,12 @@ async function fill(tar: Pack, { entries, permissions, extras }: Contents): Prom
 }
 
 async function add(tar: Pack, header: Parameters<Pack["entry"]>[0], chunks: Iterable<Buffer>): Promise<void> {
-  const { promise: added, settle } = settling();
+  const { promise: added, resolve, reject } = deferred();
+  added.catch(() => {});
+  const settle = (error?: Error | null): void => (error ? reject(error) : resolve());
   const sink = tar.entry(header, settle).on("error", settle);
   for (const chunk of chunks)
-    if (!sink.write(chunk)) await Promise.race([added, new Promise((resolve) => sink.once("drain", () => resolve(0)))]);
+    if (!sink.write(chunk)) await Promise.race([added, new Promise((drained) => sink.once("drain", () => drained(0)))]);
   sink.end(undefined);
   await added;
-}
-
-function settling(): { promise: Promise<void>; settle(error?: Error | null): void } {
-  let settle = (_error?: Error | null): void => {};
-  const promise = new Promise<void>((resolve, reject) => {
-    settle = (error) => (error ? reject(error) : resolve());
-  });
-  promise.catch(() => {});
-  return { promise, settle };
 }

@@ -10,7 +10,7 @@ import {
   filled,
   flag,
   host,
-  isRecord,
+  isKnownObject,
   matching,
   port,
   type Rule,
@@ -80,7 +80,7 @@ const connectionFields: Rule = fields(
 
 export const connection: Rule = all(
   z.transform((value) => {
-    if (!isRecord(value)) return value;
+    if (!isKnownObject(value)) return value;
     const { [todayKey]: _, ...given } = value;
     return given;
   }),

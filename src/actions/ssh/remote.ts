@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { deferred } from "../../core/deferred";
 import type { BuiltInContext } from "../../steps/action";
 import { quote } from "../../system/shell";
 import { run } from "../process";
@@ -64,10 +65,7 @@ export async function execute(
       },
     );
   const [stdout, stderr] = [frame(output.stdout, program.read), frame(output.stderr)];
-  let finish = (): void => {};
-  const finished = new Promise<void>((resolve) => {
-    finish = resolve;
-  });
+  const { promise: finished, resolve: finish } = deferred();
   const into = (stream: Frame) => (chunk: Buffer) => {
     stream.add(chunk);
     if (stdout.status !== undefined && stderr.status !== undefined) finish();

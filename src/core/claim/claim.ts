@@ -1,5 +1,6 @@
 // A run's ownership of a stack: it renews the claim, writes the journal, gives each update its turn, and stops the run
 // before anybody may take the claim over.
+import { deferred } from "../deferred";
 import { type ChangeoverError, Interrupted } from "../errors";
 import type { ClaimBackend, OpenJournal, Refusal, StoredClaim } from "./backend";
 import { type Bid, Contest } from "./contest";
@@ -144,10 +145,8 @@ export class Claim<Entry> {
   /** Resolves, when all earlier turns are over, to the function that ends this one. */
   private async takeTurn(): Promise<() => void> {
     const before = this.turn;
-    let leave = (): void => {};
-    this.turn = new Promise((resolve) => {
-      leave = resolve;
-    });
+    const { promise, resolve: leave } = deferred();
+    this.turn = promise;
     await before;
     return leave;
   }

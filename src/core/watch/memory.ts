@@ -152,7 +152,7 @@ export function withJob(memory: Memory, added: Job): Memory {
   return { ...memory, jobs: memory.jobs.map((each) => (each === same ? merged : each)) };
 }
 
-export function withEvent(memory: Memory, task: Task, now: number): Memory {
+function withEvent(memory: Memory, task: Task, now: number): Memory {
   return withJob(memory, { task, first: now, last: now, tries: 0 });
 }
 

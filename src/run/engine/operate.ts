@@ -1,5 +1,6 @@
 // Pulumi operations that run no program: they refresh or delete what the checkpoint holds.
 
+import { deferred } from "../../core/deferred";
 import type { EngineFault } from "../../core/scope/faults";
 import { exactly, Targets } from "../../core/scope/patterns";
 import { startPulumi } from "../../pulumi/cli";
@@ -24,17 +25,14 @@ export async function operate(
   const args = [...commands[command], ...context.flags, ...new Targets(only?.map(exactly) ?? []).args];
   const faults = new Faults();
   const running = await context.update(command === "preview refresh", async () => {
-    let accept = (): void => {};
-    const accepted = new Promise<undefined>((resolve) => {
-      accept = () => resolve(undefined);
-    });
+    const accepted = deferred<undefined>();
     const started = startPulumi(context.stack.workspace, args, (event) => {
-      accept();
+      accepted.resolve(undefined);
       faults.hear(event);
       onEvent(event);
     });
     // Pulumi sends no event until it has its lock.
-    const early = await Promise.race([accepted, started.exit]);
+    const early = await Promise.race([accepted.promise, started.exit]);
     if (early?.error) throw early.error;
     return { value: started, ended: started.exit };
   });

@@ -1,5 +1,6 @@
 // The stack as the watcher reaches it: through workers, each in a checkout of the program that fits.
 import { existsSync } from "node:fs";
+import { deferred } from "../../core/deferred";
 import { ChangeoverError, Interrupted, messageOf } from "../../core/errors";
 import type { Report } from "../../core/watch/policy";
 import { deployedIn, type Program, programsOf } from "../../core/watch/programs";
@@ -7,7 +8,6 @@ import type { Drift, Round } from "../../core/watch/round";
 import type { Work } from "../../core/watch/work";
 import { readStack } from "../../format/stack";
 import type { Channel } from "../../protocol/channel";
-import { deferred } from "../../steps/values";
 import { Context } from "../context";
 import type { Event } from "../events";
 import type { Checkouts } from "./checkouts";
