@@ -3,7 +3,8 @@
 import { canonical } from "./data";
 import { ChangeoverError, Interrupted } from "./errors";
 import { type Look, sightingOf, urnsAround } from "./evidence";
-import { declaredSlots, type Goal, withRenames } from "./goal";
+import { movesLeft } from "./forward";
+import { declaredSlots, type Goal, type UnitGoal, withRenames } from "./goal";
 import { leftStopped } from "./hand-over";
 import { withDataMarks } from "./holders";
 import { asKnown, type Inspection, type Intent, next } from "./next";
@@ -134,8 +135,8 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     const generations = known.generations.filter(({ slot }) => units.includes(recordOf(known, slot)?.unit ?? slot));
     const urns = [...stored.managedIn(generations), ...adopted.filter((urn) => before.get(urn)?.custom)];
     const error = await driver.refresh(urns).then(() => undefined, unreadable);
-    if (error) return { ...progress, halted: "all", failures: [...progress.failures, error] };
     await reread();
+    if (error) return { ...progress, halted: "all", failures: [...progress.failures, error] };
     const replan = urns.some((urn) => !isSameValue(before.get(urn)?.inputs, stored.checkpoint.get(urn)?.inputs));
     return { ...progress, replan, inspected: [...progress.inspected, ...units] };
   };
@@ -207,8 +208,11 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
       }
     }
     if (moves !== progress.moves && canonical(moves) !== canonical(progress.moves)) idle = 0;
-    if (intent.kind === "up" && progress.failures.length === 0 && hasNewLoss(known, asKnown(named(state), progress)))
-      progress = { ...progress, replan: true };
+    if (intent.kind !== "up" || progress.failures.length > 0) continue;
+    const after = asKnown(named(state), progress);
+    const isFirstRead =
+      !progress.switch && intent.goal.units.some((unit) => missesDrain(unit, progress, stored, after));
+    if (isFirstRead || hasNewLoss(known, after)) progress = { ...progress, replan: true };
   }
 }
 
@@ -217,9 +221,17 @@ function isShortOfLive({ ledger }: State): boolean {
   return Object.values(ledger.slots).some(
     ({ live, switching }) =>
       live !== undefined &&
-      !switching?.drained &&
-      (switching?.paused || (switching?.shown && switching.shown.serve !== live)),
+      (switching?.drained
+        ? switching.exposed.some((number) => number !== live)
+        : switching?.paused || (switching?.shown && switching.shown.serve !== live)),
   );
+}
+
+/** The plan took a fleet for unread, because no preview could see the `apply` that has since declared its first readers. */
+function missesDrain(unit: UnitGoal, progress: Progress, stored: Stored, state: State): boolean {
+  if (unit.isRead || (unit.members?.length ?? 0) < 2) return false;
+  const members = state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === unit.name);
+  return movesLeft(unit, progress).some(({ update }) => update.length > 0) && stored.readersOf(members).length > 0;
 }
 
 /** The plan counted on a generation that a refresh has just found to be lost. */

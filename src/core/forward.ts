@@ -140,9 +140,10 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   }
   const onTrial = move?.trial?.slots.includes(slot);
   if (onTrial || move?.replace.includes(slot)) {
-    const ready = readyIn(state, progress, goal);
+    // What is adopted counts as live from its birth, also if the pass that began it has to run again.
+    const ready = goal.adopts ? liveIn(state, slot) : readyIn(state, progress, goal);
     const number = ready?.number ?? last + 1;
-    const mode = ready ? (ready.seal ? "resume" : "finish") : goal.adopts && live === undefined ? "adopt" : "create";
+    const mode = ready?.seal ? "resume" : goal.adopts ? "adopt" : ready ? "finish" : "create";
     const checked = verified === number;
     return {
       build: checked ? undefined : buildOf(goal, mode, number),
@@ -151,11 +152,13 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
       // A canary was verified before its trial, which may have taken hours.
       recheck: checked && !onTrial && switching?.shown?.trial === number,
       switches: true,
-      activate: mode !== "adopt" && !(checked && switching?.exposed.at(-1) === number),
+      activate: !goal.adopts && !(checked && switching?.exposed.at(-1) === number),
     };
   }
 
-  if ((paused && isOpen) || isLeftDrained(state, slot))
+  // A unit that has no live generation has none to close its switch on.
+  const mustWait = paused || (live === undefined && goal.member === undefined);
+  if ((mustWait && isOpen) || isLeftDrained(state, slot))
     return { ...lastShown(state, slot), switches: false, activate: false };
 
   // It stays as it is. If an earlier run left its switch open, this pass closes it, on the live generation.
@@ -238,6 +241,9 @@ function unitOrder(
 export function isWanted(goal: Goal, state: State, progress: Progress, generation: Generation, now: number): boolean {
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
   if (mustStay(state, progress, generation, goal.deleteData)) return true;
+  // The readers of a unit that waits are left as they are, so one may still be on any generation that has served.
+  const waits = goal.units.some((unit) => unit.waits && unit.name === recordOf(state, generation.slot)?.unit);
+  if (waits && marksOf(state, generation).served) return true;
   const isReady = slotGoal !== undefined && readyIn(state, progress, slotGoal) === generation;
   switch (stateOf(state, generation)) {
     case "kept":
@@ -330,7 +336,9 @@ export function forwardPass(
   }
   for (const order of orders) {
     const { slot, build } = order;
-    if (build && build.number > (recordOf(state, slot)?.last ?? 0)) ledger = allocate(ledger, order, build.number);
+    // Only generation 1 can adopt, so that number is not used up until the generation exists.
+    if (build && build.number > (recordOf(state, slot)?.last ?? 0))
+      ledger = allocate(ledger, order, build.mode === "adopt" ? build.number - 1 : build.number);
     if (build && !find(state, slot, build.number)) {
       const marks = marksFor(goal.units.find(({ name }) => name === order.unit) as UnitGoal, slot);
       if (marks.inPlace || marks.scratch) ledger = mark(ledger, slot, build.number, marks);

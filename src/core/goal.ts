@@ -114,6 +114,8 @@ export interface UnitGoal extends Declaration {
   dropsReaders: boolean;
   /** The plan creates one. It may be one that was replaced by hand, and that could be on any generation now. */
   addsReaders: boolean;
+  /** A resource or another unit reads it, in the stack or in the plan. */
+  isRead: boolean;
 }
 
 export interface Goal {
@@ -140,10 +142,23 @@ export interface Goal {
   assumeStopped?: GenerationId[] | undefined;
 }
 
+/** The slot that a member had under one of its unit's former names. `filled` are the slots that have a generation. */
+export function formerSlot(
+  filled: string[],
+  { unit, member }: Omit<Place, "slot">,
+  names: string[],
+): string | undefined {
+  const same = names.map((name) => slotOf(name, member)).find((slot) => filled.includes(slot));
+  const isFleet = (name: string): boolean => filled.some((slot) => slot.startsWith(`${name}[`));
+  // A fleet may get a new name and all new members at once.
+  const fleet = member === undefined || isFleet(unit) ? undefined : names.find(isFleet);
+  return same ?? (fleet && slotOf(fleet, member));
+}
+
 /** The state with each renamed unit's generations under its new name, those of dropped members included. */
 export function withRenames(state: State, slots: SlotGoal[]): State {
-  return slots.reduce((before, { unit, formerly }) => {
-    const former = formerly === undefined ? undefined : recordOf(before, formerly)?.unit;
+  return slots.reduce((before, { unit, member, formerly }) => {
+    const former = member === undefined ? formerly : formerly?.slice(0, -slotOf("", member).length);
     if (former === undefined || former === unit) return before;
     return slotsOf(before, former).reduce((moving, slot) => renamed(moving, slot, unit), before);
   }, state);
@@ -201,8 +216,10 @@ export function movesFor(
   const inService = new Set(slotsOf(state, unit.name).filter((slot) => isInService(state, slot)));
   // New members and lost ones come first.
   for (const { slot } of slots) if (!liveIn(state, slot) || liveIn(state, slot)?.lost) inService.add(slot);
+  const follows = slots.some(({ change }) => change?.follows.length);
   const drainOf = (update: string[]): Move[] => {
-    const drain = update.filter((slot) => isInService(state, slot));
+    // A lost member of a fleet that follows is made anew first, and updated again in its turn.
+    const drain = update.filter((slot) => isInService(state, slot) || (follows && liveIn(state, slot)?.lost));
     const leavesOthers = [...inService].some((slot) => !update.includes(slot));
     for (const slot of update) inService.add(slot);
     return unit.members && isRead && drain.length > 0 && leavesOthers ? [{ ...nothing, drain }] : [];
@@ -220,7 +237,9 @@ export function movesFor(
         needsBuild(slot) && !isHealed(slot) && (method === "deleteFirst" || (unit.cluster && unhealthy.includes(slot))),
     );
     const withdrawal = first.length > 0 ? [{ ...nothing, withdraw: first }] : [];
-    return [...withdrawal, ...drainOf(update), { ...nothing, replace, update }];
+    const drain = drainOf(update);
+    for (const slot of replace) inService.add(slot);
+    return [...withdrawal, ...drain, { ...nothing, replace, update }];
   });
 
   const added = slots.map(({ slot }) => slot).filter((slot) => !liveIn(state, slot));
@@ -228,7 +247,6 @@ export function movesFor(
     .filter((slot) => !goals.has(slot) && liveIn(state, slot))
     .sort((a, b) => Number(unhealthy.includes(b)) - Number(unhealthy.includes(a)));
   const lost = unit.members ? slotsOf(state, unit.name).filter((slot) => liveIn(state, slot)?.lost) : [];
-  const follows = slots.some(({ change }) => change?.follows.length);
   if (rolling.length === 0 && !unit.cluster && unit.minHealthy === undefined) {
     return lostFirst(
       added.length + dropped.length > 0 ? [{ ...nothing, replace: added, withdraw: dropped }] : [],

@@ -136,7 +136,10 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
       !isHalted(progress, record?.unit)
     )
       return false;
-    if (stateOf(state, generation) !== "tainted") return marks.retiring === true;
+    // A reader that was replaced by hand is no longer in the stack, and could be on it.
+    const addsReaders = goal.units.some((unit) => unit.name === record?.unit && unit.addsReaders);
+    const mayBeRead = marks.served && (addsReaders || gaveUp.includes("look"));
+    if (stateOf(state, generation) !== "tainted") return marks.retiring === true && !mayBeRead;
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
     return !goal.keepFailed && (marks.rejected === true || marks.served === true || marks.joined !== undefined);
   };

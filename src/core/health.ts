@@ -139,16 +139,15 @@ export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome[
   const { pass, state } = run;
   const proven = pass.concludes?.units.flatMap(({ slots }) => slots).filter(({ switches }) => switches) ?? [];
   const isWayBack = (generation: Generation): boolean => {
-    const { served, rejected, retiring, retired, joined, dead } = marksOf(state, generation);
+    const { served, rejected, retiring, retired, dead } = marksOf(state, generation);
     // A rollback has just verified what it went back to. Other tidying up finishes what an earlier pass began.
     if (pass.kind === "settle" && !pass.courtesy && !(pass.purpose === "tidy" && retiring)) return false;
     const unit = recordOf(state, generation.slot)?.unit;
     if (pass.units.every(({ name }) => name !== unit)) return false;
-    const isSpent = retired && (joined !== undefined || run.has(generation.slot, generation.number, "retire"));
+    const isSpent = retired && run.has(generation.slot, generation.number, "retire");
     return (
       served === true &&
       !(rejected || isSpent || dead || generation.lost) &&
-      generation.seal !== undefined &&
       generation.parts.length > 0 &&
       liveIn(state, generation.slot) !== generation &&
       !proven.some(({ slot }) => slot === generation.slot)

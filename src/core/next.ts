@@ -99,7 +99,8 @@ function lookBefore(state: State, progress: Progress, ids: GenerationId[], court
     const serve = switching?.shown ? (switching.shown.trial ?? switching.shown.serve) : live;
     return { slot, serve: ids.includes(idOf(slot, serve ?? 0)) ? undefined : serve };
   });
-  return slots.length > 0 ? { kind: "look", slots, strict: progress.applied === "no", courtesy } : undefined;
+  const strict = progress.applied === "no" || progress.failures.length > 0;
+  return slots.length > 0 ? { kind: "look", slots, strict, courtesy } : undefined;
 }
 
 function nextOfUp(goal: Goal, state: State, progress: Progress, now: number): Decision {
@@ -200,7 +201,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
 
 /**
  * A server may have been lost or have another address since it was last read. So one that a pass sends steps to is read
- * first, and so are the members of a fleet, which readers are given anew.
+ * first, and so are the members of a fleet, which are probed and which readers are given anew.
  */
 function inspectionFor(pass: Pass, goal: Goal, state: State, { inspected }: Progress): Inspection | undefined {
   const reliesOnOld = ({ slot, member, switches, serve, trial, build }: SlotOrder): boolean =>
@@ -210,7 +211,9 @@ function inspectionFor(pass: Pass, goal: Goal, state: State, { inspected }: Prog
   const units = pass.units
     .filter(
       (unit) =>
-        !inspected.includes(unit.name) && (unit.confirm || isSwitch({ units: [unit] })) && unit.slots.some(reliesOnOld),
+        !inspected.includes(unit.name) &&
+        (unit.confirm || isSwitch({ units: [unit] })) &&
+        (unit.health?.gates || unit.slots.some(reliesOnOld)),
     )
     .map(({ name }) => name);
   const adopted = goal.units

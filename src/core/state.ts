@@ -75,7 +75,7 @@ export function stateFrom(stored: Ledger, generations: Generation[], interrupted
     if (birth.adopted && !record.marks[number]?.served) {
       record.live ??= number;
       record.marks[number] = { ...record.marks[number], served: true };
-    } else if (number > (own(stored.slots, slot)?.last ?? 0)) {
+    } else if (!birth.adopted && number > (own(stored.slots, slot)?.last ?? 0)) {
       if (seal) record.switching = { to: number, exposed: [...(record.switching?.exposed ?? []), number] };
       record.marks[number] = { served: true };
     }

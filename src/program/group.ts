@@ -4,7 +4,7 @@ import { translated } from "../core/addresses";
 import { type Json, own, unknownValue } from "../core/data";
 import { deferred } from "../core/deferred";
 import type { Duration } from "../core/duration";
-import { type Declaration, declaredSlots } from "../core/goal";
+import { type Declaration, declaredSlots, formerSlot } from "../core/goal";
 import type { Timing } from "../core/records";
 import type { Served } from "../core/served";
 import { slotOf } from "../core/state";
@@ -227,8 +227,8 @@ export class Group {
     }
     const order = own(builds, slot);
     if (order || kind !== "preview") return { order };
-    const formerly = this.formerNames.map((name) => slotOf(name, member)).find((former) => own(builds, former));
-    if (formerly) return { order: own(builds, formerly), formerly };
-    return { order: { mode: "create", number: (own(counters, slot) ?? 0) + 1, reason: "first", why: "" } };
+    const formerly = formerSlot(Object.keys(builds), { unit: this.name, member }, this.formerNames);
+    const number = (own(counters, slot) ?? 0) + 1;
+    return { order: own(builds, formerly ?? slot) ?? { mode: "create", number, reason: "first", why: "" }, formerly };
   }
 }

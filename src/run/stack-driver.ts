@@ -65,6 +65,7 @@ export class PulumiStackDriver implements StackDriver {
   private isRenewed = false;
   private deletable: string[] | undefined;
   private stopped: string[] | undefined;
+  private unretired: string[] | undefined;
 
   /** `first` is a read that has been started already. `record` stores a journal entry. */
   constructor(
@@ -175,7 +176,7 @@ export class PulumiStackDriver implements StackDriver {
       keepFailed: context.options.keepFailed ?? false,
       deleteData: request.deleteData ?? [],
       assumeStopped: this.assumedStopped(result.state),
-      skipRetire: this.named(context.options.skipRetire, "--skip-retire", result.state).map(({ id }) => id),
+      skipRetire: this.skipped(result.state),
     };
     const whole = await withTriggers(context, stored, { state, request, result }, previewed);
     const plan = { ...planOf(context.stack.name, result, whole, stored), moved: movesIn(context, state) };
@@ -266,6 +267,14 @@ export class PulumiStackDriver implements StackDriver {
   assumedStopped(state: State): string[] {
     const names = this.stoppedNames(state);
     return state.generations.filter(({ birth }) => names.includes(birth.name)).map(({ id }) => id);
+  }
+
+  /** The generations that `--skip-retire` names. A later plan of the run may find that some have gone. */
+  skipped(state: State): string[] {
+    this.unretired ??= this.named(this.context.options.skipRetire, "--skip-retire", state).map(
+      ({ birth }) => birth.name,
+    );
+    return state.generations.filter(({ birth }) => this.unretired?.includes(birth.name)).map(({ id }) => id);
   }
 
   /** The generations that these names stand for. Each is a unit, a member such as "web[a]", or a generation such as "web 3". */

@@ -90,7 +90,7 @@ test.runIf(allCases)("the bucket mirror, through changes and faults", { timeout:
 
   // The address waits for the copy. With so rare a refresh, only the activate step can bring an object added meanwhile.
   app.configure({ refreshSeconds: 3600 });
-  const move = cloud.faults.pause({ op: "update", type: "FloatingIp" });
+  const move = cloud.faults.pause({ op: "create", type: "FloatingIpAssociation" });
   const replacing = app.up();
   const [held] = await during(replacing, once(bucket.downloads, "slow.txt"));
   objects["late.txt"] = "added during the build";

@@ -224,8 +224,9 @@ class Walk {
     const draft = await driver.draft(slot);
     const former = draft.formerly ?? slot;
     const number = this.choices.get(former)?.[0];
+    const member = unit.members?.find((key) => slotOf(unit.name, key) === slot);
     const demand = await this.forcedOn(idOf(former, number ?? 0));
-    this.state = withRenames(this.state, [{ slot, unit: unit.name, formerly: draft.formerly }]);
+    this.state = withRenames(this.state, [{ slot, unit: unit.name, member, formerly: draft.formerly }]);
     this.state = withDataMarks(this.state, [unit]);
     const { state } = this;
     const compared = find(state, slot, number);
@@ -336,7 +337,8 @@ class Walk {
     const slots = (unit.members ?? [undefined]).map((member) => this.slotGoal(unit.name, member));
     const serving = slotsOf(state, unit.name).flatMap((slot) => liveIn(state, slot) ?? []);
     const changes = outdatedIn(state, slots, []).length > 0 || (unit.cluster && serving.length > slots.length);
-    const probed = this.request.probes && unit.members && changes ? serving : [];
+    const canAnswer = (each: Generation): unknown => each.lost ?? each.seal ?? marksOf(state, each).joined;
+    const probed = this.request.probes && unit.members && changes ? serving.filter(canAnswer) : [];
     const health = await Promise.all(
       probed.map((each) => (each.lost ? "dead" : driver.health(servedOf(state.ledger, each)))),
     );
@@ -344,13 +346,15 @@ class Walk {
     const outdated = outdatedIn(state, slots, unhealthy).map(({ member }) => member ?? unit.name);
     const stages = outdated.length > 0 ? await driver.stages(unit.name, outdated) : [];
     const fields = this.diffsOf(declared).flatMap(({ draft }) => Object.keys(fieldsBeyond({}, draft.seal.outputs)));
+    const isRead = readers.addsReaders || this.isRead(unit.name);
     return {
       ...unit,
+      isRead,
       slots,
       linked,
       ...readers,
       fields: [...new Set(fields)],
-      moves: movesFor(state, unit, slots, stages, unhealthy, readers.addsReaders || this.isRead(unit.name)),
+      moves: movesFor(state, unit, slots, stages, unhealthy, isRead),
     };
   }
 

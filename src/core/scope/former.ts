@@ -10,13 +10,22 @@ import { type Generation, liveIn, mayBeServing, recordOf, slotsOf } from "../sta
 import { readersOf, type Scope, type Setting } from "./scope";
 
 /** The ledger, with the readers that these units' switches may change. A reader's earliest entry stands. */
-export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: Scope, units: string[]): Ledger {
+export function rememberReaders(
+  ledger: Ledger,
+  setting: Setting,
+  { renames, readers: moved }: Scope,
+  units: string[],
+): Ledger {
   const { state, stored, preview, pass } = setting;
   const { checkpoint } = stored;
   const readers = { ...ledger.readers };
   const isPlanned = (urn: string): boolean => isChange(mainStep(preview?.steps.get(urn)));
+  const isDeclared = (unit: string): boolean => pass.units.some(({ name }) => name === unit);
   for (const unit of units) {
     const slots = slotsOf(state, unit);
+    const strays = strayWords(setting, slots);
+    for (const [relative, { inputs }] of Object.entries(readers))
+      if (mentions(inputs, strays)) delete readers[relative];
     const hasMoved = slots.some((slot) => recordOf(state, slot)?.switching?.exposed.length);
     // The readers are somewhere between two generations, and nothing says where they began.
     if (hasMoved && !Object.values(readers).some((entry) => entry.units.includes(unit))) continue;
@@ -28,8 +37,8 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
       .flatMap((each) => stored.identityOf(each))
       .filter((word) => !kept.includes(word));
     const inApply = candidates.length > 0 ? stored.declaredInApply() : new Set<string>();
-    const urns = [...readersOf(setting, [unit]).keys()].filter(
-      (urn) => pass.kind === "settle" || isPlanned(urn) || !preview?.steps.has(urn),
+    const urns = [...readersOf(setting, [unit]).keys()].filter((urn) =>
+      pass.kind === "settle" ? moved.has(urn) : isPlanned(urn) || !preview?.steps.has(urn),
     );
     // A preview cannot run an `apply` on a new unit, so it takes what that would declare again for deleted.
     if (!slots.some((slot) => liveIn(state, slot)))
@@ -42,12 +51,15 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
       const resource = checkpoint.get(urn) ?? checkpoint.get(renames.get(urn) ?? "");
       const isRenamed = [...renames.values()].includes(urn);
       if (isRenamed || (resource ? !isManaged(resource) : preview?.registrations.get(urn)?.kind !== "custom")) continue;
-      const earlier = own(readers, relativeUrn(urn));
+      const entry = own(readers, relativeUrn(urn));
+      // A unit that has left the program cannot be activated again, so its readers go back only to where they are now.
+      const earlier = pass.kind === "settle" || entry?.units.some(isDeclared) ? entry : undefined;
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;
       // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
       const hasArrived = mentions(resource?.inputs, candidates) || (hasMoved && !earlier && inApply.has(urn));
       if (hasArrived && !earlier && !inApply.has(urn)) continue;
+      if (!earlier && !inApply.has(urn) && mentions(resource?.inputs, strays)) continue;
       const was =
         resource && !resource.pendingReplacement && !hasArrived
           ? {
@@ -58,7 +70,16 @@ export function rememberReaders(ledger: Ledger, setting: Setting, { renames }: S
       readers[relativeUrn(urn)] = { ...(earlier ?? was), units: [...new Set([...(earlier?.units ?? []), unit])] };
     }
   }
-  return Object.keys(readers).length > 0 ? { ...ledger, readers } : ledger;
+  return { ...ledger, readers: Object.keys(readers).length > 0 ? readers : undefined };
+}
+
+/** What no reader may be put back on: a generation that is lost or no longer serves. Such a reader goes back to the live one. */
+function strayWords({ state, stored }: Setting, slots: string[]): string[] {
+  const all = state.generations.filter(({ slot }) => slots.includes(slot));
+  const strays = all.filter((each) => !mayBeServing(state, each) || each.lost);
+  const serving = all.filter((each) => !strays.includes(each)).flatMap((each) => stored.identityOf(each));
+  // An ID of a character or two could be any count or index.
+  return strays.flatMap((each) => stored.identityOf(each)).filter((word) => word.length > 2 && !serving.includes(word));
 }
 
 /** A reader's entry, if every switch that has changed it is being undone. */

@@ -23,6 +23,9 @@ export class Lessons {
   readonly readdressing = new Map<string, string>();
   /** Something has changed, so the program may declare what the preview could not see. */
   hasActed = false;
+
+  /** `edits`: for a rollback, the properties that the program has changed in an `apply`, or all of a resource that it has added. */
+  constructor(readonly edits = new Map<string, string[]>()) {}
 }
 
 export interface Setting {

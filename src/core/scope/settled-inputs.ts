@@ -1,11 +1,12 @@
 // What a reader is sent in a settle pass. The program may have been edited since it was applied, so it is not trusted as it is.
-import type { Json } from "../data";
+import { type Json, own } from "../data";
 import { ChangeoverError } from "../errors";
 import type { FormerReader } from "../records";
 import { readsOf, type StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
-import { mainStep, type Registration } from "../stack/update";
-import { labelOf } from "../stack/urn";
+import type { Stored } from "../stack/stored";
+import { type Exchange, isChange, mainStep, propertiesOf, type Registration, topProperty } from "../stack/update";
+import { labelOf, relativeUrn } from "../stack/urn";
 import { exportedToWire, isSameValue } from "../stack/values";
 import { hasHole, refuseHole } from "./guard";
 import type { Scope, Setting } from "./scope";
@@ -23,6 +24,15 @@ export interface Reader {
   /** Whether a resource is the seal of a unit that switches, or a reader that this pass has moved. */
   isSeal(urn: string): boolean;
   hasMoved(urn: string): boolean;
+}
+
+/** See `Lessons.edits`. The preview's gates showed the live generations. A reader that an open switch has moved is left out. */
+export function editsInApply({ registrations, steps }: Exchange, { state }: Stored): [string, string[]][] {
+  return [...registrations.values()].flatMap(({ urn, inApply, inputs }) => {
+    const step = mainStep(steps.get(urn));
+    if (!inApply || !step || !isChange(step) || own(state.ledger.readers, relativeUrn(urn))?.inputs) return [];
+    return [[urn, step.op === "create" ? Object.keys(inputs) : propertiesOf(step).map(topProperty)]];
+  });
 }
 
 export function settledInputs(setting: Setting, scope: Scope, reader: Reader): Overrides {
@@ -74,7 +84,9 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
   const now = current?.inputs?.[key];
   const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
   const reads = current ? (readsOf(current)[key] ?? []) : [];
-  const readsUnit = registration.reads[key]?.some(isMoving) || (registration.inApply && key in registration.inputs);
+  const isEdited = setting.lessons.edits.get(registration.urn)?.includes(key) && !mentions(now, traces);
+  const readsUnit =
+    registration.reads[key]?.some(isMoving) || (registration.inApply && key in registration.inputs && !isEdited);
   const isRewired = !readsUnit && reads.some(isMoving) && mentions(now, traces);
   if (isRewired && moves && setting.pass.purpose !== "repeat") {
     throw new ChangeoverError(

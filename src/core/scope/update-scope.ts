@@ -20,7 +20,7 @@ import {
   types,
 } from "../stack/urn";
 import { exportedToWire, isSameValue } from "../stack/values";
-import { find, marksOf, recordOf, unitsOf } from "../state";
+import { find, liveIn, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, rememberReaders } from "./former";
 import { guardMissing, guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
@@ -227,6 +227,11 @@ export class UpdateScope {
       const left = staying.find((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
       if (left) throw undeclared(left);
     }
+    if (pass.purpose === "rollback") {
+      const kinds = [...this.sent.values()].filter(({ inApply }) => inApply).map(({ urn }) => typeOf(urn));
+      const last = unsent.find((urn) => urgent.has(urn) && this.wasBefore(urn) && !kinds.includes(typeOf(urn)));
+      if (last) throw undeclared(last);
+    }
     const unplanned =
       pass.last &&
       !lessons.retry &&
@@ -273,6 +278,13 @@ export class UpdateScope {
     const { state, preview } = this.setting;
     const gone = unitsOf(state).filter((unit) => preview?.units.every(({ name }) => name !== unit));
     return formerOf(state.ledger, urn, this.restoring, gone);
+  }
+
+  /** It is more than what an open switch has added. */
+  private wasBefore(urn: string): boolean {
+    const { state, stored } = this.setting;
+    const live = state.generations.filter((each) => liveIn(state, each.slot) === each);
+    return stored.checkpoint.get(urn)?.custom === true && stored.naming([urn], live).length > 0;
   }
 
   private storedAs(urn: string): StoredResource | undefined {
@@ -350,13 +362,16 @@ export class UpdateScope {
     }
     // An `apply` on the generation that readers move to may declare resources that the stack does not have.
     const follows = needs.some((need) => isSeal(need) || (this.sent.get(need)?.inApply && !this.storedAs(need)));
-    const isOwnToGeneration =
-      !current && follows && !setting.preview?.registrations.has(urn) && (registration.inApply || !needs.some(isSeal));
+    const isAdded = setting.preview?.registrations.has(urn) || setting.lessons.edits.has(urn);
+    const isOwnToGeneration = !current && follows && !isAdded && (registration.inApply || !needs.some(isSeal));
     if (!scope.wants(urn)) {
       if (isOwnToGeneration) return { kind: "missed" };
       return scope.targets?.has(urn) && current ? this.unmoved(registration) : answer;
     }
-    const repeatsRelease = setting.pass.purpose === "repeat" && !this.restoring.includes(scope.readers.get(urn) ?? "");
+    const repeatsRelease =
+      setting.pass.purpose === "repeat" &&
+      !setting.lessons.edits.has(urn) &&
+      !this.restoring.includes(scope.readers.get(urn) ?? "");
     if (!current && !former?.inputs && !repeatsRelease && !isOwnToGeneration && !scope.vanished.has(urn)) return answer;
     if (kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
     const hasMoved = (need: string): boolean =>

@@ -3,7 +3,7 @@ import { canRetry } from "../../core/attempt";
 import { converge, type Ending, type Start } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import { waitingIn } from "../../core/promotion";
-import { type Generation, marksOf, recordOf, type State, stateOf } from "../../core/state";
+import { type Generation, mayBeServing, recordOf, type State, stateOf } from "../../core/state";
 import { valuesOf } from "../../core/watch/releases";
 import type { Context } from "../context";
 import type { Result } from "../events";
@@ -103,7 +103,7 @@ export function discard(context: Context, names: string[]): Promise<Result> {
     const start = await startOf(driver);
     const { state } = start;
     const going = candidatesFor(driver, state, names, "discard");
-    const onTrial = going.filter((generation) => marksOf(state, generation).awaiting?.percent).map(({ slot }) => slot);
+    const onTrial = going.filter((generation) => mayBeServing(state, generation)).map(({ slot }) => slot);
     const others = going.filter(({ slot }) => !onTrial.includes(slot));
     const removed = others.length > 0 ? await remove(driver, start, others) : undefined;
     if (onTrial.length === 0 || (others.length > 0 && removed?.failures.length !== 0)) return removed;

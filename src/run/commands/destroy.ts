@@ -73,7 +73,7 @@ async function takeDown(driver: PulumiStackDriver): Promise<Ending | undefined> 
   await configure(context);
   if (options.refresh) await driver.refreshAll();
   const { state } = driver.stored;
-  const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  const skipRetire = driver.skipped(state);
   const assumeStopped = driver.assumedStopped(state);
   if (!(await approved(driver, planFor(driver)))) return undefined;
   await driver.record({

@@ -1,3 +1,4 @@
+import { baselineWith, liveGenerations } from "../../core/baseline";
 import { converge, type Ending } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import { urnsAround } from "../../core/evidence";
@@ -6,15 +7,19 @@ import type { ForcedRebuild } from "../../core/goal";
 import { mayHold } from "../../core/hand-over";
 import { dataOf, keptDataWarning } from "../../core/holders";
 import { type Intent, next } from "../../core/next";
+import type { Pass } from "../../core/pass";
+import type { ResourceChange } from "../../core/plan";
 import { refusePulling } from "../../core/planning/hand-over-refusals";
 import { freshProgress } from "../../core/progress";
 import type { Ledger } from "../../core/records";
 import { leftByRollback, rollbackTargets } from "../../core/rollback";
+import { editsInApply } from "../../core/scope/settled-inputs";
 import { liveIn, recordOf, type State } from "../../core/state";
 import type { Context } from "../context";
 import type { Result, UnitChange } from "../events";
 import { locked } from "../journal/locked";
 import { rehearse } from "../pass/rehearse";
+import { previewProgram } from "../planning/preview";
 import { undoReleases } from "../planning/undo";
 import type { PulumiStackDriver } from "../stack-driver";
 import { approved, startOf } from "./up";
@@ -32,8 +37,37 @@ async function followersOf(driver: PulumiStackDriver, state: State, slots: strin
   if (!driver.prepared) return [];
   const { goal, plan } = driver.prepared;
   const names = slots.map((slot) => recordOf(state, slot)?.unit);
-  const readers = goal.units.filter((unit) => !unit.members && followed(unit).some((name) => names.includes(name)));
+  const readers = goal.units.filter(
+    (unit) => !unit.members && !liveIn(state, unit.name)?.lost && followed(unit).some((name) => names.includes(name)),
+  );
   return plan.units.filter(({ unit, action }) => action === "update" && readers.some(({ name }) => name === unit));
+}
+
+/**
+ * What the pass does to plain resources. Where that may be an `apply`'s doing, a preview on the live generations tells
+ * the program's edits from what the move itself changes.
+ */
+async function readerChanges(driver: PulumiStackDriver, state: State, pass: Pass): Promise<ResourceChange[]> {
+  const { context, stored, lessons } = driver;
+  const setting = { pass, state, stored, preview: driver.prepared?.preview, lessons };
+  const changes = await rehearse(context, setting);
+  const inApply = stored.declaredInApply();
+  // A switch that an earlier run left open is repeated first, whichever unit's it is.
+  const repeats = inApply.size > 0 && Object.values(state.ledger.slots).some(({ switching }) => switching);
+  if (!repeats && !changes.some(({ urn, action }) => action === "create" || inApply.has(urn))) return changes;
+  const { params, watched } = state.ledger;
+  const pinned = { baseline: baselineWith(state, watched, liveGenerations(state)), unsettled: [] };
+  const known = { ...context.watched };
+  // Going back must not depend on a program that works.
+  const asItIs = await previewProgram(context, stored, state, {
+    params,
+    forced: new Map(),
+    probes: false,
+    pinned,
+  }).catch((error) => (ChangeoverError.is(error) && error.exitCode === 2 ? undefined : Promise.reject(error)));
+  context.watched = known;
+  for (const [urn, keys] of asItIs ? editsInApply(asItIs, stored) : []) lessons.edits.set(urn, keys);
+  return lessons.edits.size > 0 ? rehearse(context, setting) : changes;
 }
 
 function nothingToReturnTo(name: string, state: State, slots: Set<string>): ChangeoverError {
@@ -100,7 +134,7 @@ export async function goBack(
         .filter((used) => left.includes(used))
         .map((used) => `${id} was built from ${used}, and goes on using it. Roll both back together.`),
     );
-  const skipRetire = driver.named(options.skipRetire, "--skip-retire", state).map(({ id }) => id);
+  const skipRetire = driver.skipped(state);
   const deleteData = driver.namedData(state);
   const assumeStopped = driver.assumedStopped(state);
   const leaving = state.generations.filter(({ id }) => leftByRollback(state, slots).includes(id));
@@ -121,8 +155,7 @@ export async function goBack(
   const undone = await undoReleases(driver, state, slots, healing?.skips ?? true);
   for (const list of [warnings, healing?.notices]) list?.push(...undone.notices);
   const pass = next(intent, state, { ...freshProgress(), recovered: true, swept: true }, driver.now());
-  const setting = { state, stored, preview: driver.prepared?.preview, lessons: driver.lessons };
-  const resources = pass.kind === "settle" ? await rehearse(context, { ...setting, pass }) : [];
+  const resources = pass.kind === "settle" ? await readerChanges(driver, state, pass) : [];
   const plan = { stack: context.stack.name, units, resources, cleanup: [], pauses, warnings, hasChanges: true };
   if (!(await approved(driver, plan))) return undefined;
   const noted = { ...start, stored, state: { ...state, ledger: healing?.marked(undone.ledger) ?? undone.ledger } };

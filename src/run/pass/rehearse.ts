@@ -23,7 +23,7 @@ class Rehearsal extends PulumiPassDriver {
 export async function rehearse(context: Context, setting: Setting): Promise<ResourceChange[]> {
   const { pass, state, stored } = setting;
   const changes = new Map<string, ResourceChange>();
-  for (const lessons = new Lessons(); ; lessons.applied.clear()) {
+  for (const lessons = new Lessons(setting.lessons.edits); ; lessons.applied.clear()) {
     const scope = new UpdateScope({ ...setting, lessons });
     const execution = await Execution.start(context, stored, {
       preview: true,

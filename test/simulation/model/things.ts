@@ -36,6 +36,8 @@ export class Server implements Made {
   adopted = false;
   provisionRuns = 0;
   provisioned = false;
+  /** A verify step has started, so the stack knows that it is provisioned. */
+  checked = false;
   verified = false;
   /** It was changed in place, and has not been verified since. */
   unsettled = false;

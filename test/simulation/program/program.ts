@@ -4,7 +4,7 @@
 import { releasedIn, translated } from "../../../src/core/addresses";
 import { isRecord, type Json, own } from "../../../src/core/data";
 import { Interrupted } from "../../../src/core/errors";
-import { declaredSlots } from "../../../src/core/goal";
+import { declaredSlots, formerSlot } from "../../../src/core/goal";
 import { probeTiming } from "../../../src/core/health";
 import type { Failure } from "../../../src/core/pass";
 import type { Declared, Opening, PassDirective } from "../../../src/core/program";
@@ -269,13 +269,13 @@ export class RunningProgram {
     const type = spec.members ? types.fleet : types.unit;
     const mine = (spec.members ?? [undefined]).flatMap((member) => {
       const slot = slotOf(spec.name, member);
-      const former = spec.alias === undefined ? slot : slotOf(spec.alias, member);
       const order = own(builds, slot);
       if (order || !this.isPreview) return order ? new Build(this, spec, member, order, undefined) : [];
-      const renamed = own(builds, former);
+      const former = formerSlot(Object.keys(builds), { unit: spec.name, member }, spec.alias ? [spec.alias] : []);
+      const renamed = own(builds, former ?? slot);
       if (renamed) return new Build(this, spec, member, renamed, former);
       const number = (own(this.state.ledger.slots, slot)?.last ?? 0) + 1;
-      return new Build(this, spec, member, { mode: "create", number, reason: "first", why: "" }, undefined);
+      return new Build(this, spec, member, { mode: "create", number, reason: "first", why: "" }, former);
     });
     this.builds.push(...mine);
     return function* (this: RunningProgram) {

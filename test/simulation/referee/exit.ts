@@ -67,7 +67,7 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   const role = run.roleOf(door);
   // Where no switch was tried, a reader that fails is as Pulumi leaves it.
   if (role === undefined || !run.switching.has(role) || door.drifted || run.isForgotten(door)) return;
-  const now = there(run.serversOn(door));
+  const now = there(run.serversOn(door)).filter((server) => !(run.advanced.has(role) && run.isDropped(door, server)));
   // A member whose update in place has failed stays out of service.
   const isOut = (server: Server) =>
     server.member !== undefined && run.memory.updating.has(server) && !now.includes(server);
@@ -76,8 +76,9 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
   if (!run.advanced.has(role) && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
   if (!run.advanced.has(role) && before.length < live.length && within(before, now) && within(now, live)) return;
-  // A new reader of a first generation has nothing to go back to, nor has one whose server was lost.
+  // A new reader of a first generation has nothing to go back to, nor has one whose server was lost or has retired.
   if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;
+  if (before.length > 0 && before.every(({ draining }) => draining) && there(live).length === 0) return;
   // Nor has one whose fleet deleted its last member first.
   if (run.advanced.has(role) && live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
   broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
@@ -141,7 +142,8 @@ function mustNotShareFate(run: Run, { role, name }: UnitSpec, status: Ended["sta
   const relatives = relativesOf(run, role);
   if (run.faults.some(({ owner }) => relatives.has(owner)) || run.hasDrift(relatives)) return;
   if ([...relatives].some((other) => run.recovering.has(other) || run.memory.reshaped.has(other))) return;
-  if (run.returned.has(role)) broken("separate fates", `the readers of ${role} were moved back`);
+  const drains = run.specOf({ role })?.update === "inPlace";
+  if (run.returned.has(role) && !drains) broken("separate fates", `the readers of ${role} were moved back`);
   // Pulumi ends the whole update when a call fails, and so cuts short whatever is being provisioned.
   const wasCutShort = run.hasFailed("create", "switch", "detach");
   const tainted = status.units

@@ -36,7 +36,10 @@ export function mustHaveStopped(server: Server) {
 export function mustBeAtWork(run: Run, exitCode: number) {
   if (run.command.verb === "destroy") return;
   for (const server of run.cloud.servers.filter(({ live, exists }) => live && exists)) {
-    const { role, works, poweredOff, adopted, condemned, unsettled, dead } = server;
+    const { role, place, poweredOff, adopted, condemned, unsettled, dead } = server;
+    // While a candidate waits, a switch may stay open, and then the work is with the generation that it moved to.
+    const isOpen = exitCode === 0 && run.memory.open.has(role);
+    const works = server.works || (isOpen && run.existing(role).some((other) => other.place === place && other.works));
     const isOwed =
       (exitCode === 0 && run.command.verb === "up") || (run.switching.has(role) && !run.memory.open.has(role));
     if (isOwed && run.specOf(server)?.handsOver && !(works || poweredOff || adopted || condemned || unsettled || dead))

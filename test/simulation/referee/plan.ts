@@ -15,10 +15,14 @@ function isListed(run: Run, urn: string) {
 
 /** A unit is built again at each move of one that it reads, if that gets new servers. */
 export function followsNewServers(run: Run, role: string): boolean {
-  const { reads } = run.specOf({ role }) ?? {};
+  const { reads, update } = run.specOf({ role }) ?? {};
   if (reads === undefined) return false;
+  // So is a balancer or a lost server that is to be replaced, at each drain of the fleet that it reads.
+  const isLost = run.cloud.servers.some((server) => server.role === role && server.lost);
+  const cannotWait =
+    (update === "inPlace" || isLost) && changesTo(run, role).some(({ action }) => action === "replace");
   return (
-    changesTo(run, reads).some(({ action }) => action !== "update" && action !== "rename") ||
+    changesTo(run, reads).some(({ action }) => (cannotWait || action !== "update") && action !== "rename") ||
     followsNewServers(run, reads)
   );
 }
@@ -61,6 +65,6 @@ export function mustListReader(run: Run, door: Door, urn: string, servers: Serve
     roles.some((role) => changesTo(run, role).length > 0) ||
     servers.some(({ bornInRun }) => bornInRun === run.cloud.run);
   const isHidden = urn.includes(" for ") && isUnknown;
-  if (!isHidden && !roles.some((role) => run.recovering.has(role)))
+  if (!isHidden && ![...roles, run.roleOf(door) ?? ""].some((role) => run.recovering.has(role)))
     broken("plan", `${door.name} changes, and was not listed`);
 }

@@ -14,7 +14,10 @@ export function mustBePromoted(run: Run, server: Server, reader: string) {
   const heals = run.cloud.servers.some(
     (other) => other.place === server.place && (other.suspect || other.lost || other.condemned),
   );
-  if (server.waits || (defers && !heals && !run.recovering.has(server.role)))
+  const follows = run
+    .liveOf(server.role)
+    .some((old) => old.release === server.release && old.uses.some(({ lost }) => lost));
+  if (server.waits || (defers && !heals && !follows && !run.recovering.has(server.role)))
     broken("promotion", `${reader} moves to ${server.name}, which nobody has promoted`);
 }
 

@@ -95,7 +95,8 @@ export class Referee {
     if (door) broken("in use", `${server.name} is deleted under ${door.name}`);
     const users = run.usersOf(server);
     if (users.length > 0) broken("in use", `${server.name} is deleted under ${namesOf(users)}`);
-    const owesSteps = server.served && server.verified && run.specOf(server)?.hooks;
+    const isHalfAdopted = server.adopted && !server.confirmed;
+    const owesSteps = server.served && server.verified && !isHalfAdopted && run.specOf(server)?.hooks;
     if (owesSteps && !server.drained && !server.excused) broken("retire first", server.name);
     mustHaveLeft(run, server);
     mustHaveStopped(server);
@@ -121,7 +122,9 @@ export class Referee {
     // Nothing tells a reader that went with a lost server from one that the program has added.
     const isMadeAnew =
       !olds && targets.some(({ role }) => this.cloud.servers.some((other) => other.role === role && other.lost));
-    const isUndone = run.recovering.size > 0 && door.settings.includes(news.setting);
+    const isUndone =
+      run.recovering.size > 0 &&
+      (door.settings.includes(news.setting) || memory.approved.has(`${door.name} ${news.setting}`));
     // A reader that is named for its server is new at each switch, so nothing tells it from one that an edit has added.
     if (
       run.command.verb !== "up" &&
@@ -178,17 +181,18 @@ export class Referee {
     if (phase === "confirm") this.mustHaveMoved(role);
     if (!server) return;
     // A check is one way to find out that a server has gone or moved. Once its provider has said so, none is needed.
-    const isExcused = phase === "leave" || (checks.includes(phase) && server.readInRun === 0);
+    const isExcused = phase === "leave" || (checks.includes(phase) && server.readInRun === 0) || run.isBlindTo(server);
     if (!server.exists && !isExcused) broken("lost", `${server.name} is sent a ${phase} step`);
     if (reached && reached !== server && !isExcused)
       broken("stranger", `the ${phase} step of ${server.name} reaches one`);
     if (server.number === 0) Object.assign(server, { number: call.number, adopted: true });
     if (phase === "provision") {
-      const isRetried = run.command.as === "retry" && !server.provisioned;
+      const isRetried = run.command.as === "retry" && !server.checked;
       if (server.provisionRuns++ > 0 && !isRetried && run.specOf(server)?.update !== "inPlace")
         broken("provision once", server.name);
       server.unsettled = server.verified;
     }
+    if (phase === "verify") server.checked = true;
     beforeHolderStep(run, phase, server);
     if (phase === "activate") this.memory.active.set(server.place, { server, passed: false });
     if (call.hurried) broken("slow check", `${server.name} is given less time than its step allows`);
@@ -216,6 +220,7 @@ export class Referee {
     for (const seen of checks.includes(phase) ? [this.run.passed, this.run.proven] : [])
       passed ? seen.add(server) : seen.delete(server);
     if (!passed && checks.includes(phase)) Object.assign(server, { suspect: true, downInRun: this.cloud.run });
+    if (!passed && phase === "takeOver") this.memory.toReplace.add(server);
     if (!passed) return;
     afterHolderStep(phase, server);
     if (phase === "provision") server.provisioned = true;
@@ -260,8 +265,8 @@ export class Referee {
   private mustBeFit(server: Server, reader: string) {
     if (server.number === 0) return;
     // A new reader of the live server is an ordinary create, and Pulumi does not look first either.
-    if (!server.exists && !(server.live && server.readInRun === 0 && !this.run.switching.has(server.role)))
-      broken("lost", `${reader} moves to ${server.name}`);
+    const isUnread = server.live && server.readInRun === 0 && !this.run.switching.has(server.role);
+    if (!server.exists && !isUnread && !this.run.isBlindTo(server)) broken("lost", `${reader} moves to ${server.name}`);
     if (!server.provisioned || !(server.verified || server.adopted))
       broken("gated", `${reader} sees ${server.name}, which is not verified`);
     if (server.draining && !server.condemned) broken("gated", `${reader} moves to ${server.name}, which has retired`);

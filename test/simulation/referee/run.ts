@@ -29,8 +29,10 @@ export class Memory {
   readonly updating = new Set<Server>();
   /** The roles whose `build` has returned other fields at some time. */
   readonly reshaped = new Set<string>();
-  /** The servers that `replace` has named. A run that is cut short leaves them to the next. */
+  /** The servers that `replace` has named, or that failed to take over. A run that is cut short leaves them to the next. */
   readonly toReplace = new Set<Server>();
+  /** Each door and setting that an `up` has set out to apply. */
+  readonly approved = new Set<string>();
   /** By URN: how many leaks `status` has named. */
   leaks = new Map<string, number>();
   now = 0;
@@ -91,6 +93,15 @@ export class Run {
 
   hasFailed(...acts: Act[]) {
     return this.faults.some(({ act }) => acts.includes(act));
+  }
+
+  /** The run has to go back to it, and the cloud would not say what has become of it. */
+  isBlindTo(server: Server) {
+    return (
+      server.live &&
+      server.readInRun === 0 &&
+      this.faults.some(({ act, owner }) => act === "read" && owner === server.role)
+    );
   }
 
   /** The servers that the stack knows of, and that the cloud has. */
