@@ -21,6 +21,8 @@ export interface Rollback {
   kind: "rollback";
   /** By slot: the generation to return to. 0 is none, for a slot that has only a candidate. */
   slots: Record<string, number>;
+  /** By fleet: how many members return at a time. Without an entry, all do. */
+  batches?: Record<string, number>;
   /** Units that read those slots, and are updated in place. */
   followers?: string[];
   /** The generations that the plan shows readers leaving. No other is removed. */
@@ -53,13 +55,31 @@ export function leftByRollback(state: State, slots: Record<string, number>): Gen
   });
 }
 
+/**
+ * The slots that return in the next pass. A balancer may use a member only after checks of its own, so a fleet returns in
+ * batches, and each is made final before the next. What is lost or in an open switch cannot wait.
+ */
+function dueNow({ slots, batches }: Rollback, state: State, progress: Progress): string[] {
+  if (progress.switch) return [];
+  const left = Object.keys(slots).filter((slot) => {
+    const { live, switching } = recordOf(state, slot) ?? {};
+    return live !== slots[slot] || switching;
+  });
+  const unitOf = (slot: string): string => recordOf(state, slot)?.unit ?? slot;
+  const isUrgent = (slot: string): boolean => Boolean(recordOf(state, slot)?.switching || liveIn(state, slot)?.lost);
+  return [...new Set(left.map(unitOf))].flatMap((unit) => {
+    const members = left.filter((slot) => unitOf(slot) === unit);
+    return members.some(isUrgent) ? members.filter(isUrgent) : members.slice(0, own(batches, unit));
+  });
+}
+
 export function nextOfRollback(intent: Rollback, state: State, progress: Progress): Pass | undefined {
   const failed = progress.failures.length > 0;
   const switches = new Map<string, Switch>();
+  const due = failed || intent.discards ? [] : dueNow(intent, state, progress);
   for (const [slot, number] of Object.entries(intent.slots)) {
     const { live, switching } = recordOf(state, slot) ?? {};
-    if (!failed && !intent.discards && (live !== number || switching))
-      switches.set(slot, { serve: number, commits: true, recheck: true });
+    if (due.includes(slot)) switches.set(slot, { serve: number, commits: true, recheck: true });
     if (
       failed &&
       live !== number &&

@@ -110,3 +110,19 @@ test("functions that 0.1.0 serialized are refused until the upgrade step, and th
   expect(changed.code, changed.text).toBe(0);
   expect(planIn(changed)).toMatchObject({ hasChanges: true });
 });
+
+test("a stack of 0.2.0 opens with nothing rebuilt, and its candidate is promoted", async () => {
+  const { cloud, app, before } = await restore("0.2.0");
+  const workers = { "workers[a] 1": "live", "workers[b] 1": "live" };
+  expect(await app.states()).toEqual({ "web 3": "verified", "web 2": "live", "web 1": "kept", ...workers });
+
+  const promoted = await app.json("promote", "--yes");
+  expect(promoted.code, promoted.text).toBe(0);
+  expect(stepsIn(promoted).map(({ output }) => output)).toEqual(
+    expect.arrayContaining(["verified 3", "stopped 2", "started 3", "confirmed", "retired 1"]),
+  );
+  expect(cloud.transcript(before).filter((line) => line.includes("Server"))).toEqual([
+    expect.stringMatching(/^delete Server web-dev-1-/),
+  ]);
+  expect(await app.states()).toEqual({ "web 3": "live", "web 2": "kept", ...workers });
+});

@@ -102,6 +102,19 @@ describe("a rollback", () => {
     return sim;
   };
 
+  test("takes a fleet back in its strategy's batches, and each retires before the next moves", async () => {
+    const sim = await kept({ members: ["a", "b", "c"], batch: 2 });
+    sim.transcript();
+    expect((await rollback(sim)).exit.exitCode).toBe(0);
+    expect(sim.transcript().match(/-> .*|retire .*/g)).toEqual([
+      "-> web[a] 1, web[b] 1, web[c] 2",
+      "retire web[a] 2",
+      "retire web[b] 2",
+      "-> web[a] 1, web[b] 1, web[c] 1",
+      "retire web[c] 2",
+    ]);
+  });
+
   test("applies no edit that is made inside an apply", async () => {
     const sim = await kept({ members: ["a"], readers: [perMember] });
     const edited = withReader(sim.program, "web's attachment", { setting: 2 });

@@ -70,6 +70,15 @@ async function readerChanges(driver: PulumiStackDriver, state: State, pass: Pass
   return lessons.edits.size > 0 ? rehearse(context, setting) : changes;
 }
 
+/** Each unit returns in batches as large as those of its strategy, or one member at a time if the program cannot say. */
+function batchesOf({ prepared }: PulumiStackDriver, changes: UnitChange[]): Record<string, number> {
+  const sizeOf = (unit: string): number => {
+    const { moves = [] } = prepared?.goal.units.find(({ name }) => name === unit) ?? {};
+    return Math.max(1, ...moves.map(({ replace }) => replace.length));
+  };
+  return Object.fromEntries(changes.map(({ unit }) => [unit, sizeOf(unit)]));
+}
+
 function nothingToReturnTo(name: string, state: State, slots: Set<string>): ChangeoverError {
   const lost = state.generations.find((generation) => slots.has(generation.slot) && generation.lost);
   return new ChangeoverError(
@@ -159,7 +168,7 @@ export async function goBack(
   const plan = { stack: context.stack.name, units, resources, cleanup: [], pauses, warnings, hasChanges: true };
   if (!(await approved(driver, plan))) return undefined;
   const noted = { ...start, stored, state: { ...state, ledger: healing?.marked(undone.ledger) ?? undone.ledger } };
-  return converge(driver, { ...intent, followers }, noted);
+  return converge(driver, { ...intent, followers, batches: batchesOf(driver, units) }, noted);
 }
 
 export function rollback(context: Context, names: string[]): Promise<Result> {
