@@ -57,6 +57,14 @@ test.each([
   expect(on(server(2)).get("ip", "1.2.3.4")).toBeUndefined();
 });
 
+test("a server that still shows the floating address which has left it does not lend it its key", () => {
+  const address = "1.2.3.4";
+  const [old, next] = [server(1, address), server(2, "10.0.0.2")];
+  const association = resource("to", "to", { address }, { dependencies: [urn("ip"), next.urn] });
+  const resources = [old, next, resource("ip", "ip", { address }), association];
+  expect(stack()(resources, [sealed(1, { ip: key("one") }), sealed(2)]).get("ip", address)).toBeUndefined();
+});
+
 test("a generation's server has the key in its seal, and a new one may reuse any address", () => {
   const update = stack();
   update([]).set("pin", "10.0.0.1", key("former"));

@@ -28,12 +28,20 @@ export interface Machines {
 export function machinesAt(host: string, checkpoint: Checkpoint, registrations: Iterable<Registration>): Machines {
   const graph = graphOf(checkpoint, registrations);
   const resources = [...graph.values()].filter(({ id, urn }) => id !== "" && !isProvider(urn));
-  const holders = holdersOf(host, resources).map(({ urn }) => urn);
-  // An association has no address of its own, and leads the holder's address to a server.
-  const associations = resources.filter(
-    (each) => isPlain(each.urn) && !hasAddress(each) && each.needs.some((urn) => holders.includes(urn)),
+  const behindOf = (holders: string[]): Set<string> => {
+    // An association has no address of its own, and leads the holder's address to a server.
+    const associations = resources.filter(
+      (each) => isPlain(each.urn) && !hasAddress(each) && each.needs.some((urn) => holders.includes(urn)),
+    );
+    return reach([...holders, ...associations.map(({ urn }) => urn)], (urn) => graph.get(urn)?.needs ?? []);
+  };
+  const named = holdersOf(host, resources).map(({ urn }) => urn);
+  // A server shows a floating address as its own, and goes on doing so after a move, until it is read again.
+  const ledTo = [...behindOf(named.filter(isPlain))].flatMap((urn) => generationTypeOf(urn) ?? []);
+  const holders = named.filter(
+    (urn) => isPlain(urn) || ledTo.length === 0 || ledTo.includes(generationTypeOf(urn) ?? ""),
   );
-  const behind = reach([...holders, ...associations.map(({ urn }) => urn)], (urn) => graph.get(urn)?.needs ?? []);
+  const behind = behindOf(holders);
   const machines = resources.filter((each) => holders.includes(each.urn) || (behind.has(each.urn) && hasAddress(each)));
   return {
     identity: machines
