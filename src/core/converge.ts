@@ -18,7 +18,7 @@ import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
 import { isPlain } from "./stack/urn";
 import { isSameValue } from "./stack/values";
-import { find, type GenerationId, recordOf, type State } from "./state";
+import { find, type GenerationId, marksOf, recordOf, type State } from "./state";
 
 /** The stack, the cloud and the clock. */
 export interface StackDriver {
@@ -58,13 +58,14 @@ function openSlots({ ledger }: State): string[] {
   return Object.keys(ledger.slots).filter((slot) => ledger.slots[slot]?.switching);
 }
 
-/** What may be in the middle of a change: all around an open switch, and what an update left pending. */
+/** What may be in the middle of a change: all around an open switch, an update in place, and what was left pending. */
 function unsettledIn(stored: Stored, state: State): string[] {
   const { checkpoint } = stored;
   const cutShort = checkpoint.pending
     .filter(({ type, resource }) => type !== "creating" && checkpoint.get(resource.urn) && isManaged(resource))
     .map(({ resource }) => resource.urn);
-  return [...new Set([...urnsAround(stored, state, openSlots(state)), ...cutShort])];
+  const updating = state.generations.filter((generation) => marksOf(state, generation).updating);
+  return [...new Set([...urnsAround(stored, state, openSlots(state)), ...stored.managedIn(updating), ...cutShort])];
 }
 
 /** Reads the state that a plan can trust. */
@@ -155,7 +156,10 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
       case "end": {
         const spared = stillSpared(known, progress).map(({ failure }) => failure);
         const declared = intent.kind === "up" ? intent.goal.units.flatMap(declaredSlots) : [];
-        const stopped = progress.failures.length === 0 ? leftStopped(named(state), declared) : [];
+        const stopped =
+          progress.failures.length === 0
+            ? leftStopped(named(state), declared, progress.gaveUp.includes("retreat"))
+            : [];
         const failures = [...progress.failures, ...progress.retireFailures, ...spared, ...stopped];
         return {
           state: named(state),
@@ -218,13 +222,13 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
 
 /** Readers have been taken off a live generation, and nothing has made that final or undone it. */
 function isShortOfLive({ ledger }: State): boolean {
-  return Object.values(ledger.slots).some(
-    ({ live, switching }) =>
-      live !== undefined &&
-      (switching?.drained
-        ? switching.exposed.some((number) => number !== live)
-        : switching?.paused || (switching?.shown && switching.shown.serve !== live)),
-  );
+  return Object.values(ledger.slots).some(({ live, switching, marks }) => {
+    if (live === undefined || !switching) return false;
+    const { drained, exposed, paused, shown } = switching;
+    // A member whose update in place has failed is meant to stay out of service.
+    if (drained) return !marks[live]?.updating || exposed.some((number) => number !== live);
+    return paused || (shown && shown.serve !== live);
+  });
 }
 
 /** The plan took a fleet for unread, because no preview could see the `apply` that has since declared its first readers. */

@@ -242,7 +242,8 @@ export function isWanted(goal: Goal, state: State, progress: Progress, generatio
   const slotGoal = goal.units.flatMap(({ slots }) => slots).find(({ slot }) => slot === generation.slot);
   if (mustStay(state, progress, generation, goal.deleteData)) return true;
   // The readers of a unit that waits are left as they are, so one may still be on any generation that has served.
-  const waits = goal.units.some((unit) => unit.waits && unit.name === recordOf(state, generation.slot)?.unit);
+  const unit = goal.units.find(({ name }) => name === recordOf(state, generation.slot)?.unit);
+  const waits = (unit ? [unit] : goal.units).some((each) => each.waits);
   if (waits && marksOf(state, generation).served) return true;
   const isReady = slotGoal !== undefined && readyIn(state, progress, slotGoal) === generation;
   switch (stateOf(state, generation)) {

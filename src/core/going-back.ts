@@ -88,7 +88,7 @@ function waysBack(units: UnitGoal[], state: State): Map<string, Switch> {
   // A unit that is updated in place is a reader too, and only its own steps can move it back.
   for (const unit of units.filter((unit) => followed(unit).some((name) => returning.has(name)))) {
     const live = liveIn(state, unit.name);
-    if (live && marksOf(state, live).updating) switches.set(unit.name, following(live));
+    if (live && !live.lost && marksOf(state, live).updating) switches.set(unit.name, following(live));
   }
   return switches;
 }

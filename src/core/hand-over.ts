@@ -29,10 +29,10 @@ export function isLeftPaused(state: State, slot: string): boolean {
   return paused === true && !drained && !(opened && (to === undefined || isIntact(state, find(state, slot, to))));
 }
 
-/** For a run that ends with no failure of its own, and has not put these slots back to work. */
-export function leftStopped(state: State, slots: string[]): Failure[] {
+/** For a run that ends with no failure of its own, and has not put these slots back to work. `tried`: going back has failed. */
+export function leftStopped(state: State, slots: string[], tried: boolean): Failure[] {
   return slots
-    .filter((slot) => isLeftPaused(state, slot))
+    .filter((slot) => isLeftPaused(state, slot) || (tried && recordOf(state, slot)?.switching?.paused))
     .map((slot) => ({
       phase: "switch",
       message: `An earlier run stopped ${slot} for a hand-over, and this one could not put it back to work.`,

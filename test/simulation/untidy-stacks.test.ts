@@ -77,6 +77,20 @@ test("a fleet's members are probed at the addresses that they have now", async (
   expect(running(sim)).toBe("web[b] 1");
 });
 
+test("a unit in mid-switch cannot leave its readers to another", async () => {
+  const sim = await releasing({ role: "web" });
+  await sim.up({ kill: { at: "confirm", nth: 1 } });
+  sim.write({ ...programOf({ role: "site" }), readers: [reader("web's address", "site")] });
+  expect((await sim.up()).exit).toMatchObject({ exitCode: 2, message: expect.stringContaining("not settled") });
+});
+
+test("a run that leaves a candidate is stuck if it could not start the work that an earlier run stopped", async () => {
+  const sim = await releasing({ role: "web", handsOver: true });
+  await sim.up({ kill: { at: "record handOver", nth: 1 } });
+  sim.edit("web", { release: 3 });
+  expect((await sim.up({ defers: true, fail: { takeOver: 1 } })).exit.exitCode).toBe(4);
+});
+
 describe("a member is drained before its update in place", () => {
   test("when an apply declares the fleet's first readers in the same run", async () => {
     const sim = await releasing(inPlace({ readers: [] }));

@@ -115,7 +115,28 @@ export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string
   refuseDeletingFirst(preview, stored);
   refuseReplacingProvider(preview, state, stored);
   refuseMissingFields(preview);
+  refuseLeavingSwitch(preview, stored);
   refuseWildcards(preview, stored);
+}
+
+/** A unit that has left the program has no gate, so its open switch could be neither finished nor undone. */
+function refuseLeavingSwitch({ units, state, readers }: Preview, stored: Stored): void {
+  const readersNow = (unit: string): string[] =>
+    stored.readersOf(state.generations.filter(({ slot }) => slotsOf(state, unit).includes(slot)));
+  for (const { unit, live, switching } of Object.values(state.ledger.slots)) {
+    if (live === undefined || switching?.to === undefined || units.some(({ name }) => name === unit)) continue;
+    const heir = units.find(({ name }) =>
+      readersNow(unit).some((urn) => readers.get(name)?.has(urn) && !readersNow(name).includes(urn)),
+    );
+    if (!heir) continue;
+    throw new ChangeoverError(
+      `${heir.name} would take the readers of ${unit}, whose last switch is not settled, so there would be no way back.`,
+      {
+        code: "plan-refused",
+        fix: `If the unit was renamed, give it an alias. Otherwise run \`changeover up\` or \`changeover rollback\` with ${unit} in the program first.`,
+      },
+    );
+  }
 }
 
 /** In a roll, readers get old members beside new ones, and would find nothing in a field that only the new ones have. */

@@ -1,5 +1,6 @@
 // What readers were before a switch began. That says which readers there are, what going back gives them, and whether it has.
 import { mapValues, own } from "../data";
+import { isLeftDrained } from "../goal";
 import type { FormerReader, Ledger } from "../records";
 import { isManaged, readsOf } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
@@ -20,7 +21,6 @@ export function rememberReaders(
   const { checkpoint } = stored;
   const readers = { ...ledger.readers };
   const isPlanned = (urn: string): boolean => isChange(mainStep(preview?.steps.get(urn)));
-  const isDeclared = (unit: string): boolean => pass.units.some(({ name }) => name === unit);
   for (const unit of units) {
     const slots = slotsOf(state, unit);
     const strays = strayWords(setting, slots);
@@ -51,9 +51,7 @@ export function rememberReaders(
       const resource = checkpoint.get(urn) ?? checkpoint.get(renames.get(urn) ?? "");
       const isRenamed = [...renames.values()].includes(urn);
       if (isRenamed || (resource ? !isManaged(resource) : preview?.registrations.get(urn)?.kind !== "custom")) continue;
-      const entry = own(readers, relativeUrn(urn));
-      // A unit that has left the program cannot be activated again, so its readers go back only to where they are now.
-      const earlier = pass.kind === "settle" || entry?.units.some(isDeclared) ? entry : undefined;
+      const earlier = own(readers, relativeUrn(urn));
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;
       // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
@@ -76,7 +74,7 @@ export function rememberReaders(
 /** What no reader may be put back on: a generation that is lost or no longer serves. Such a reader goes back to the live one. */
 function strayWords({ state, stored }: Setting, slots: string[]): string[] {
   const all = state.generations.filter(({ slot }) => slots.includes(slot));
-  const strays = all.filter((each) => !mayBeServing(state, each) || each.lost);
+  const strays = all.filter((each) => !mayBeServing(state, each) || each.lost || isLeftDrained(state, each.slot));
   const serving = all.filter((each) => !strays.includes(each)).flatMap((each) => stored.identityOf(each));
   // An ID of a character or two could be any count or index.
   return strays.flatMap((each) => stored.identityOf(each)).filter((word) => word.length > 2 && !serving.includes(word));

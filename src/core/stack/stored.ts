@@ -178,7 +178,11 @@ export class Stored {
     const replaced = new Set(checkpoint.oldCopies.map(({ urn }) => urn));
     if (replaced.size === 0) return [];
     const former = Object.keys(state.ledger.readers ?? {}).map((relative) => this.absolute(relative));
-    return [...new Set([...this.readersOf(state.generations), ...former])].filter(
+    // A reader that has gone back to a unit which has left the program no longer shows that it reads one.
+    const wereReaders = checkpoint.oldCopies.filter(
+      (copy) => isPlain(copy.urn) && copy.dependencies?.some(generationTypeOf),
+    );
+    return [...new Set([...this.readersOf(state.generations), ...former, ...wereReaders.map(({ urn }) => urn)])].filter(
       (urn) => replaced.has(urn) && checkpoint.get(urn) && !this.useOldCopy(state.generations, urn),
     );
   }

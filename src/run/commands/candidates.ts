@@ -78,6 +78,9 @@ export function promote(context: Context, names: string[]): Promise<Result> {
 async function remove(driver: PulumiStackDriver, start: Start, going: Generation[]): Promise<Ending | undefined> {
   const { state } = start;
   const slots = Object.fromEntries(going.map(({ slot }) => [slot, recordOf(state, slot)?.live ?? 0]));
+  // A switch that an earlier run left open is repeated first, and that must be held to what the program reads.
+  if (Object.values(state.ledger.slots).some(({ switching }) => switching))
+    driver.prepared = await driver.tryPlan(state, new Map());
   const undone = await undoReleases(driver, state, slots, true);
   const cleanup = going.map((generation) => ({ generation: generation.id, state: stateOf(state, generation) }));
   const stack = driver.context.stack.name;

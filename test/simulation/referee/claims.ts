@@ -66,12 +66,6 @@ export function hear(run: Run, event: EventBody) {
       const isRemoved = run.command.verb === "up" && server.number > 0 && !run.isDeclared(server.role);
       if (isRemoved || run.command.verb === "destroy") server.condemned = true;
     }
-    // The switch of a unit that has left the program is never undone.
-    for (const door of run.command.verb === "up" && run.plans.length === 1 ? run.cloud.doors.values() : [])
-      if (
-        door.servers.some(({ role }) => run.recovering.has(role) && !run.isDeclared(role) && run.roleOf(door) !== role)
-      )
-        run.memory.settled.set(door, door.servers);
     for (const server of run.skipped) server.excused = true;
   }
   if (event.type !== "generation") return;

@@ -26,9 +26,20 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
     else mustBeEmpty(run);
     return;
   }
+  // An earlier run has stopped the work, and only the candidate that waits can take it up.
+  const isLeftStopped =
+    hasWaiting(status) &&
+    run
+      .existing()
+      .some(
+        ({ role, served, works }) => run.recovering.has(role) && run.specOf({ role })?.handsOver && served && !works,
+      );
   // A unit that reads one which is updated in place is planned again, and may then turn out to need a name.
   const hasCause =
-    run.faults.length > 0 || run.hasDrift() || failures.some(({ message }) => message.includes("holds data"));
+    run.faults.length > 0 ||
+    run.hasDrift() ||
+    isLeftStopped ||
+    failures.some(({ message }) => message.includes("holds data"));
   if (!hasCause && verb !== "rollback")
     broken("converges", `nothing failed, and the run says: ${failures[0]?.message}`);
   if (verb === "destroy") return;
