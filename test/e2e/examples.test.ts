@@ -29,7 +29,8 @@ const names = readdirSync(examples).filter((name) => !name.endsWith("aws"));
 
 test.each(allCases ? names : ["web-fleet"])("examples/%s", async (name) => {
   const cloud = await startCloud({ bare: true });
-  const config = Object.fromEntries(Object.entries(settings).map(([key, value]) => [`${name}:${key}`, value]));
+  const [, project] = /^name: (.*)/m.exec(readFileSync(join(examples, name, "Pulumi.yaml"), "utf8"));
+  const config = Object.fromEntries(Object.entries(settings).map(([key, value]) => [`${project}:${key}`, value]));
   const app = deployment(cloud, {
     [`${name}/Pulumi.dev.yaml`]: JSON.stringify({ config }),
     [`${name}/deploy-key`]: cloud.key.privateKey,
