@@ -90,26 +90,20 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
   let { stored, state } = start;
   let intent = initial.kind === "rollback" ? { leaving: leftByRollback(state, initial.slots), ...initial } : initial;
   let progress: Progress = { ...freshProgress(), switchUnconfirmed: start.switchUnconfirmed };
+  // A second plan is made on the renamed state, and may come before any pass has stored that.
+  const slots = intent.kind === "up" ? intent.goal.units.flatMap((unit) => unit.slots) : [];
   const named = (from: State): State =>
-    intent.kind === "up"
-      ? withDataMarks(
-          withRenames(
-            from,
-            intent.goal.units.flatMap(({ slots }) => slots),
-          ),
-          intent.goal.units,
-        )
-      : from;
+    intent.kind === "up" ? withDataMarks(withRenames(from, slots), intent.goal.units) : from;
   const reread = async (): Promise<void> => {
     stored = await driver.read();
     state = stored.state;
   };
   const look = async (decision: Look, known: State): Promise<Progress> => {
     const before = stored;
-    const slots = [...decision.slots.map(({ slot }) => slot), ...openSlots(known)];
-    const error = await driver.refresh(urnsAround(stored, known, slots)).then(() => undefined, unreadable);
-    if (error?.phase === "interrupted") return { ...progress, failures: [...progress.failures, error] };
+    const seen = [...decision.slots.map(({ slot }) => slot), ...openSlots(known)];
+    const error = await driver.refresh(urnsAround(stored, known, seen)).then(() => undefined, unreadable);
     await reread();
+    if (error?.phase === "interrupted") return { ...progress, failures: [...progress.failures, error] };
     const after = asKnown(named(state), progress);
     return afterLook(progress, decision, error ?? sightingOf(decision, before, stored, after), after);
   };
@@ -167,7 +161,7 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
           stranded:
             stopped.length > 0 ||
             progress.gaveUp.includes("back") ||
-            (progress.failures.length > 0 && isShortOfLive(state)),
+            (progress.failures.length > 0 && isUnsettled(state)),
           seen: progress.seen,
         };
       }
@@ -220,10 +214,13 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
   }
 }
 
-/** Readers have been taken off a live generation, and nothing has made that final or undone it. */
-function isShortOfLive({ ledger }: State): boolean {
-  return Object.values(ledger.slots).some(({ live, switching, marks }) => {
-    if (live === undefined || !switching) return false;
+/** Readers have been taken off a live generation or given a new member, and nothing has made that final or undone it. */
+function isUnsettled({ ledger }: State): boolean {
+  const records = Object.values(ledger.slots);
+  return records.some(({ unit, live, switching, marks }) => {
+    if (!switching) return false;
+    if (live === undefined)
+      return switching.shown?.serve !== undefined && records.some((other) => other.unit === unit && other.live);
     const { drained, exposed, paused, shown } = switching;
     // A member whose update in place has failed is meant to stay out of service.
     if (drained) return !marks[live]?.updating || exposed.some((number) => number !== live);

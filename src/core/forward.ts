@@ -140,8 +140,8 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   }
   const onTrial = move?.trial?.slots.includes(slot);
   if (onTrial || move?.replace.includes(slot)) {
-    // What is adopted counts as live from its birth, also if the pass that began it has to run again.
-    const ready = goal.adopts ? liveIn(state, slot) : readyIn(state, progress, goal);
+    // A pass that runs again goes on with the adoption that it began.
+    const ready = goal.adopts ? state.generations.find((each) => each.slot === slot) : readyIn(state, progress, goal);
     const number = ready?.number ?? last + 1;
     const mode = ready?.seal ? "resume" : goal.adopts ? "adopt" : ready ? "finish" : "create";
     const checked = verified === number;

@@ -77,6 +77,14 @@ test("a fleet's members are probed at the addresses that they have now", async (
   expect(running(sim)).toBe("web[b] 1");
 });
 
+test("a unit keeps its new name when the run finds its server lost, and plans again", async () => {
+  const sim = await releasing({ role: "web", handsOver: true });
+  lose(sim.cloud, find(sim, "web 1"));
+  sim.edit("web", { name: "site", alias: "web" });
+  const { exit } = await sim.up();
+  expect(exit.status.units).toMatchObject([{ unit: "site", generations: [{ number: 2, state: "live" }] }]);
+});
+
 test("a unit in mid-switch cannot leave its readers to another", async () => {
   const sim = await releasing({ role: "web" });
   await sim.up({ kill: { at: "confirm", nth: 1 } });

@@ -3,7 +3,7 @@ import { canRetry } from "../../core/attempt";
 import { converge, type Ending, type Start } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import { waitingIn } from "../../core/promotion";
-import { type Generation, mayBeServing, recordOf, type State, stateOf } from "../../core/state";
+import { type Generation, mayBeServing, recordOf, type State, stateOf, withUsed } from "../../core/state";
 import { valuesOf } from "../../core/watch/releases";
 import type { Context } from "../context";
 import type { Result } from "../events";
@@ -107,7 +107,13 @@ export function discard(context: Context, names: string[]): Promise<Result> {
     const { state } = start;
     const going = candidatesFor(driver, state, names, "discard");
     const onTrial = going.filter((generation) => mayBeServing(state, generation)).map(({ slot }) => slot);
-    const others = going.filter(({ slot }) => !onTrial.includes(slot));
+    const unserved = going.filter(({ slot }) => !onTrial.includes(slot));
+    // A generation that was built on a candidate would keep it from being deleted.
+    const isBuiltOn = (each: Generation): boolean =>
+      stateOf(state, each) === "verified" &&
+      !mayBeServing(state, each) &&
+      unserved.some(({ id }) => withUsed(state.generations, [each]).has(id));
+    const others = state.generations.filter((each) => unserved.includes(each) || isBuiltOn(each));
     const removed = others.length > 0 ? await remove(driver, start, others) : undefined;
     if (onTrial.length === 0 || (others.length > 0 && removed?.failures.length !== 0)) return removed;
     return goBack(driver, onTrial);
