@@ -110,9 +110,7 @@ export function discard(context: Context, names: string[]): Promise<Result> {
     const unserved = going.filter(({ slot }) => !onTrial.includes(slot));
     // A generation that was built on a candidate would keep it from being deleted.
     const isBuiltOn = (each: Generation): boolean =>
-      stateOf(state, each) === "verified" &&
-      !mayBeServing(state, each) &&
-      unserved.some(({ id }) => withUsed(state.generations, [each]).has(id));
+      !mayBeServing(state, each) && unserved.some(({ id }) => withUsed(state.generations, [each]).has(id));
     const others = state.generations.filter((each) => unserved.includes(each) || isBuiltOn(each));
     const removed = others.length > 0 ? await remove(driver, start, others) : undefined;
     if (onTrial.length === 0 || (others.length > 0 && removed?.failures.length !== 0)) return removed;
