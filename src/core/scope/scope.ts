@@ -17,8 +17,8 @@ export class Lessons {
   readonly applied = new Map<string, Record<string, Json>>();
   /** A pass left them out, and then the program declared them. */
   readonly missed = new Set<string>();
-  /** For a pass that runs again so that it can delete: what its last try applied, and what that could not delete. */
-  retry: { applied: Set<string>; undeclared: Set<string> } | undefined;
+  /** For a pass that runs again so that it can delete: its switches, what its last try applied, and what that could not delete. */
+  retry: { switches: string; applied: Set<string>; undeclared: Set<string> } | undefined;
   /** What each reader that can change its server's address was last sent. */
   readonly readdressing = new Map<string, string>();
   /** Something has changed, so the program may declare what the preview could not see. */

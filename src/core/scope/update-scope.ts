@@ -2,7 +2,7 @@
 
 import { canonical, type Json, mapValues, own } from "../data";
 import { ChangeoverError } from "../errors";
-import { type Failure, slotOrders } from "../pass";
+import { type Failure, type Pass, slotOrders } from "../pass";
 import type { FormerReader, Ledger } from "../records";
 import type { StoredResource } from "../stack/checkpoint";
 import { mentions } from "../stack/mentions";
@@ -68,8 +68,10 @@ export class UpdateScope {
   hasReaddressed = false;
 
   constructor(readonly setting: Setting) {
-    const { pass, state, stored } = setting;
+    const { pass, state, stored, lessons } = setting;
     const orders = slotOrders(pass);
+    // What a try has applied is due again once the readers are to be somewhere else.
+    if (lessons.retry?.switches !== switchesOf(pass)) lessons.retry = undefined;
     this.scope = scopeOf(setting);
     this.restoring = orders.filter(({ restores }) => restores).map(({ unit }) => unit);
     this.switching = orders.filter(({ switches }) => switches).map(({ unit }) => unit);
@@ -267,6 +269,7 @@ export class UpdateScope {
       );
     }
     lessons.retry = {
+      switches: switchesOf(pass),
       applied: new Set([...(earlier?.applied ?? []), ...this.sent.keys()]),
       undeclared: new Set([...(earlier?.undeclared ?? []), ...staying]),
     };
@@ -417,6 +420,12 @@ export class UpdateScope {
     const { stored } = this.setting;
     return stored.checkpoint.withDependencies(stored.urnsOf(this.scope.held)).has(urn);
   }
+}
+
+function switchesOf(pass: Pass): string {
+  return JSON.stringify(
+    slotOrders(pass).flatMap(({ slot, switches, serve, trial }) => (switches ? [slot, serve, trial] : [])),
+  );
 }
 
 function undeclared(urn: string): ChangeoverError {
