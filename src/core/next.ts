@@ -8,7 +8,7 @@ import type { Goal, UnitGoal } from "./goal";
 import { type Refresh, retreat, unwind, withRejected } from "./going-back";
 import { mayHold } from "./hand-over";
 import { mark } from "./ledger";
-import { isSwitch, type Moved, type Pass, type SlotOrder, slotOrders } from "./pass";
+import { isSwitch, type Moved, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import { isHalted, needsLook, type Progress } from "./progress";
 import { awaitsPromotion } from "./promotion";
 import { nextOfRollback, type Rollback } from "./rollback";
@@ -163,9 +163,9 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (progress.applied !== "no" && closing.remove.some((id) => progress.cleared.includes(id))) return closing;
 
   const forward = forwardPass(goal, state, progress, now, movesNow(goal, state, progress));
+  const inspection = inspectionFor(forward, goal, state, progress);
+  if (inspection) return inspection;
   if (isSwitch(forward) || forward.units.some(({ confirm, stages }) => confirm || stages)) {
-    const inspection = inspectionFor(forward, goal, state, progress);
-    if (inspection) return inspection;
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
     const creates = slotOrders(forward).some(({ build }) => build?.mode === "create");
     if (!creates || progress.gaveUp.includes("tidy")) return forward;
@@ -204,18 +204,13 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
  * first, and so are the members of a fleet, which are probed and which readers are given anew.
  */
 function inspectionFor(pass: Pass, goal: Goal, state: State, { inspected }: Progress): Inspection | undefined {
-  const reliesOnOld = ({ slot, member, switches, serve, trial, build }: SlotOrder): boolean =>
-    build?.mode === "adopt" ||
+  const reliesOnOld = ({ slot, member, switches, serve, trial }: SlotOrder): boolean =>
     (switches && state.generations.some((each) => each.slot === slot && mayHold(state.ledger, each))) ||
     ((switches || member !== undefined) && find(state, slot, trial ?? serve) !== undefined);
-  const units = pass.units
-    .filter(
-      (unit) =>
-        !inspected.includes(unit.name) &&
-        (unit.confirm || isSwitch({ units: [unit] })) &&
-        (unit.health?.gates || unit.slots.some(reliesOnOld)),
-    )
-    .map(({ name }) => name);
+  const isDue = (unit: UnitOrder): boolean =>
+    unit.slots.some(({ build }) => build?.mode === "adopt") ||
+    ((unit.confirm || isSwitch({ units: [unit] })) && (unit.health?.gates || unit.slots.some(reliesOnOld)));
+  const units = pass.units.filter((unit) => !inspected.includes(unit.name) && isDue(unit)).map(({ name }) => name);
   const adopted = goal.units
     .flatMap(({ name, slots }) => (units.includes(name) ? slots : []))
     .flatMap((slot) => slot.adopted ?? []);

@@ -1,5 +1,5 @@
 // Turns a preview into the plan that people read.
-import { isWanted } from "../forward";
+import { followed, isWanted } from "../forward";
 import { type Goal, type SlotGoal, type UnitGoal, whyOf } from "../goal";
 import { awaitsNaming, keptDataWarning } from "../holders";
 import type { Plan, ResourceChange, UnitChange } from "../plan";
@@ -166,13 +166,17 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
   const isUnfit = (slot: string): boolean =>
     liveIn(state, slot)?.lost !== undefined ||
     goal.units.some((unit) => unit.slots.some((each) => each.slot === slot && each.change?.reason === "unhealthy"));
+  const movesAgain = (unit: UnitGoal): boolean =>
+    !unit.members &&
+    goal.units.some((other) => followed(unit).includes(other.name) && (other.moves.length > 1 || movesAgain(other)));
+  const repeated = [...withdrawn, ...goal.units.filter(movesAgain).map(({ name }) => name)];
   // Only one generation is kept, so the one that is replaced now takes the place of an older one, unless it is lost or dead.
   const isDisplaced = (generation: Generation): boolean =>
     stateOf(state, generation) === "kept" &&
     switched.includes(generation.slot) &&
     !unnamed.includes(generation) &&
     !generation.lingers &&
-    !(isUnfit(generation.slot) && !withdrawn.includes(generation.slot));
+    !(isUnfit(generation.slot) && !repeated.includes(generation.slot));
   const used = withUsed(
     state.generations,
     wanted.filter((generation) => !isDisplaced(generation)),

@@ -1,5 +1,6 @@
 // Plans that could not keep the promises. They are refused before anything changes.
 import { ChangeoverError } from "../errors";
+import { followed } from "../forward";
 import type { Declared } from "../program";
 import { exactly, Targets } from "../scope/patterns";
 import { fieldsBeyond, servedOf, withFields } from "../served";
@@ -141,9 +142,12 @@ function refuseLeavingSwitch({ units, state, readers }: Preview, stored: Stored)
 
 /** In a roll, readers get old members beside new ones, and would find nothing in a field that only the new ones have. */
 function refuseMissingFields({ units, state }: Preview): void {
-  for (const { name, moves, slots, fields } of units) {
+  for (const unit of units) {
+    const { name, members, moves, slots, fields } = unit;
     const [first] = moves;
-    const goingFirst = [...(first?.replace ?? []), ...(first?.update ?? []), ...(first?.withdraw ?? [])];
+    // A fleet that follows other units shows its old members until those have moved.
+    const waits = members && followed(unit).length > 0 && !first?.urgent;
+    const goingFirst = first && !waits ? [...first.replace, ...first.update, ...first.withdraw] : [];
     for (const slot of first ? slotsOf(state, name).filter((each) => !goingFirst.includes(each)) : []) {
       const live = liveIn(state, slot);
       const { matches, addedOutputs } = slots.find((goal) => goal.slot === slot) ?? {};

@@ -75,7 +75,8 @@ function withStop(goal: Goal, unit: UnitGoal, preview: Preview, request: PlanReq
   const readers = readersOf(preview, unit.name);
   const candidates = candidatesOf(state, unit);
   const waiting = candidates.filter((each) => awaitsPromotion(state, each));
-  const { percent } = (waiting[0] && marksOf(state, waiting[0]).awaiting) ?? {};
+  // A new member's candidate may wait with no share, beside one that is on trial.
+  const percent = waiting.map((each) => marksOf(state, each).awaiting?.percent).find(Boolean);
   const isPromoted = candidates.some(({ id }) => request.promote?.includes(id));
   const urgent = unit.moves.filter((move) => move.urgent && move.update.length === 0);
   if (waiting.length > 0 && !isPromoted)
@@ -117,16 +118,15 @@ export function withStops(goal: Goal, preview: Preview, request: PlanRequest): G
       [...(preview.readers.get(unit.name) ?? [])].some((urn) => preview.readers.get(other.name)?.has(urn));
     const blocked = units.find((unit) => switchesIn(unit.moves) && resting.some((other) => shares(unit, other)));
     if (!blocked) return { ...goal, units, named };
-    if (candidatesOf(preview.state, blocked).some(({ id }) => request.promote?.includes(id))) {
-      const other = resting.find((each) => shares(blocked, each))?.name;
+    const other = resting.find((each) => shares(blocked, each)) as UnitGoal;
+    const isWaitedFor = ({ name, waits }: UnitGoal): boolean => other.linked.includes(name) && !!waits?.slots.length;
+    if (!stopped(goal, preview, request, [...held, blocked.name]).some(isWaitedFor))
+      throw cannotWait(other, `it follows ${blocked.name}, and one resource reads both`, request.defers === true);
+    if (candidatesOf(preview.state, blocked).some(({ id }) => request.promote?.includes(id)))
       throw new ChangeoverError(
-        `${blocked.name} shares a reader with ${other}, which waits, so it cannot switch alone.`,
-        {
-          code: "plan-refused",
-          fix: "Run `changeover promote` with no names.",
-        },
+        `${blocked.name} shares a reader with ${other.name}, which waits, so it cannot switch alone.`,
+        { code: "plan-refused", fix: "Run `changeover promote` with no names." },
       );
-    }
     held.push(blocked.name);
   }
 }
