@@ -123,7 +123,9 @@ function refuseAttachment(
     if (isOutside && (mayRun(state, holder, stopped) || (isOwn && recordOf(state, slot)?.switching)))
       throw refusal(
         `${label} would pull a volume from ${id} outside a switch of ${unitOf(holder)}, so no handOver step would run.`,
-        `If the unit was renamed, give it an alias. Otherwise stop ${id} yourself, and add --assume-stopped '${id}'.`,
+        isOwn && recordOf(state, slot)?.switching
+          ? `The last switch of ${slot} is not settled. Undo the edit to ${nameOf(urn)} for one run.`
+          : `${isOwn ? `Make that edit in a release of ${unitOf(holder)}. Or` : "If the unit was renamed, give it an alias. Otherwise"} stop ${id} yourself, and add --assume-stopped '${id}'.`,
         where,
       );
     const isDropped = !registration && !stored.declaredInApply().has(urn);
