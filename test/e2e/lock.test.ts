@@ -61,7 +61,7 @@ test.runIf(allCases)(
   },
 );
 
-test.for(allCases ? ["the command", "the whole machine"] : ["the command"])(
+test.runIf(allCases).for(["the command", "the whole machine"])(
   "an owner that is frozen past its claim (%s) changes nothing when it wakes",
   async (frozen) => {
     const cloud = await startCloud({ bare: true });

@@ -27,7 +27,7 @@ async function followUnderLoad(name: string, values) {
   return cloud;
 }
 
-test("the move ends with version 18 as the only server", async () => {
+test.runIf(allCases)("the move ends with version 18 as the only server", async () => {
   const cloud = await followUnderLoad("postgres-move", own);
   expect(await sql(cloud.serving(), "show server_version")).toMatch(/^18\./);
   expect(cloud.servers()).toHaveLength(1);

@@ -5,10 +5,10 @@ import { load } from "../simulation/bundled";
 
 const birth = { unit: "web", number: 1, name: "web-1", createdAt: 5, reason: "first", why: "" };
 
-test("every record of 200 simulated histories is read back whole", async () => {
+test("every record of 300 simulated histories is read back whole", async () => {
   const { records, search } = await load();
   records.texts = new Set();
-  expect(await search(1, 200)).toEqual([]);
+  expect(await search(1, 300)).toEqual([]);
   const all = [...records.texts].map((text) => JSON.parse(text));
   for (const [field, schema] of Object.entries({
     slots: ledgerSchema,

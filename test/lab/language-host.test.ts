@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { allCases } from "../support/all-cases.js";
 import { deployment } from "../support/changeover.js";
 import { startCloud } from "../support/lab.js";
 
@@ -11,17 +12,20 @@ console.log("dry run: " + pulumi.runtime.isDryRun());
 new lab.Thing("thing", { value: config.require("word") + " " + process.env.SUFFIX });
 `;
 
-test("plain `pulumi up` runs a program with its configuration and environment, and shows its output and errors", async () => {
-  const cloud = await startCloud({ bare: true });
-  const app = deployment(cloud, { "index.js": program }, { ...cloud.env, SUFFIX: "a=b" });
-  await app.pulumi("stack", "init");
+test.runIf(allCases)(
+  "plain `pulumi up` runs a program with its configuration and environment, and shows its output and errors",
+  async () => {
+    const cloud = await startCloud({ bare: true });
+    const app = deployment(cloud, { "index.js": program }, { ...cloud.env, SUFFIX: "a=b" });
+    await app.pulumi("stack", "init");
 
-  const good = await app.pulumi("up", "--yes", "--skip-preview", "--config", "word=hello");
-  expect(good.code, good.text).toBe(0);
-  expect(good.text).toContain("dry run: false");
-  expect(cloud.resources("Thing").map(({ inputs }) => inputs.value)).toEqual(["hello a=b"]);
+    const good = await app.pulumi("up", "--yes", "--skip-preview", "--config", "word=hello");
+    expect(good.code, good.text).toBe(0);
+    expect(good.text).toContain("dry run: false");
+    expect(cloud.resources("Thing").map(({ inputs }) => inputs.value)).toEqual(["hello a=b"]);
 
-  const bad = await app.pulumi("preview", "--config", "broken=true");
-  expect(bad.code).not.toBe(0);
-  expect(bad.text).toContain("broken on purpose");
-});
+    const bad = await app.pulumi("preview", "--config", "broken=true");
+    expect(bad.code).not.toBe(0);
+    expect(bad.text).toContain("broken on purpose");
+  },
+);

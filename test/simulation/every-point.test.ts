@@ -81,7 +81,7 @@ async function play(scenario, stop) {
   return stack;
 }
 
-/** How the run is stopped, and what then becomes of the program. CI takes these in turn, at every third point. */
+/** How the run is stopped, and what then becomes of the program. CI takes these in turn, at every fourth point. */
 const endings = [
   ["kill", "kept"],
   ["kill", "reverted"],
@@ -94,7 +94,7 @@ describe.each(Object.entries(scenarios))("%s", (_, scenario) => {
   test("recovers from a stop at each point", async () => {
     const { points } = (await play(scenario, {})).cloud.luck;
     expect(points).toBeGreaterThan(10);
-    for (let nth = 1; nth <= points; nth += allCases ? 1 : 3) {
+    for (let nth = 1; nth <= points; nth += allCases ? 1 : 4) {
       for (const [stop, then] of allCases ? endings.slice(0, 4) : endings.slice(nth % 5, (nth % 5) + 1)) {
         const stack = await play(scenario, { [stop]: { at: "", nth } });
         const { from = programOf(), reverts = true } = scenario as { from?; reverts? };
@@ -110,7 +110,7 @@ test.each(["a replacement", "a roll", "a roll that deletes first", "a canary", "
   "%s keeps what works when the newest server dies at each point",
   async (name) => {
     const { points } = (await play(scenarios[name], {})).cloud.luck;
-    for (let nth = 1; nth <= points; nth += allCases ? 1 : 3) {
+    for (let nth = 1; nth <= points; nth += allCases ? 1 : 4) {
       const stack = await play(scenarios[name], { death: { at: "", nth, pick: 0 } });
       await stack.settle().catch((error) => expect.fail(`${stack.transcript()}\n\n${error.stack}`));
     }
