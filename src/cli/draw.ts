@@ -54,15 +54,31 @@ export function table(rows: string[][], prefix = "  "): string[] {
   );
 }
 
-/** Breaks a text at spaces, so that it fits 80 columns. */
-export function wrapped(text: string, prefix: string, rest = prefix): string[] {
+/** Breaks a text at spaces, so that it fits. A command in backticks stays whole. */
+export function wrapped(text: string, prefix: string, rest = prefix, columns = 80): string[] {
   const lines: string[] = [];
-  for (const word of text.split(" ")) {
-    const longer = `${lines.at(-1)} ${word}`;
-    if (lines.length > 0 && stripVTControlCharacters(longer).length <= 80) lines[lines.length - 1] = longer;
+  for (const word of text.match(/(?:`[^`]*`|[^ ])+ */g) ?? [""]) {
+    const longer = `${lines.at(-1)}${word}`;
+    if (lines.length > 0 && stripVTControlCharacters(longer.trimEnd()).length <= columns)
+      lines[lines.length - 1] = longer;
     else lines.push((lines.length > 0 ? rest : prefix) + word);
   }
-  return lines;
+  return lines.map((line) => line.trimEnd());
+}
+
+/** A step's output, a value of a diff, a log's path, and a command to copy. */
+const unbreakable = /^ {4}|^ *(│|log:|changeover |pulumi |npm |npx )/;
+
+/** Keeps a terminal of this width from breaking sentences in the middle of a word. */
+export function fitted(lines: string[], columns: number): string[] {
+  return lines
+    .flatMap((line) => line.split("\n"))
+    .flatMap((line) => {
+      const visible = stripVTControlCharacters(line);
+      if (visible.length <= columns || unbreakable.test(visible)) return line;
+      const margin = line.slice(0, line.length - line.trimStart().length);
+      return wrapped(line, margin, `${margin}  `, columns);
+    });
 }
 
 export function ago(time: string): string {

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline/promises";
 import { createColors, isColorSupported } from "picocolors";
 import { ChangeoverError, messageOf } from "../core/errors";
 import type { DestroyOptions, Event, InitOptions, RunOptions } from "../run";
-import { type Colors, drawable, escaped, indent, printable } from "./draw";
+import { type Colors, drawable, escaped, fitted, indent, printable } from "./draw";
 import { drawMarkdown } from "./draw-markdown";
 import { drawPlan } from "./draw-plan";
 import { drawResult } from "./draw-result";
@@ -93,7 +93,7 @@ export class Terminal {
   /** Prints a line to standard error. */
   tell(line: string): void {
     this.live?.clear();
-    process.stderr.write(`${line}\n`);
+    this.write(process.stderr, [line]);
   }
 
   /** Throws at once, before any work, if there will be nobody to ask. */
@@ -189,8 +189,13 @@ export class Terminal {
   private print(lines: string[]): void {
     if (lines.length === 0) return;
     this.live?.clear();
-    process.stdout.write(`${lines.join("\n")}\n`);
+    this.write(process.stdout, lines);
     this.redraw();
+  }
+
+  private write(stream: NodeJS.WriteStream, lines: string[]): void {
+    const isForPeople = stream.columns > 0 && !this.flags.json && !this.flags.markdown;
+    stream.write(`${(isForPeople ? fitted(lines, stream.columns) : lines).join("\n")}\n`);
   }
 
   private redraw(): void {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { drawable, escaped } from "../../src/cli/draw.js";
+import { drawable, escaped, fitted } from "../../src/cli/draw.js";
 
 test("no name or key can steer the terminal or start a line, and prose keeps its lines", () => {
   const data = {
@@ -26,4 +26,16 @@ test("JSON means the same once it is escaped", () => {
   const line = escaped(JSON.stringify({ name: "\x9b\x7f\u202e\x1b" }));
   expect(line).toMatch(/^[ -~]+$/);
   expect(JSON.parse(line)).toEqual({ name: "\x9b\x7f\u202e\x1b" });
+});
+
+test("a narrow terminal gets sentences broken at spaces, and commands and output whole", () => {
+  const whole = ["  changeover retry web  # goes on from that step", "  │ the application's own long line of output"];
+  expect(fitted(["  ± web 1 → 2: site/index.html changed", "Then run `changeover up --yes`.", ...whole], 24)).toEqual([
+    "  ± web 1 → 2:",
+    "    site/index.html",
+    "    changed",
+    "Then run",
+    "  `changeover up --yes`.",
+    ...whole,
+  ]);
 });
