@@ -18,7 +18,7 @@ import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
 import { isPlain } from "./stack/urn";
 import { isSameValue } from "./stack/values";
-import { find, type GenerationId, marksOf, recordOf, type State } from "./state";
+import { find, type GenerationId, generationsOf, marksOf, openSlots, recordOf, type State } from "./state";
 
 /** The stack, the cloud and the clock. */
 export interface StackDriver {
@@ -52,10 +52,6 @@ export interface Ending {
   stranded: boolean;
   /** The generations that this run has read from the cloud, with their readers on them. */
   seen: GenerationId[];
-}
-
-function openSlots({ ledger }: State): string[] {
-  return Object.keys(ledger.slots).filter((slot) => ledger.slots[slot]?.switching);
 }
 
 /** What may be in the middle of a change: all around an open switch, an update in place, and what was left pending. */
@@ -231,7 +227,7 @@ function isUnsettled({ ledger }: State): boolean {
 /** The plan took a fleet for unread, because no preview could see the `apply` that has since declared its first readers. */
 function missesDrain(unit: UnitGoal, progress: Progress, stored: Stored, state: State): boolean {
   if (unit.isRead || (unit.members?.length ?? 0) < 2) return false;
-  const members = state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === unit.name);
+  const members = generationsOf(state, unit.name);
   return movesLeft(unit, progress).some(({ update }) => update.length > 0) && stored.readersOf(members).length > 0;
 }
 

@@ -2,7 +2,7 @@
 import { canonical, type Json, own } from "./data";
 import type { Failure } from "./pass";
 import { isManaged, readsOf, type StoredResource } from "./stack/checkpoint";
-import { mentions } from "./stack/mentions";
+import { isTelling, mentions } from "./stack/mentions";
 import type { Stored } from "./stack/stored";
 import { isPlain, labelOf, relativeUrn, typeOf, types } from "./stack/urn";
 import { isSameValue } from "./stack/values";
@@ -120,8 +120,7 @@ function strayed(
   inApply: boolean,
 ): string | undefined {
   if (!is) return mentions(was.inputs, here) ? "does not exist" : undefined;
-  // An ID of a character or two could be any count or index.
-  const telling = there.filter((word) => word.length > 2);
+  const telling = there.filter(isTelling);
   for (const key of Object.keys(was.inputs ?? {})) {
     const sides = (["inputs", "outputs"] as const).map((side) => [was[side]?.[key], is[side]?.[key]] as const);
     const sources = readsOf(was)[key] ?? [];

@@ -10,6 +10,7 @@ import {
   idOf,
   isIntact,
   liveIn,
+  openSlots,
   previousIn,
   recordOf,
   type State,
@@ -122,7 +123,6 @@ export function nextOfRollback(intent: Rollback, state: State, progress: Progres
   );
   if (progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0 && !progress.switch))
     return undefined;
-  const writesOutputs =
-    switches.size === 0 && !failed && Object.values(state.ledger.slots).every(({ switching }) => !switching);
+  const writesOutputs = switches.size === 0 && !failed && openSlots(state).length === 0;
   return { ...pass, writesOutputs, ledger: markUpdates(pass.ledger, pass.units, { updating: true }) };
 }

@@ -120,10 +120,18 @@ export function liveIn(state: State, slot: string): Generation | undefined {
   return find(state, slot, recordOf(state, slot)?.live);
 }
 
+export function generationsOf(state: State, unit: string): Generation[] {
+  return state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === unit);
+}
+
 /** The slots of a unit that hold any generation. */
 export function slotsOf(state: State, unit: string): string[] {
-  const slots = state.generations.map(({ slot }) => slot).filter((slot) => recordOf(state, slot)?.unit === unit);
-  return [...new Set(slots)];
+  return [...new Set(generationsOf(state, unit).map(({ slot }) => slot))];
+}
+
+/** The slots in which a switch has begun, and is neither final nor undone. */
+export function openSlots({ ledger }: Pick<State, "ledger">): string[] {
+  return Object.keys(ledger.slots).filter((slot) => ledger.slots[slot]?.switching);
 }
 
 export function unitsOf(state: State): string[] {

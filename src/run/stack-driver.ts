@@ -265,8 +265,7 @@ export class PulumiStackDriver implements StackDriver {
   }
 
   assumedStopped(state: State): string[] {
-    const names = this.stoppedNames(state);
-    return state.generations.filter(({ birth }) => names.includes(birth.name)).map(({ id }) => id);
+    return idsOf(state, this.stoppedNames(state));
   }
 
   /** The generations that `--skip-retire` names. A later plan of the run may find that some have gone. */
@@ -274,7 +273,7 @@ export class PulumiStackDriver implements StackDriver {
     this.unretired ??= this.named(this.context.options.skipRetire, "--skip-retire", state).map(
       ({ birth }) => birth.name,
     );
-    return state.generations.filter(({ birth }) => this.unretired?.includes(birth.name)).map(({ id }) => id);
+    return idsOf(state, this.unretired);
   }
 
   /** The generations that these names stand for. Each is a unit, a member such as "web[a]", or a generation such as "web 3". */
@@ -292,6 +291,11 @@ export class PulumiStackDriver implements StackDriver {
       );
     });
   }
+}
+
+/** What the generations with these `gen.name`s are called now. */
+function idsOf({ generations }: State, names: string[]): string[] {
+  return generations.filter(({ birth }) => names.includes(birth.name)).map(({ id }) => id);
 }
 
 function unreadable({ urn, message }: EngineFault, fix: string): ChangeoverError {

@@ -1,3 +1,4 @@
+import { liveGenerations } from "../core/baseline";
 import { type Json, mapSecrets } from "../core/data";
 import { awaitsPromotion } from "../core/promotion";
 import type { Checkpoint } from "../core/stack/checkpoint";
@@ -22,7 +23,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
   const { state, checkpoint } = stored;
   const owner = unfinished && fateOf(unfinished.owner);
   const unitOf = ({ slot }: Generation): string | undefined => recordOf(state, slot)?.unit;
-  const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);
+  const live = liveGenerations(state);
   const waiting = live.filter((generation) => marksOf(state, generation).outdated);
   const begun = new Set(live.filter((generation) => !waiting.includes(generation)).map(unitOf));
   const describe = (generation: Generation): GenerationStatus => {

@@ -6,7 +6,7 @@ import { clusterState, dataIn, dataOf, isUnclassified, marksFor, withoutScratch 
 import type { Declared } from "../program";
 import { isMachine, isStore } from "../stack/stores";
 import { labelOf } from "../stack/urn";
-import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, slotsOf } from "../state";
+import { type Generation, generationsOf, liveIn, marksOf, mayBeServing, recordOf, type State, slotsOf } from "../state";
 import { majorityOf } from "../strategy";
 import type { SlotDiff } from "./diff";
 import type { Preview } from "./request";
@@ -66,7 +66,7 @@ function lossesIn({ state, units }: Preview, name: string, diffs: Map<string, Sl
   const isGuess = unit && awaitsOutputs({ units }, unit) && onlyFollowsOthers(unit);
   const serving = unit
     ? slotsOf(state, name).flatMap((slot) => liveIn(state, slot) ?? [])
-    : state.generations.filter((each) => recordOf(state, each.slot)?.unit === name && mayBeServing(state, each));
+    : generationsOf(state, name).filter((each) => mayBeServing(state, each));
   const members = serving.filter((each) => marksOf(state, each).joined !== undefined && each.parts.length > 0);
   const endsCluster = losesCluster(members, unit);
   const going = new Set(unit?.moves.flatMap(({ replace, withdraw }) => [...replace, ...withdraw]));

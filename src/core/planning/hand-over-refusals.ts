@@ -120,14 +120,19 @@ function refuseAttachment(
       reads.every((unit) => unit === unitOf(holder)) && preview.units.some(({ name }) => name === unitOf(holder));
     // What it reads of its own unit changes only in a switch. Any other edit is made there too, if there is one.
     const isOutside = movesServer && (!isOwn || (isEdited && !vacated.includes(slot)));
-    if (isOutside && (mayRun(state, holder, stopped) || (isOwn && recordOf(state, slot)?.switching)))
+    const isUnsettled = isOwn && recordOf(state, slot)?.switching !== undefined;
+    if (isOutside && (mayRun(state, holder, stopped) || isUnsettled)) {
+      const otherWay = isOwn
+        ? `Make that edit in a release of ${unitOf(holder)}. Or`
+        : "If the unit was renamed, give it an alias. Otherwise";
       throw refusal(
         `${label} would pull a volume from ${id} outside a switch of ${unitOf(holder)}, so no handOver step would run.`,
-        isOwn && recordOf(state, slot)?.switching
+        isUnsettled
           ? `The last switch of ${slot} is not settled. Undo the edit to ${nameOf(urn)} for one run.`
-          : `${isOwn ? `Make that edit in a release of ${unitOf(holder)}. Or` : "If the unit was renamed, give it an alias. Otherwise"} stop ${id} yourself, and add --assume-stopped '${id}'.`,
+          : `${otherWay} stop ${id} yourself, and add --assume-stopped '${id}'.`,
         where,
       );
+    }
     const isDropped = !registration && !stored.declaredInApply().has(urn);
     if (isDropped && isOwn && !isLeft && mayRun(state, holder, stopped))
       throw refusal(

@@ -24,7 +24,18 @@ import { type Stored, typeOfGeneration } from "../stack/stored";
 import { isStore } from "../stack/stores";
 import { type Exchange, isChange, mainStep } from "../stack/update";
 import { generationTypeOf } from "../stack/urn";
-import { find, type Generation, idOf, liveIn, marksOf, recordOf, type State, slotOf, slotsOf } from "../state";
+import {
+  find,
+  type Generation,
+  generationsOf,
+  idOf,
+  liveIn,
+  marksOf,
+  recordOf,
+  type State,
+  slotOf,
+  slotsOf,
+} from "../state";
 import type { Stage } from "../strategy";
 import { causeOf, spuriousWarning } from "./cause";
 import { refuseDataLoss, refuseHalfDestroyed, refuseTriggersOnData } from "./data-loss";
@@ -138,7 +149,7 @@ class Walk {
     const changesTo = (name: string, urns: Set<string> = readers.get(name) ?? new Set()): ReaderChanges => ({
       dropsReaders: [
         ...dropped.filter((urn) => urns.has(urn)),
-        ...stored.naming(dropped, this.generationsOf(name)),
+        ...stored.naming(dropped, generationsOf(this.state, name)),
       ].some((urn) => !stored.declaredInApply().has(urn)),
       addsReaders: [...urns].some((urn) => mainStep(steps.get(urn))?.op === "create"),
     });
@@ -304,14 +315,10 @@ class Walk {
     return (await this.driver.stages(unit.name, keys)).every(({ method }) => method === "inPlace");
   }
 
-  private generationsOf(name: string): Generation[] {
-    return this.state.generations.filter(({ slot }) => recordOf(this.state, slot)?.unit === name);
-  }
-
   /** Whether the stack has a resource or another unit that reads this one. */
   private isRead(name: string): boolean {
     const { state, stored } = this;
-    const own = this.generationsOf(name);
+    const own = generationsOf(state, name);
     const isUsed = state.generations.some(
       (each) => !own.includes(each) && own.some(({ id }) => each.uses.includes(id)),
     );

@@ -15,7 +15,7 @@ import {
   labelOf,
   providerUrn,
 } from "../stack/urn";
-import { type Generation, liveIn, type State, slotsOf } from "../state";
+import { type Generation, generationsOf, liveIn, type State, slotsOf } from "../state";
 import type { SlotDiff } from "./diff";
 import type { Preview } from "./request";
 
@@ -122,12 +122,12 @@ export function refuseUnsafe(preview: Preview, stored: Stored, diffs: Map<string
 
 /** A unit that has left the program has no gate, so its open switch could be neither finished nor undone. */
 function refuseLeavingSwitch({ units, state, readers }: Preview, stored: Stored): void {
-  const readersNow = (unit: string): string[] =>
-    stored.readersOf(state.generations.filter(({ slot }) => slotsOf(state, unit).includes(slot)));
+  const readersNow = (unit: string): string[] => stored.readersOf(generationsOf(state, unit));
   for (const { unit, live, switching } of Object.values(state.ledger.slots)) {
     if (live === undefined || switching?.to === undefined || units.some(({ name }) => name === unit)) continue;
+    const left = readersNow(unit);
     const heir = units.find(({ name }) =>
-      readersNow(unit).some((urn) => readers.get(name)?.has(urn) && !readersNow(name).includes(urn)),
+      left.some((urn) => readers.get(name)?.has(urn) && !readersNow(name).includes(urn)),
     );
     if (!heir) continue;
     throw new ChangeoverError(

@@ -111,8 +111,8 @@ export function withStops(goal: Goal, preview: Preview, request: PlanRequest): G
   if (request.promote) refuseChanged(goal, preview, request.promote);
   const named = [...(request.retry ?? []), ...(request.promote ?? [])];
   // The readers of a unit that waits stay as they are, so another unit that has one of them cannot switch either.
-  for (const held: string[] = []; ; ) {
-    const units = stopped(goal, preview, request, held);
+  const held: string[] = [];
+  for (let units = stopped(goal, preview, request, held); ; ) {
     const resting = units.filter(({ waits, moves }) => waits && !switchesIn(moves));
     const shares = (unit: UnitGoal, other: UnitGoal): boolean =>
       [...(preview.readers.get(unit.name) ?? [])].some((urn) => preview.readers.get(other.name)?.has(urn));
@@ -120,14 +120,15 @@ export function withStops(goal: Goal, preview: Preview, request: PlanRequest): G
     if (!blocked) return { ...goal, units, named };
     const other = resting.find((each) => shares(blocked, each)) as UnitGoal;
     const isWaitedFor = ({ name, waits }: UnitGoal): boolean => other.linked.includes(name) && !!waits?.slots.length;
-    if (!stopped(goal, preview, request, [...held, blocked.name]).some(isWaitedFor))
+    held.push(blocked.name);
+    units = stopped(goal, preview, request, held);
+    if (!units.some(isWaitedFor))
       throw cannotWait(other, `it follows ${blocked.name}, and one resource reads both`, request.defers === true);
     if (candidatesOf(preview.state, blocked).some(({ id }) => request.promote?.includes(id)))
       throw new ChangeoverError(
         `${blocked.name} shares a reader with ${other.name}, which waits, so it cannot switch alone.`,
         { code: "plan-refused", fix: "Run `changeover promote` with no names." },
       );
-    held.push(blocked.name);
   }
 }
 

@@ -3,7 +3,7 @@ import { mapValues, own } from "../data";
 import { isLeftDrained } from "../goal";
 import type { FormerReader, Ledger } from "../records";
 import { isManaged, readsOf } from "../stack/checkpoint";
-import { mentions } from "../stack/mentions";
+import { isTelling, mentions } from "../stack/mentions";
 import { isChange, mainStep } from "../stack/update";
 import { isPlain, relativeUrn } from "../stack/urn";
 import { exportedToWire } from "../stack/values";
@@ -76,8 +76,7 @@ function strayWords({ state, stored }: Setting, slots: string[]): string[] {
   const all = state.generations.filter(({ slot }) => slots.includes(slot));
   const strays = all.filter((each) => !mayBeServing(state, each) || each.lost || isLeftDrained(state, each.slot));
   const serving = all.filter((each) => !strays.includes(each)).flatMap((each) => stored.identityOf(each));
-  // An ID of a character or two could be any count or index.
-  return strays.flatMap((each) => stored.identityOf(each)).filter((word) => word.length > 2 && !serving.includes(word));
+  return strays.flatMap((each) => stored.identityOf(each)).filter((word) => isTelling(word) && !serving.includes(word));
 }
 
 /** A reader's entry, if every switch that has changed it is being undone. */

@@ -3,11 +3,11 @@ import type { Json } from "../data";
 import { type BuildOrder, type Pass, type SlotOrder, slotOrders } from "../pass";
 import type { Preview } from "../planning/request";
 import { hasDeleteHooks, needsOf, readsOf } from "../stack/checkpoint";
-import { mentions, wordsIn } from "../stack/mentions";
+import { isTelling, mentions, wordsIn } from "../stack/mentions";
 import { type Stored, typeOfGeneration } from "../stack/stored";
 import { isChange, mainStep } from "../stack/update";
 import { generationType, isDefaultProvider, isPlain, typeOf, types } from "../stack/urn";
-import { find, type Generation, type GenerationId, idOf, marksOf, recordOf, type State } from "../state";
+import { find, type Generation, type GenerationId, generationsOf, idOf, marksOf, recordOf, type State } from "../state";
 import { allBut, exactly, generationPatterns, ofType, Targets } from "./patterns";
 import { spentIn } from "./spent";
 
@@ -109,8 +109,7 @@ function sharedPart(setting: Setting): Shared {
   const wordsOf = (generation: Generation): string[] => [
     ...stored.identityOf(generation),
 
-    // A word of a character or two could be any count or index.
-    ...wordsIn(generation.seal?.outputs).filter((word) => word.length > 2),
+    ...wordsIn(generation.seal?.outputs).filter(isTelling),
   ];
   const staying = new Set(
     state.generations.filter((each) => isShown(each) || isServing(state, each, switching)).flatMap(wordsOf),
@@ -174,7 +173,7 @@ export function readersOf(
   const former = Object.entries(state.ledger.readers ?? {});
   for (const unit of units) {
     const urns = [
-      ...stored.readersOf(state.generations.filter(({ slot }) => recordOf(state, slot)?.unit === unit)),
+      ...stored.readersOf(generationsOf(state, unit)),
       ...(preview?.readers.get(unit) ?? []),
       ...former.flatMap(([relative, entry]) => (entry.units.includes(unit) ? stored.absolute(relative) : [])),
     ];

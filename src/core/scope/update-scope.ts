@@ -1,5 +1,6 @@
 // Holds one update to its scope: what becomes of each resource that the program declares, and whether the update may delete.
 
+import { liveGenerations } from "../baseline";
 import { canonical, type Json, mapValues, own } from "../data";
 import { ChangeoverError } from "../errors";
 import { type Failure, type Pass, slotOrders } from "../pass";
@@ -20,7 +21,7 @@ import {
   types,
 } from "../stack/urn";
 import { exportedToWire, isSameValue } from "../stack/values";
-import { find, liveIn, marksOf, recordOf, unitsOf } from "../state";
+import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, rememberReaders } from "./former";
 import { guardMissing, guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
@@ -286,8 +287,7 @@ export class UpdateScope {
   /** It is more than what an open switch has added. */
   private wasBefore(urn: string): boolean {
     const { state, stored } = this.setting;
-    const live = state.generations.filter((each) => liveIn(state, each.slot) === each);
-    return stored.checkpoint.get(urn)?.custom === true && stored.naming([urn], live).length > 0;
+    return stored.checkpoint.get(urn)?.custom === true && stored.naming([urn], liveGenerations(state)).length > 0;
   }
 
   private storedAs(urn: string): StoredResource | undefined {

@@ -1,7 +1,7 @@
 // Finds the resources that an `apply` on a unit's outputs declares. They have no dependency to show for it.
 
 import type { Served } from "../served";
-import { mentions, wordsIn } from "../stack/mentions";
+import { isTelling, mentions, wordsIn } from "../stack/mentions";
 import { isProvided, type Registration } from "../stack/update";
 import { isBookkeeping } from "../stack/urn";
 
@@ -14,8 +14,7 @@ export class Wave {
   opened({ seals, served }: { seals: string[]; served?: Served[] | undefined }): void {
     this.hasEmptyFleet ||= seals.length === 0;
     if (seals.length === 0) return;
-    // A word of a character or two could be any count or index.
-    const words = wordsIn(served?.map(({ outputs }) => outputs)).filter((word) => word.length > 2);
+    const words = wordsIn(served?.map(({ outputs }) => outputs)).filter(isTelling);
     this.gates.push({ seals, words });
     for (const seal of seals) this.readers.add(seal);
   }

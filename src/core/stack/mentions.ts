@@ -9,6 +9,11 @@ export function wordsIn(value: unknown): string[] {
   return typeof value === "object" && value !== null ? Object.values(value).flatMap(wordsIn) : [];
 }
 
+/** A word of a character or two could be any count or index. */
+export function isTelling(word: string): boolean {
+  return word.length > 2;
+}
+
 /** Whether an input holds one of `words`, such as a server's ID or address, alone or within a longer text. */
 export function mentions(value: Json | undefined, words: string[]): boolean {
   const texts = wordsIn(plain(value ?? null));

@@ -6,7 +6,7 @@ import type { Attempt, Birth, Ledger, Seal, SealedResource } from "../records";
 import { currentUnit, emptyLedger, find, type Generation, idOf, type State, slotOf, stateFrom } from "../state";
 import { type Checkpoint, isManaged, readsOf, type StoredResource } from "./checkpoint";
 import { contentsOf, lostFrom, movedIn } from "./contents";
-import { mentions, wordsIn } from "./mentions";
+import { isTelling, mentions, wordsIn } from "./mentions";
 import { type Exchange, mainStep } from "./update";
 import {
   generationType,
@@ -128,8 +128,7 @@ export class Stored {
   /** Those of `urns` that name one of these generations. A refresh that finds one reader gone drops the dependencies on it. */
   naming(urns: string[], generations: Generation[]): string[] {
     if (urns.length === 0 || generations.length === 0) return [];
-    // An ID of a character or two could be any count or index.
-    const words = generations.flatMap((each) => this.identityOf(each)).filter((word) => word.length > 2);
+    const words = generations.flatMap((each) => this.identityOf(each)).filter(isTelling);
     return urns.filter((urn) => mentions(this.checkpoint.get(urn)?.inputs, words));
   }
 

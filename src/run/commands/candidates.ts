@@ -3,7 +3,7 @@ import { canRetry } from "../../core/attempt";
 import { converge, type Ending, type Start } from "../../core/converge";
 import { ChangeoverError } from "../../core/errors";
 import { waitingIn } from "../../core/promotion";
-import { type Generation, mayBeServing, recordOf, type State, stateOf, withUsed } from "../../core/state";
+import { type Generation, mayBeServing, openSlots, recordOf, type State, stateOf, withUsed } from "../../core/state";
 import { valuesOf } from "../../core/watch/releases";
 import type { Context } from "../context";
 import type { Result } from "../events";
@@ -79,8 +79,7 @@ async function remove(driver: PulumiStackDriver, start: Start, going: Generation
   const { state } = start;
   const slots = Object.fromEntries(going.map(({ slot }) => [slot, recordOf(state, slot)?.live ?? 0]));
   // A switch that an earlier run left open is repeated first, and that must be held to what the program reads.
-  if (Object.values(state.ledger.slots).some(({ switching }) => switching))
-    driver.prepared = await driver.tryPlan(state, new Map());
+  if (openSlots(state).length > 0) driver.prepared = await driver.tryPlan(state, new Map());
   const undone = await undoReleases(driver, state, slots, true);
   const cleanup = going.map((generation) => ({ generation: generation.id, state: stateOf(state, generation) }));
   const stack = driver.context.stack.name;

@@ -1,3 +1,4 @@
+import { liveGenerations } from "../../core/baseline";
 import { converge, type Ending } from "../../core/converge";
 import { mapValues } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
@@ -17,7 +18,7 @@ import {
   typeOf,
   types,
 } from "../../core/stack/urn";
-import { liveIn, recordOf, stateOf } from "../../core/state";
+import { recordOf, stateOf } from "../../core/state";
 import { pulumi } from "../../pulumi/cli";
 import type { EngineEvent } from "../../pulumi/engine-events";
 import type { Context } from "../context";
@@ -47,7 +48,7 @@ function planFor({ context, stored }: PulumiStackDriver): Plan {
       code: "plan-refused",
       fix: `To release it: pulumi state unprotect '${guarded.urn}'`,
     });
-  const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);
+  const live = liveGenerations(state);
   return {
     stack: context.stack.name,
     units: live.map(({ slot, number }) => ({

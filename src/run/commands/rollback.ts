@@ -14,7 +14,7 @@ import { freshProgress } from "../../core/progress";
 import type { Ledger } from "../../core/records";
 import { leftByRollback, rollbackTargets } from "../../core/rollback";
 import { editsInApply } from "../../core/scope/settled-inputs";
-import { liveIn, recordOf, type State } from "../../core/state";
+import { liveIn, openSlots, recordOf, type State } from "../../core/state";
 import type { Context } from "../context";
 import type { Result, UnitChange } from "../events";
 import { locked } from "../journal/locked";
@@ -53,7 +53,7 @@ async function readerChanges(driver: PulumiStackDriver, state: State, pass: Pass
   const changes = await rehearse(context, setting);
   const inApply = stored.declaredInApply();
   // A switch that an earlier run left open is repeated first, whichever unit's it is.
-  const repeats = inApply.size > 0 && Object.values(state.ledger.slots).some(({ switching }) => switching);
+  const repeats = inApply.size > 0 && openSlots(state).length > 0;
   if (!repeats && !changes.some(({ urn, action }) => action === "create" || inApply.has(urn))) return changes;
   const { params, watched } = state.ledger;
   const pinned = { baseline: baselineWith(state, watched, liveGenerations(state)), unsettled: [] };

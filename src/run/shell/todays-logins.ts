@@ -1,8 +1,10 @@
 // Asks the program how it logs in to generations today. It changes nothing, and takes no lock.
+
+import { liveGenerations } from "../../core/baseline";
 import { type Json, secretsIn } from "../../core/data";
 import { asStored } from "../../core/program";
 import type { Stored } from "../../core/stack/stored";
-import { type Generation, liveIn } from "../../core/state";
+import type { Generation } from "../../core/state";
 import type { Context } from "../context";
 import { openAsStored, readOnlyPolicy, within } from "../engine/as-stored";
 import { Execution } from "../engine/execution";
@@ -10,7 +12,7 @@ import { Execution } from "../engine/execution";
 /** By the ID of each generation that has one. Any part of a connection may be unknown. */
 export async function todaysLogins(context: Context, stored: Stored, wanted: Generation[]): Promise<Map<string, Json>> {
   const { state } = stored;
-  const live = state.generations.filter((generation) => liveIn(state, generation.slot) === generation);
+  const live = liveGenerations(state);
   const builds = Object.fromEntries([...live, ...wanted].map((each) => [each.slot, asStored(stored, each)]));
   const execution = await Execution.start(context, stored, {
     preview: true,

@@ -2,6 +2,7 @@
 import { recover } from "../../core/converge";
 import { canonical, type Json, mapSecrets, secretsIn } from "../../core/data";
 import { ChangeoverError, Interrupted } from "../../core/errors";
+import { openSlots } from "../../core/state";
 import type { Settlement, Values } from "../../core/workflow/notes";
 import type { Apply } from "../../core/workflow/replay";
 import { digest } from "../../format/fingerprint";
@@ -49,7 +50,7 @@ export class Plans {
     const { driver } = this;
     const { params, changes, restores } = order;
     const { ledger } = driver.stored.state;
-    const isSettled = Object.values(ledger.slots).every(({ switching }) => !switching);
+    const isSettled = openSlots({ ledger }).length === 0;
     if (restores && isSettled && canonical(ledger.params) === canonical(params))
       return Promise.resolve({ result: params });
     const values = Object.entries(changes).map(
