@@ -15,6 +15,8 @@ import { holderOf, type Started } from "./journal/history";
 /** Release 0.1.0 could store a later time than a Date can hold. */
 const lastDate = 8.64e15;
 
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 export function outputsIn({ root }: Checkpoint): Record<string, Json> {
   return root?.outputs ?? {};
 }
@@ -52,9 +54,7 @@ export function statusOf(stack: string, stored: Stored, unfinished?: Started): S
       resources: managed.map(({ urn, type, id = "" }) => ({ type, name: nameOf(urn), id })),
     };
   };
-  const slots = [...new Set(state.generations.map(({ slot }) => slot))].sort((a, b) =>
-    a.localeCompare(b, "en", { numeric: true }),
-  );
+  const slots = [...new Set(state.generations.map(({ slot }) => slot))].sort(byName);
   const units = slots.map((slot): UnitStatus => {
     const { unit = slot, member, switching } = recordOf(state, slot) ?? {};
     const generations = state.generations

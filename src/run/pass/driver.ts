@@ -1,5 +1,5 @@
 // The core's PassDriver, on a real update and a real program.
-import { canonical, type Json, mapValues } from "../../core/data";
+import { type Json, mapValues } from "../../core/data";
 import { ChangeoverError } from "../../core/errors";
 import { type Failure, slotOrders, type UnitOrder } from "../../core/pass";
 import type { BuildStatus, PassDriver } from "../../core/pass-driver";
@@ -172,7 +172,6 @@ export class PulumiPassDriver implements PassDriver {
   private announce(ledger: Ledger): void {
     for (const [slot, record] of Object.entries(ledger.slots)) {
       const before = this.ledger.slots[slot];
-      if (canonical(before) === canonical(record)) continue;
       const settled = before?.switching || before?.marks[record.live ?? 0]?.updating;
       if (record.live !== undefined && settled && !record.switching && !record.marks[record.live]?.updating) {
         this.emit({ type: "generation", subject: idOf(slot, record.live), state: "live" });

@@ -14,7 +14,8 @@ export interface Fault {
 
 export type Matcher = (urn: string) => boolean;
 
-const globs = new Map<string, RegExp>();
+/** `text` is a part of the pattern with no wildcard. It rules most URNs out sooner than the expression can. */
+const globs = new Map<string, { text: string; expression: RegExp }>();
 
 /** `--target`, as the CLI reads it. This is written apart from the core's matcher, so that it can disagree. */
 export function matcherOf(patterns: string[] | undefined): Matcher {
@@ -25,7 +26,7 @@ export function matcherOf(patterns: string[] | undefined): Matcher {
     let glob = globs.get(pattern);
     if (!glob) {
       const parts = pattern.split("**").map((part) => part.split("*").map(quoted).join("[^:]*"));
-      glob = new RegExp(`^${parts.join(".*")}$`);
+      glob = { text: pattern.split("*").findLast(Boolean) ?? "", expression: new RegExp(`^${parts.join(".*")}$`) };
       globs.set(pattern, glob);
     }
     return glob;
@@ -34,18 +35,22 @@ export function matcherOf(patterns: string[] | undefined): Matcher {
   return (urn) => {
     let matches = known.get(urn);
     if (matches === undefined) {
-      matches = matchers.some((glob) => glob.test(urn));
+      matches = matchers.some(({ text, expression }) => urn.includes(text) && expression.test(urn));
       known.set(urn, matches);
     }
     return matches;
   };
 }
 
-const kinds: Record<string, Kind> = { Database: "Server", Lease: "Volume", VolumeAttachment: "Volume" };
+const kinds = new Map<string, Kind>([
+  ["Database", "Server"],
+  ["Lease", "Volume"],
+  ["VolumeAttachment", "Volume"],
+]);
 
 export function kindOf({ type }: { type: string }) {
   const name = type.slice("fake:index:".length);
-  return kinds[name] ?? (name as Kind);
+  return kinds.get(name) ?? (name as Kind);
 }
 
 /** The SDK lists every property's dependencies among the resource's own, so these are all of them. */
