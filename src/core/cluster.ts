@@ -43,8 +43,12 @@ async function evict(run: PassState, unit: UnitOrder, slot: string, peers: Serve
  * Lets one provisioned member join, or all of them bootstrap if the cluster has no members.
  * One joins at a time, and is verified before the next. Returns nothing if no member is waiting.
  */
-export async function joinNext(run: PassState, builds: Record<string, BuildStatus>): Promise<Failure[] | undefined> {
-  for (const unit of run.pass.units.filter(({ cluster }) => cluster)) {
+export async function joinNext(
+  run: PassState,
+  units: UnitOrder[],
+  builds: Record<string, BuildStatus>,
+): Promise<Failure[] | undefined> {
+  for (const unit of units.filter(({ cluster }) => cluster)) {
     const building = unit.slots.flatMap((order) =>
       order.build ? [{ slot: order.slot, number: order.build.number }] : [],
     );

@@ -148,7 +148,11 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
         const declared = intent.kind === "up" ? intent.goal.units.flatMap(declaredSlots) : [];
         const stopped =
           progress.failures.length === 0
-            ? leftStopped(named(state), declared, progress.gaveUp.includes("retreat"))
+            ? leftStopped(
+                named(state),
+                declared,
+                progress.gaveUp.some((what) => what === "retreat" || what === "repeat"),
+              )
             : [];
         const failures = [...progress.failures, ...progress.retireFailures, ...spared, ...stopped];
         return {
@@ -157,7 +161,7 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
           stranded:
             stopped.length > 0 ||
             progress.gaveUp.includes("back") ||
-            (progress.failures.length > 0 && isUnsettled(state)),
+            (progress.failures.length > 0 && isUnsettled(state, progress)),
           seen: progress.seen,
         };
       }
@@ -211,10 +215,12 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
 }
 
 /** Readers have been taken off a live generation or given a new member, and nothing has made that final or undone it. */
-function isUnsettled({ ledger }: State): boolean {
+function isUnsettled({ ledger }: State, { gaveUp }: Progress): boolean {
+  const isHalfMade = gaveUp.includes("repeat") || gaveUp.includes("rollback");
   const records = Object.values(ledger.slots);
   return records.some(({ unit, live, switching, marks }) => {
     if (!switching) return false;
+    if (isHalfMade && switching.shown) return true;
     if (live === undefined)
       return switching.shown?.serve !== undefined && records.some((other) => other.unit === unit && other.live);
     const { drained, exposed, paused, shown } = switching;

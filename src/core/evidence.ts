@@ -6,7 +6,7 @@ import { isTelling, mentions } from "./stack/mentions";
 import type { Stored } from "./stack/stored";
 import { isPlain, labelOf, relativeUrn, typeOf, types } from "./stack/urn";
 import { isSameValue } from "./stack/values";
-import { type Generation, type GenerationId, marksOf, recordOf, type State } from "./state";
+import { type Generation, type GenerationId, generationsOf, marksOf, recordOf, type State } from "./state";
 
 /** A look at the cloud, to see that each slot's readers are on the generation named, and on no other. */
 export interface Look {
@@ -35,7 +35,7 @@ function readersIn(stored: Stored, state: State, slots: string[]): string[] {
   const former = Object.entries(state.ledger.readers ?? {})
     .filter(([, entry]) => entry.units.some((unit) => units.includes(unit)))
     .map(([relative]) => stored.absolute(relative));
-  return [...new Set([...stored.readersOf(generationsIn(state, slots)), ...former])];
+  return [...new Set([...stored.readersOf(units.flatMap((unit) => generationsOf(state, unit))), ...former])];
 }
 
 /** What a look at these slots reads from the cloud: their readers, and their verified generations. */

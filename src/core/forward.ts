@@ -1,9 +1,9 @@
 // Forward passes: the program is applied, and each unit makes its next move.
 
 import { own } from "./data";
-import { type Goal, isLeftDrained, type Move, onlyFollows, type SlotGoal, type UnitGoal, whyOf } from "./goal";
+import { type Goal, isLeftDrained, type Move, onlyFollows, type SlotGoal, slotsIn, type UnitGoal, whyOf } from "./goal";
 import { hasSteps, isGone } from "./hand-over";
-import { marksFor } from "./holders";
+import { isIrreplaceable, isUnclassified, marksFor } from "./holders";
 import { allocate, beginSwitch, mark } from "./ledger";
 import { type BuildOrder, isSwitch, type Pass, type SlotOrder, slotOrders, type UnitOrder } from "./pass";
 import { cannotRetire, isHalted, mustStay, needsLook, type Progress } from "./progress";
@@ -53,7 +53,7 @@ export function onlyFollowsOthers({ slots }: UnitGoal): boolean {
  */
 export function awaitsOutputs(goal: Pick<Goal, "units">, unit: UnitGoal): boolean {
   // A unit that is updated in place may be the balancer that a member must leave. No other is rebuilt for a drain.
-  const carriesTraffic = !unit.members && unit.inPlace.length > 0;
+  const carriesTraffic = !unit.members && !unit.isNew && unit.inPlace.length > 0;
   const isInPlace = ({ moves }: UnitGoal): boolean =>
     moves.length > 0 &&
     moves.every(
@@ -96,7 +96,8 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     // A failed retire step halts a roll, but not in the middle of a move.
     const midway = progress.repeating && slots.some((slot) => recordOf(state, slot)?.switching);
     const isBlocked = state.generations.some((other) => slots.includes(other.slot) && cannotRetire(progress, other));
-    const halted = serving && isBlocked && !midway;
+    const mendsLoss = slotsIn(move).some((slot) => liveIn(state, slot)?.lost);
+    const halted = serving && isBlocked && !midway && !mendsLoss;
     return upstream.every(isDone) && !halted ? move : undefined;
   };
   const moves = new Map<string, Move>();
@@ -122,6 +123,11 @@ function buildOf({ change }: SlotGoal, mode: BuildOrder["mode"], number: number)
   return { mode, number, reason: change?.reason ?? "changed", why: whyOf(change).join(", ") };
 }
 
+/** Without a seal, nothing says whether it has lost a resource. */
+function mayBeMadeAnew(generation: Generation | undefined): boolean {
+  return generation !== undefined && (generation.lost !== undefined || !generation.seal);
+}
+
 function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | undefined, paused: boolean): Work {
   const { slot } = goal;
   const { live, switching, last = 0 } = recordOf(state, slot) ?? {};
@@ -135,7 +141,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
       build: buildOf(goal, "update", live),
       serve: live,
       switches: true,
-      activate: isOpen || liveIn(state, slot)?.lost !== undefined,
+      activate: isOpen || mayBeMadeAnew(liveIn(state, slot)),
     };
   }
   const onTrial = move?.trial?.slots.includes(slot);
@@ -272,12 +278,16 @@ export function unwantedIn(goal: Goal, state: State, progress: Progress, now: nu
         ) &&
         movesLeft(unit, progress).length > 0,
     );
+  const isUnnamed = (generation: Generation): boolean =>
+    (isIrreplaceable(state, generation) || isUnclassified(state, generation)) &&
+    !goal.deleteData.includes(generation.birth.name);
   const stays = (generation: Generation): boolean => {
     const unit = recordOf(state, generation.slot)?.unit;
     if (mustStay(state, progress, generation, goal.deleteData) || isHalted(progress, unit)) return true;
     if (goal.only || goal.aside?.units.includes(unit ?? "")) return true;
     // The readers of a unit that has left the program may be moving to another.
-    if (mayBeServing(state, generation)) return !isLast || goal.units.some(({ name }) => name === unit);
+    if (mayBeServing(state, generation))
+      return !isLast || goal.units.some(({ name }) => name === unit) || isUnnamed(generation);
     if (marksOf(state, generation).served && isHalfFollowed(unit)) return true;
     return isWanted(goal, state, progress, generation, now);
   };
@@ -355,7 +365,7 @@ export function forwardPass(
     if (live && isGone(live) && hasSteps(live.seal, "takeOver"))
       ledger = mark(ledger, slot, build.number, { stopped: true });
     // Its server is made anew, and a later run must know to activate that, though the seal will no longer show a loss.
-    if (live?.lost && !recordOf(state, slot)?.switching) ledger = beginSwitch(ledger, slot, build.number);
+    if (mayBeMadeAnew(live) && !recordOf(state, slot)?.switching) ledger = beginSwitch(ledger, slot, build.number);
   }
   ledger = withReleases(ledger, state, goal, orders, now);
 

@@ -116,6 +116,8 @@ export interface UnitGoal extends Declaration {
   addsReaders: boolean;
   /** A resource or another unit reads it, in the stack or in the plan. */
   isRead: boolean;
+  /** It has no live generation. */
+  isNew: boolean;
 }
 
 export interface Goal {
@@ -140,6 +142,12 @@ export interface Goal {
   named?: GenerationId[] | undefined;
   /** Generations that a person has said are stopped. They are sent no handOver step. */
   assumeStopped?: GenerationId[] | undefined;
+}
+
+/** The units that may have this one's readers from now on: itself, or any if it has left the program. */
+export function heirsOf({ units }: Goal, name: string | undefined): UnitGoal[] {
+  const own = units.filter((unit) => unit.name === name);
+  return own.length > 0 ? own : units;
 }
 
 /** The slot that a member had under one of its unit's former names. `filled` are the slots that have a generation. */
@@ -173,6 +181,8 @@ export function comparisons(state: State, slot: string): number[] {
 export function outdatedIn(state: State, slots: SlotGoal[], unhealthy: string[]): SlotGoal[] {
   const rank = ({ slot, matches }: SlotGoal): number => {
     const live = liveIn(state, slot);
+    // The others may be all that keeps the fleet's minimum.
+    if (!isInService(state, slot)) return -1;
     if (matches !== undefined || recordOf(state, slot)?.switching) return 0;
     const { updating, rejected } = live ? marksOf(state, live) : {};
     return unhealthy.includes(slot) || updating || rejected ? 1 : 2;

@@ -1,5 +1,5 @@
 import { followed } from "./forward";
-import type { Goal, UnitGoal } from "./goal";
+import { type Goal, heirsOf, type UnitGoal } from "./goal";
 import { isLeftPaused } from "./hand-over";
 import { dataOf } from "./holders";
 import { mark } from "./ledger";
@@ -123,7 +123,10 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
     const { linked = [] } = goal.units.find(({ name }) => name === unit) ?? {};
     return linked
       .flatMap((name) => slotsOf(state, name))
-      .some((slot) => recordOf(state, slot)?.switching?.shown && liveIn(state, slot));
+      .some((slot) => {
+        const { shown, paused } = recordOf(state, slot)?.switching ?? {};
+        return (shown || paused) && liveIn(state, slot);
+      });
   };
   const unwanted = (generation: Generation): boolean => {
     const marks = marksOf(state, generation);
@@ -137,9 +140,10 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
     )
       return false;
     // A reader that was replaced by hand is no longer in the stack, and could be on it.
-    const addsReaders = goal.units.some((unit) => unit.name === record?.unit && unit.addsReaders);
+    const addsReaders = heirsOf(goal, record?.unit).some((unit) => unit.addsReaders);
     const mayBeRead = marks.served && (addsReaders || gaveUp.includes("look"));
     if (stateOf(state, generation) !== "tainted") return marks.retiring === true && !mayBeRead;
+    if (mayBeRead && !progress.created.includes(generation.id)) return false;
     // One that only failed its own steps stays for a look. One that served or joined a cluster must not.
     return !goal.keepFailed && (marks.rejected === true || marks.served === true || marks.joined !== undefined);
   };

@@ -5,7 +5,7 @@ import type { Failure, SlotOrder } from "./pass";
 import type { PassState } from "./pass-driver";
 import type { Ledger, Seal, StoredStep } from "./records";
 import { isMachine, isMachineType } from "./stack/stores";
-import { find, type Generation, idOf, isIntact, recordOf, type State } from "./state";
+import { canArrive, find, type Generation, idOf, recordOf, type State } from "./state";
 
 export function hasSteps(seal: Seal | undefined, phase: StoredStep["phase"]): boolean {
   return seal?.steps.some((step) => step.phase === phase) ?? false;
@@ -26,7 +26,7 @@ export function mayHold(ledger: Ledger, generation: Generation): boolean {
 /** A run has stopped the slot's work, and repeating its switch would not start that again. */
 export function isLeftPaused(state: State, slot: string): boolean {
   const { paused, opened, to, drained } = recordOf(state, slot)?.switching ?? {};
-  return paused === true && !drained && !(opened && (to === undefined || isIntact(state, find(state, slot, to))));
+  return paused === true && !drained && !(opened && (to === undefined || canArrive(state, find(state, slot, to))));
 }
 
 /** For a run that ends with no failure of its own, and has not put these slots back to work. `tried`: going back has failed. */
@@ -53,7 +53,9 @@ export function pauses(run: PassState, order: SlotOrder): boolean {
 }
 
 function takesOver(run: PassState, { slot, serve, trial, build }: SlotOrder): boolean {
-  if (serve === undefined || trial !== undefined || build?.mode === "adopt") return false;
+  if (serve === undefined || trial !== undefined) return false;
+  // It is at work already, unless a `destroy` stopped it before deleting its seal.
+  if (build?.mode === "adopt" && !recordOf(run.state, slot)?.marks[serve]?.stopped) return false;
   // A switch that is only repeated does not wait for a server that a person has called stopped.
   const isOff = run.pass.purpose === "repeat" && run.pass.assumeStopped?.includes(idOf(slot, serve));
   return !isOff && run.has(slot, serve, "takeOver");

@@ -1,5 +1,6 @@
 // What a pass asks of servers' health before it takes any out, and what it makes of the three answers.
 import { liveMembers, servingMembers } from "./cluster";
+import { isLeftDrained } from "./goal";
 import type { Failure, HealthOrder, Moved, Outcome, UnitOrder } from "./pass";
 import type { PassState } from "./pass-driver";
 import type { Timing } from "./records";
@@ -63,7 +64,7 @@ function objectionTo(run: PassState, unit: UnitOrder, order: HealthOrder, member
   const orderOf = (slot: string): UnitOrder["slots"][number] | undefined =>
     unit.slots.find((each) => each.slot === slot);
   const changing = `Changing ${leaving.join(", ")}`;
-  const losesNothing = going.every(({ health }) => health === "dead");
+  const losesNothing = going.every(({ slot, health }) => health === "dead" || isLeftDrained(run.state, slot));
 
   if (members.every(({ id }) => run.isLost(id))) return undefined;
   // Replacing only dead members loses nothing, but a cluster below its minimum cannot safely change its membership.
@@ -125,7 +126,11 @@ export async function proveSwitches(run: PassState, { units, down }: Moved): Pro
     slots.some(({ build, switches }) => switches && build?.mode !== "update" && build?.mode !== "adopt") &&
     Object.values(run.ledger.readers ?? {}).some((reader) => reader.inputs && reader.units.includes(name));
   const replaces = ({ slots }: UnitOrder): boolean =>
-    slots.some(({ slot, switches, serve }) => switches && (run.ledger.slots[slot]?.live ?? serve) !== serve);
+    slots.some(({ slot, switches, serve }) => {
+      const { live, marks = {} } = run.ledger.slots[slot] ?? {};
+      const hasPast = Object.entries(marks).some(([number, { served }]) => served && Number(number) !== serve);
+      return switches && (live === undefined ? hasPast && serve !== undefined : live !== serve);
+    });
   const isDue = (unit: UnitOrder): boolean => {
     if (replaces(unit) || unit.health?.minimum !== undefined) return true;
     // A unit's first generation may have taken the readers from a server that goes next.
@@ -138,6 +143,8 @@ export async function proveSwitches(run: PassState, { units, down }: Moved): Pro
 export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome["spared"]>> {
   const { pass, state } = run;
   const proven = pass.concludes?.units.flatMap(({ slots }) => slots).filter(({ switches }) => switches) ?? [];
+  // A lost member is taken out with no check on the others.
+  const hasLoss = (slot: string): boolean => state.generations.some((each) => each.slot === slot && each.lost);
   const isWayBack = (generation: Generation): boolean => {
     const { served, rejected, retiring, retired, dead } = marksOf(state, generation);
     // A rollback has just verified what it went back to. Other tidying up finishes what an earlier pass began.
@@ -150,7 +157,7 @@ export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome[
       !(rejected || isSpent || dead || generation.lost) &&
       generation.parts.length > 0 &&
       liveIn(state, generation.slot) !== generation &&
-      !proven.some(({ slot }) => slot === generation.slot)
+      !proven.some(({ slot, serve }) => slot === generation.slot && (serve !== undefined || !hasLoss(slot)))
     );
   };
   const isDead = async (each: Generation): Promise<boolean> =>

@@ -4,7 +4,7 @@ import { concluded } from "./conclude";
 import { own } from "./data";
 import type { Look } from "./evidence";
 import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
-import type { Goal, UnitGoal } from "./goal";
+import { type Goal, heirsOf, type UnitGoal } from "./goal";
 import { type Refresh, retreat, unwind, withRejected } from "./going-back";
 import { mayHold } from "./hand-over";
 import { mark } from "./ledger";
@@ -14,11 +14,11 @@ import { awaitsPromotion } from "./promotion";
 import { nextOfRollback, type Rollback } from "./rollback";
 import { lastShown, type Switch, settlePass } from "./settle";
 import {
+  canArrive,
   find,
   type Generation,
   type GenerationId,
   idOf,
-  isIntact,
   marksOf,
   recordOf,
   type State,
@@ -47,11 +47,16 @@ const end: Decision = { kind: "end" };
  */
 export function next(intent: Intent, state: State, progress: Progress, now: number): Decision {
   const decision = decide(intent, state, progress, now);
-  return "purpose" in decision ? { ...decision, assumeStopped: assumedStopped(intent) } : decision;
+  if (!("purpose" in decision)) return decision;
+  return { ...decision, assumeStopped: assumedStopped(intent), underPlan: intent.kind === "up" };
 }
 
 function assumedStopped(intent: Intent): GenerationId[] {
   return (intent.kind === "up" ? intent.goal : intent).assumeStopped ?? [];
+}
+
+function hasGate(intent: Intent, unit: string | undefined): boolean {
+  return intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
 }
 
 function decide(intent: Intent, state: State, progress: Progress, now: number): Decision {
@@ -68,10 +73,11 @@ function decide(intent: Intent, state: State, progress: Progress, now: number): 
   if (decision.kind !== "forward" && decision.kind !== "settle") return decision;
   // A reader's old copy may act on its target when it is deleted, so it must go before readers can return to that target.
   const isRepeat = decision.kind === "forward" && progress.repeating;
-  if (state.unswept && !progress.swept && isSwitch(decision) && !isRepeat)
+  const isFirst = decision.kind === "forward" && progress.applied === "no" && !progress.switch;
+  if (state.unswept && !progress.swept && (isSwitch(decision) || isFirst) && !isRepeat)
     return settlePass(state, { purpose: "sweep", skipRetire: [] });
   return decision.purpose === "tidy"
-    ? (lookBefore(state, progress, decision.remove, decision.courtesy) ?? decision)
+    ? (lookBefore(intent, state, progress, decision.remove, decision.courtesy) ?? decision)
     : decision;
 }
 
@@ -92,12 +98,20 @@ function lookAt(moved: Moved): Look {
 }
 
 /** The look that must come before these generations are removed, unless it has been taken. */
-function lookBefore(state: State, progress: Progress, ids: GenerationId[], courtesy?: boolean): Look | undefined {
+function lookBefore(
+  intent: Intent,
+  state: State,
+  progress: Progress,
+  ids: GenerationId[],
+  courtesy?: boolean,
+): Look | undefined {
   const unseen = state.generations.filter((each) => ids.includes(each.id) && needsLook(state, progress, each));
   const slots = [...new Set(unseen.map(({ slot }) => slot))].map((slot) => {
-    const { live, switching } = recordOf(state, slot) ?? {};
+    const { unit, live, switching } = recordOf(state, slot) ?? {};
     const serve = switching?.shown ? (switching.shown.trial ?? switching.shown.serve) : live;
-    return { slot, serve: ids.includes(idOf(slot, serve ?? 0)) ? undefined : serve };
+    // A unit that has left the program needs no successor, so one that is lost holds nothing up.
+    const isNeedless = !hasGate(intent, unit) && find(state, slot, serve)?.lost;
+    return { slot, serve: isNeedless || ids.includes(idOf(slot, serve ?? 0)) ? undefined : serve };
   });
   const strict = progress.applied === "no" || progress.failures.length > 0;
   return slots.length > 0 ? { kind: "look", slots, strict, courtesy } : undefined;
@@ -118,9 +132,8 @@ function nextOfUp(goal: Goal, state: State, progress: Progress, now: number): De
  */
 function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): Pass | undefined {
   const switches = new Map<string, Switch>();
-  for (const [slot, { unit, member, switching }] of Object.entries(state.ledger.slots)) {
-    const hasGate = intent.kind !== "up" || intent.goal.units.some(({ name }) => name === unit);
-    if (!switching?.opened || !switching.shown || !hasGate) continue;
+  for (const [slot, { unit, switching }] of Object.entries(state.ledger.slots)) {
+    if (!switching?.opened || !switching.shown || !hasGate(intent, unit)) continue;
     // A trial that waits for a person is not half made. And no reader may be given another member that is lost.
     const shown = slotsOf(state, unit).flatMap((each) => {
       const { serve, trial } = lastShown(state, each);
@@ -130,9 +143,7 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
     const marks = arriving ? marksOf(state, arriving) : {};
-    // A member that was returning to service had been verified, though its update is not final.
-    const wasReturning = member !== undefined && marks.resealed && !marks.retiring && arriving?.seal && !arriving.lost;
-    const usable = switching.to === undefined || ((isIntact(state, arriving) || wasReturning) && !marks.rejected);
+    const usable = switching.to === undefined || (canArrive(state, arriving) && !marks.rejected);
     if (usable)
       switches.set(slot, {
         serve,
@@ -169,14 +180,19 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
     const creates = slotOrders(forward).some(({ build }) => build?.mode === "create");
     if (!creates || progress.gaveUp.includes("tidy")) return forward;
-    const cannotLook = ({ slot }: Generation): boolean =>
-      progress.gaveUp.includes("look") ||
-      goal.units.some((unit) => unit.name === recordOf(state, slot)?.unit && (unit.addsReaders || unit.dropsReaders));
+    const cannotLook = (generation: Generation): boolean => {
+      const heirs = heirsOf(goal, recordOf(state, generation.slot)?.unit);
+      const adds = heirs.some(({ addsReaders }) => addsReaders);
+      // No look sees a reader that was replaced by hand, until the program has made it anew.
+      if (adds && progress.applied === "no" && marksOf(state, generation).served) return true;
+      const isBlind = adds || heirs.some(({ dropsReaders }) => dropsReaders) || progress.gaveUp.includes("look");
+      return isBlind && needsLook(state, progress, generation);
+    };
     const unwanted = (generation: Generation): boolean =>
       !isWanted(goal, state, progress, generation, now) &&
       !goal.aside?.units.includes(recordOf(state, generation.slot)?.unit ?? "") &&
       !isHalted(progress, recordOf(state, generation.slot)?.unit) &&
-      !(needsLook(state, progress, generation) && cannotLook(generation));
+      !cannotLook(generation);
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
     return going.some((generation) => !marksOf(state, generation).keepUntil) ? { ...tidy, courtesy: true } : forward;
@@ -193,7 +209,7 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   const hasAdvanced = goal.units.some(({ name }) => !isHalted(progress, name) && own(progress.moves, name));
   if (hasFailed) return hasAdvanced && progress.applied !== "fully" ? closing : end;
   const unwanted = unwantedIn(goal, state, progress, now).map(({ id }) => id);
-  const look = progress.applied === "no" ? undefined : lookBefore(state, progress, unwanted);
+  const look = progress.applied === "no" ? undefined : lookBefore({ kind: "up", goal }, state, progress, unwanted);
   if (look) return look;
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
   return progress.applied !== "fully" || refreshCandidates || closing.remove.length > 0 ? closing : end;

@@ -117,6 +117,8 @@ export interface Pass {
   only?: string[] | undefined;
   /** See `Goal.assumeStopped`. */
   assumeStopped?: GenerationId[] | undefined;
+  /** The run applies the program, so even a settle pass may make a create or delete that the plan has shown. */
+  underPlan?: boolean | undefined;
   /** It tidies up before a build. If it fails, the run goes on, and a later pass has the same work. */
   courtesy?: boolean | undefined;
   /** It deletes the readers of these units that the program no longer declares, so that the next pass can retire what they read. */

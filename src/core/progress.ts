@@ -326,7 +326,7 @@ function afterFailedSettle(
   if (purpose === "repeat" && progress.switchUnconfirmed) return failed(giveUp("back"), failures, "all");
   if (purpose === "repeat") {
     const unfit = among(failures, "verify", "takeOver").flatMap(({ subject }) => subject ?? []);
-    return { ...progress, replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
+    return { ...giveUp("repeat"), replan: unfit.length > 0, rejected: [...progress.rejected, ...unfit] };
   }
   // Deleting an old copy later could detach the very server that readers had been moved to.
   if (purpose === "sweep") return failed(giveUp("back", "rollback"), failures, "all");

@@ -133,6 +133,8 @@ export interface Marks {
   outdated?: boolean | undefined;
   /** Its outputs, stored before it first tried to join a cluster. */
   joined?: Json | undefined;
+  /** What the seal of a cluster's member listed, stored as it retires: a delete that is cut short takes the seal first. */
+  resources?: SealedResource[] | undefined;
   /** Its unit has been updated in place while it served, so it holds data. */
   inPlace?: boolean | undefined;
   /** It served in a cluster that has had no live member since, so it holds that cluster's state. */

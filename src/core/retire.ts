@@ -19,6 +19,13 @@ export async function retire(run: PassState): Promise<Failure[]> {
     const mayHoldData = isIrreplaceable(run.state, generation) || isUnclassified(run.state, generation);
     if (own(ledger.slots, slot)?.live === number) ledger = vacate(ledger, slot, mayHoldData);
     ledger = mark(ledger, slot, number, { retiring: true, retired: !hasWork(generation) });
+    const resources = generation.seal?.resources?.map(({ type, id, name, addresses }) => ({
+      type,
+      id,
+      name,
+      addresses,
+    }));
+    if (resources && run.marks(slot, number).joined !== undefined) ledger = mark(ledger, slot, number, { resources });
   }
   const working = going.filter(hasWork);
   await run.store(ledger);

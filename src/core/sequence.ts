@@ -120,7 +120,14 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
     if (failures.length > 0) {
       await run.store(markFailed(run.ledger, pass, builds));
-      return ending(failures);
+      // A member that waits to join has nothing on record, and would be lost to a failure that is not its own.
+      const failed = slotOrders(pass)
+        .filter(({ slot }) => own(builds, slot)?.failure)
+        .map(({ unit }) => unit);
+      const sound = pass.units.filter(({ name, linked = [name] }) => !linked.some((each) => failed.includes(each)));
+      const joined = await joinNext(run, sound, builds);
+      if (joined?.length === 0) continue;
+      return ending([...failures, ...(joined ?? [])]);
     }
 
     // A build that reads a unit needs it at work, so that takes over now, though the update has not ended.
@@ -133,6 +140,10 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
       continue;
     }
 
+    const joined = await joinNext(run, pass.units, builds);
+    if (joined?.length) return ending(joined);
+    if (joined) continue;
+
     const closed = pass.units.filter((unit) => !opened.includes(unit));
     const ready = closed.filter((unit) => canOpen(run, unit));
     const quiet = ready.filter((unit) => !isSwitch({ units: [unit] }));
@@ -144,9 +155,6 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
       await driver.release();
       continue;
     }
-    const joined = await joinNext(run, builds);
-    if (joined?.length) return ending(joined);
-    if (joined) continue;
 
     // Gates that move nobody open first, so that a build which waits behind one can fail before any switch.
     // On the way back, a reader behind any gate may get its former inputs, so none opens before the activate steps.
@@ -211,7 +219,12 @@ async function open(run: PassState, units: UnitOrder[]): Promise<Failure[]> {
   if (unfit.length > 0) return unfit;
 
   let ledger = markUpdates(run.ledger, units, { resealed: true });
-  for (const { slot, serve, trial, restores } of moving) ledger = beginSwitch(ledger, slot, trial ?? serve, restores);
+  for (const { slot, serve, trial, restores } of moving) {
+    ledger = beginSwitch(ledger, slot, trial ?? serve, restores);
+    // One that is put back to work must retire all over again.
+    if (serve !== undefined && run.marks(slot, serve).retired)
+      ledger = mark(ledger, slot, serve, { retired: undefined });
+  }
   const advancing = moving.filter(({ restores }) => !restores).map(({ unit }) => unit);
   ledger = run.driver.scope.remember(ledger, [...new Set(advancing)]);
   const activations = moving.map((order) => ({ slot: order.slot, numbers: toActivate(run, order) }));

@@ -72,7 +72,10 @@ export function stateFrom(stored: Ledger, generations: Generation[], interrupted
     const record = slots[slot] ?? { unit: currentUnit(stored, birth), member: birth.member, last: 0, marks: {} };
     slots[slot] = record;
     record.last = Math.max(record.last, number);
-    if (birth.adopted && !record.marks[number]?.served) {
+    const { served, retiring, keepUntil } = record.marks[number] ?? {};
+    // It served before it was adopted, so it is live whatever becomes of the switch that adopts it.
+    const isArriving = record.switching?.to === number && !retiring && keepUntil === undefined;
+    if (birth.adopted && (!served || isArriving)) {
       record.live ??= number;
       record.marks[number] = { ...record.marks[number], served: true };
     } else if (!birth.adopted && number > (own(stored.slots, slot)?.last ?? 0)) {
@@ -148,6 +151,13 @@ export function isIntact(state: State, generation: Generation | undefined): gene
   if (!generation?.seal || generation.lost) return false;
   const { updating, retiring } = marksOf(state, generation);
   return !updating && !retiring;
+}
+
+/** Readers that were on their way to it may go on. A member that was returning from an update in place had been verified. */
+export function canArrive(state: State, generation: Generation | undefined): boolean {
+  if (!generation?.seal || generation.lost) return false;
+  const { updating, resealed, retiring } = marksOf(state, generation);
+  return !retiring && (!updating || (resealed === true && generation.birth.member !== undefined));
 }
 
 /** The newest generation that needs no build to go live. */

@@ -44,6 +44,15 @@ export const attemptSchema: z.ZodMiniType<Attempt> = z.object({
   previous,
 });
 
+const sealedResource = z.object({
+  type: z.string(),
+  id: z.string(),
+  name: z.string(),
+  declared: z.optional(table(z.string())),
+  checked: z.optional(table(z.string())),
+  addresses: table(z.string()),
+});
+
 export const sealSchema: z.ZodMiniType<Seal> = z.object({
   fingerprint,
   outputs: json,
@@ -66,18 +75,7 @@ export const sealSchema: z.ZodMiniType<Seal> = z.object({
   previous,
   updatedBy: origin,
   shown: z.optional(table(json)),
-  resources: z.optional(
-    z.array(
-      z.object({
-        type: z.string(),
-        id: z.string(),
-        name: z.string(),
-        declared: z.optional(table(z.string())),
-        checked: z.optional(table(z.string())),
-        addresses: table(z.string()),
-      }),
-    ),
-  ),
+  resources: z.optional(z.array(sealedResource)),
 });
 
 export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
@@ -120,6 +118,7 @@ export const ledgerSchema: z.ZodMiniType<Ledger> = z.object({
           retired: flag,
           results: z.optional(table(json)),
           lost: z.optional(z.array(z.string())),
+          resources: z.optional(z.array(sealedResource)),
           addedOutputs: z.optional(table(json)),
           unexplained: z.optional(z.array(z.string())),
           release: z.optional(releaseSchema),

@@ -47,7 +47,7 @@ function planning({ marks = {}, seal = { resources: [] }, units = [], removed = 
   const generation = { id: "db 1", slot: "db", number: 1, birth: { name: "db-1" }, seal, parts };
   const db = { unit: "db", last: 1, live: 1, marks: { 1: { served: true, scratch: ["disk"], ...marks } } };
   const state = { ledger: { slots: { db } }, generations: [generation] };
-  return refusal(() => refuseDataLoss({ state, units }, new Map([["db", { removed }]]), [], state));
+  return refusal(() => refuseDataLoss({ state, units }, new Map([["db", { removed }]]), [], { state }));
 }
 
 test("an update in place may drop a record or scratch space, and not the server", () => {

@@ -92,7 +92,7 @@ export class RealStack implements Deployer {
     return JSON.parse(await this.call(node, [main, "status", "--json"])).status;
   }
 
-  async run({ program, command, skipRetire, deleteData, now, onEvent }: Invocation): Promise<Exit> {
+  async run({ program, command, skipRetire, assumeStopped, deleteData, now, onEvent }: Invocation): Promise<Exit> {
     const { cwd, cloud } = this;
     writeFileSync(join(cwd, "program.json"), JSON.stringify(program));
     const args = [
@@ -106,7 +106,8 @@ export class RealStack implements Deployer {
       ...(command.refresh ? ["--refresh"] : []),
       ...(command.keepFailed && command.verb !== "destroy" ? ["--keep-failed"] : []),
       ...deleteData.flatMap((name) => ["--delete-data", name]),
-      ...skipRetire.flatMap((id) => ["--skip-retire", id, "--assume-stopped", id]),
+      ...skipRetire.flatMap((id) => ["--skip-retire", id]),
+      ...assumeStopped.flatMap((id) => ["--assume-stopped", id]),
     ];
     const env = { ...this.env, CLOCK_AHEAD: String(now) };
     const child = spawn(node, ["--require", "./clock.js", main, ...args], { cwd, env });

@@ -190,13 +190,7 @@ const safeguards = {
     },
   },
   "the delete of an attachment's old copy before the confirm steps": {
-    cuts: [
-      cut(
-        "scope/update-scope.ts",
-        "return { deletes: true, again: false };",
-        "return { deletes: this.switching.length === 0, again: false };",
-      ),
-    ],
+    cuts: [cut("scope/update-scope.ts", "return { deletes: true,", "return { deletes: this.switching.length === 0,")],
     breaks: /^moved first: web is confirmed while/,
     async history(stack) {
       await releasing(stack, web({ readers: [{ kind: "Attachment" }] }));

@@ -4,9 +4,21 @@ import { awaitsOutputs, onlyFollowsOthers } from "../forward";
 import type { UnitGoal } from "../goal";
 import { clusterState, dataIn, dataOf, isUnclassified, marksFor, withoutScratch } from "../holders";
 import type { Declared } from "../program";
+import type { Stored } from "../stack/stored";
 import { isMachine, isStore } from "../stack/stores";
 import { labelOf } from "../stack/urn";
-import { type Generation, generationsOf, liveIn, marksOf, mayBeServing, recordOf, type State, slotsOf } from "../state";
+import {
+  type Generation,
+  generationsOf,
+  liveIn,
+  marksOf,
+  mayBeServing,
+  recordOf,
+  type State,
+  slotsOf,
+  stateOf,
+  withUsed,
+} from "../state";
 import { majorityOf } from "../strategy";
 import type { SlotDiff } from "./diff";
 import type { Preview } from "./request";
@@ -60,13 +72,30 @@ function losesCluster(members: Generation[], unit: UnitGoal | undefined): boolea
   });
 }
 
-function lossesIn({ state, units }: Preview, name: string, diffs: Map<string, SlotDiff>): Loss[] {
+/** Its unit has been removed, and it is left only because a generation that this plan goes on keeping was built on it. */
+function isHeldOver({ state, units, now }: Preview, stored: Stored, generation: Generation): boolean {
+  const users = state.generations.filter(
+    (each) => each !== generation && withUsed(state.generations, [each]).has(generation.id),
+  );
+  const unitOf = ({ slot }: Generation): UnitGoal | undefined =>
+    units.find((unit) => unit.slots.some((goal) => goal.slot === slot));
+  const isKept = (each: Generation): boolean =>
+    stateOf(state, each) === "kept" && (marksOf(state, each).keepUntil ?? 0) > now && unitOf(each)?.moves.length === 0;
+  return (
+    users.some(isKept) &&
+    !users.some((each) => unitOf(each) && mayBeServing(state, each)) &&
+    stored.readersOf([generation]).length === 0
+  );
+}
+
+function lossesIn(preview: Preview, stored: Stored, name: string, diffs: Map<string, SlotDiff>): Loss[] {
+  const { state, units } = preview;
   const unit = units.find((each) => each.name === name);
   // Its replacements are a guess until the units that it reads have been updated, and it is planned again then.
   const isGuess = unit && awaitsOutputs({ units }, unit) && onlyFollowsOthers(unit);
   const serving = unit
     ? slotsOf(state, name).flatMap((slot) => liveIn(state, slot) ?? [])
-    : generationsOf(state, name).filter((each) => mayBeServing(state, each));
+    : generationsOf(state, name).filter((each) => mayBeServing(state, each) && !isHeldOver(preview, stored, each));
   const members = serving.filter((each) => marksOf(state, each).joined !== undefined && each.parts.length > 0);
   const endsCluster = losesCluster(members, unit);
   const going = new Set(unit?.moves.flatMap(({ replace, withdraw }) => [...replace, ...withdraw]));
@@ -101,21 +130,23 @@ function lossesIn({ state, units }: Preview, name: string, diffs: Map<string, Sl
 
 /**
  * `named` has `gen.name` of the generations that this run may delete, and the result is a warning for each of those that
- * loses data. `before` has the names that a person can type.
+ * loses data.
  */
 export function refuseDataLoss(
   preview: Preview,
   diffs: Map<string, SlotDiff>,
   named: string[],
-  before: State,
+  stored: Stored,
 ): string[] {
   const { state } = preview;
   const names = new Set(state.generations.map(({ slot }) => recordOf(state, slot)?.unit ?? slot));
-  const all = [...names].flatMap((name) => lossesIn(preview, name, diffs));
+  const all = [...names].flatMap((name) => lossesIn(preview, stored, name, diffs));
   const losses = all.filter(({ generation }) => !named.includes(generation.birth.name));
   const [first] = losses;
   if (!first) return all.map(({ what, why }) => `${what}, which holds data: ${why}.`);
-  const flags = losses.map(({ generation }) => `--delete-data '${idIn(before, generation).replace(/ \d+$/, "")}'`);
+  const flags = losses.map(
+    ({ generation }) => `--delete-data '${idIn(stored.state, generation).replace(/ \d+$/, "")}'`,
+  );
   const others = losses.slice(1).map(({ generation }) => generation.id);
   const more = others.length > 0 ? ` It would also delete the data of ${others.join(", ")}.` : "";
   throw new ChangeoverError(`${first.what}, which holds data: ${first.why}.${more}`, {

@@ -12,6 +12,7 @@ import { deletesFirst, mainStep, propertiesOf, type Registration, topProperty } 
 import { generationTypeOf, isPlain, labelOf, nameOf, relativeUrn } from "../stack/urn";
 import { isSameValue, plain } from "../stack/values";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State } from "../state";
+import { idIn } from "./data-loss";
 import type { Preview } from "./request";
 
 function refusal(message: string, fix: string, where?: string): ChangeoverError {
@@ -114,7 +115,8 @@ function refuseAttachment(
       );
   }
   for (const holder of holders.filter((each) => !isGone(each))) {
-    const { id, slot, seal } = holder;
+    const { slot, seal } = holder;
+    const id = idIn(stored.state, holder);
     const isLeft = vacated.includes(slot) || liveIn(state, slot) !== holder;
     const isOwn =
       reads.every((unit) => unit === unitOf(holder)) && preview.units.some(({ name }) => name === unitOf(holder));
@@ -216,7 +218,7 @@ function refuseSuccession({ state, units, builds }: Preview, stopped: string[]):
   if (!old || !heir) return;
   throw refusal(
     `${heir.slot} is new and ${old.slot} has left the program, so ${heir.slot} would take over before ${old.id} has handed over.`,
-    "If the unit was renamed, give it an alias. Otherwise remove the one and add the other in separate runs.",
+    `If the unit was renamed, give it an alias. Otherwise remove the one and add the other in separate runs, or stop ${old.id} yourself and add --assume-stopped '${old.id}'.`,
   );
 }
 
@@ -240,7 +242,7 @@ export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: 
       if (hasSteps(seal, "handOver") && !hasSteps(live.seal, "handOver") && mayRun(state, live, stopped))
         throw refusal(
           `${live.id} was built before ${unit.name} had a handOver step, so nothing would stop it.`,
-          cannotStop(live.id, true),
+          cannotStop(idIn(stored.state, live), true),
         );
     }
   }

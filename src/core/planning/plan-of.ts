@@ -12,7 +12,7 @@ import type { Stored } from "../stack/stored";
 import { attachesVolume, isStore } from "../stack/stores";
 import { isTemporary } from "../stack/temporary";
 import { type EngineStep, type Exchange, isProvided, mainStep, propertiesOf } from "../stack/update";
-import { generationTypeOf, isBookkeeping, isPlain, labelOf, nameOf, typeOf, types } from "../stack/urn";
+import { generationTypeOf, isBookkeeping, isPlain, isUnit, labelOf, nameOf, typeOf } from "../stack/urn";
 import { type Generation, liveIn, marksOf, mayBeServing, recordOf, type State, stateOf, withUsed } from "../state";
 import { idIn } from "./data-loss";
 import { pausesIn } from "./hand-over-refusals";
@@ -51,8 +51,7 @@ export function plainChanges(steps: Map<string, EngineStep[]>): ResourceChange[]
 
 /** A preview shows `candidates` the generations that exist, so the engine does not see that their readers will change. */
 function candidateChanges({ registrations }: Exchange, changing: string[], listed: ResourceChange[]): ResourceChange[] {
-  const isChanging = (urn: string): boolean =>
-    (typeOf(urn) === types.unit || typeOf(urn) === types.fleet) && changing.includes(nameOf(urn));
+  const isChanging = (urn: string): boolean => isUnit(urn) && changing.includes(nameOf(urn));
   return [...registrations.values()].flatMap(({ urn, kind, reads }) => {
     const properties = Object.keys(reads).filter((key) => reads[key]?.some(isChanging));
     const isNews =

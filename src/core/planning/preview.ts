@@ -42,7 +42,7 @@ import { refuseDataLoss, refuseHalfDestroyed, refuseTriggersOnData } from "./dat
 import { diffSlot, type SlotDiff } from "./diff";
 import { refuseUnsafeHandOver } from "./hand-over-refusals";
 import { linksOf } from "./links";
-import { refuseUnmeasured, refuseUnsafe } from "./refusals";
+import { refuseTakenName, refuseUnmeasured, refuseUnsafe } from "./refusals";
 import type { PlanRequest, Preview } from "./request";
 
 /** A running Pulumi preview and the user's program, or a simulation. */
@@ -62,6 +62,7 @@ export interface PreviewDriver extends Exchange {
 export class Planner {
   /** By slot: the generations still to compare with. */
   private readonly choices: Map<string, number[]>;
+  private readonly addedOutputs: Preview["addedOutputs"] = new Map();
 
   constructor(
     private readonly stored: Stored,
@@ -94,7 +95,7 @@ export class Planner {
 
   /** Returns nothing if another preview is needed. */
   preview(driver: PreviewDriver): Promise<Preview | undefined> {
-    return new Walk(driver, this.stored, this.state, this.request, this.now, this.choices).run();
+    return new Walk(driver, this.stored, this.state, this.request, this.now, this.choices, this.addedOutputs).run();
   }
 }
 
@@ -113,6 +114,7 @@ class Walk {
     private readonly request: PlanRequest,
     private readonly now: number,
     private readonly choices: Map<string, number[]>,
+    private readonly addedOutputs: Preview["addedOutputs"],
   ) {}
 
   async run(): Promise<Preview | undefined> {
@@ -178,6 +180,7 @@ class Walk {
       storesAtRisk,
       warnings,
       builds: drafted,
+      addedOutputs: this.addedOutputs,
       now: this.now,
     };
     refuseUnsafe(result, stored, this.diffs);
@@ -190,7 +193,7 @@ class Walk {
       }
     }
     refuseUnsafeHandOver(result, stored, request.assumeStopped ?? []);
-    warnings.push(...refuseDataLoss(result, this.diffs, request.deleteData, stored.state));
+    warnings.push(...refuseDataLoss(result, this.diffs, request.deleteData, stored));
     return result;
   }
 
@@ -237,6 +240,7 @@ class Walk {
     const number = this.choices.get(former)?.[0];
     const member = unit.members?.find((key) => slotOf(unit.name, key) === slot);
     const demand = await this.forcedOn(idOf(former, number ?? 0));
+    if (draft.formerly) refuseTakenName(this.state, unit, draft.formerly);
     this.state = withRenames(this.state, [{ slot, unit: unit.name, member, formerly: draft.formerly }]);
     this.state = withDataMarks(this.state, [unit]);
     const { state } = this;
@@ -248,6 +252,10 @@ class Walk {
       this.warnings.push(
         `A \`replace\` of ${slot} did not finish, and is given up because it could delete data. To do it, run \`changeover replace '${slot}'\`.`,
       );
+    if (compared?.seal) {
+      const added = Object.entries(fieldsBeyond(compared.seal.outputs, draft.seal.outputs));
+      this.addedOutputs.set(compared.birth.name, Object.fromEntries(added.filter(([, value]) => !hasUnknown(value))));
+    }
     this.diffs.set(slot, diffSlot({ exchange: driver, stored, state, request, unit, draft, compared, forced, now }));
   }
 
@@ -357,6 +365,7 @@ class Walk {
     return {
       ...unit,
       isRead,
+      isNew: serving.length === 0,
       slots,
       linked,
       ...readers,
@@ -370,11 +379,8 @@ class Walk {
     const diff = this.diffs.get(slot) as SlotDiff;
     const { change, compared, adopts, draft, spurious } = diff;
     const live = liveIn(this.state, slot);
-    const added =
-      live?.seal && live.id === compared?.id && (change || spurious.length > 0)
-        ? fieldsBeyond(live.seal.outputs, draft.seal.outputs)
-        : {};
-    const addedOutputs = Object.fromEntries(Object.entries(added).filter(([, value]) => !hasUnknown(value)));
+    const isHeld = live && live.id === compared?.id && (change || spurious.length > 0);
+    const addedOutputs = isHeld ? this.addedOutputs.get(live.birth.name) : undefined;
     const place = { slot, unit, member, formerly: draft.formerly, addedOutputs };
     if (!change) return { ...place, matches: compared?.number, spurious: spurious.length > 0 };
     const follows = this.upstreamOf(diff).filter((name) => name !== unit);

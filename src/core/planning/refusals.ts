@@ -38,6 +38,19 @@ export function refuseProtected(
   }
 }
 
+/** Two generations of one slot must never share a number, and each name has had numbers of its own. */
+export function refuseTakenName(state: State, { name, where }: Declared, formerly: string): void {
+  const former = formerly.replace(/\[.*\]$/s, "");
+  const taken = slotsOf(state, former).map((slot) => name + slot.slice(former.length));
+  const left = former === name ? undefined : state.generations.find(({ slot }) => taken.includes(slot));
+  if (!left) return;
+  throw new ChangeoverError(`${former} cannot be renamed to ${name} while the stack still has ${left.id}.`, {
+    code: "plan-refused",
+    fix: `Call it ${former} for one run, which deletes what an earlier ${name} has left.`,
+    where,
+  });
+}
+
 /** A variable that `build` assigns would carry an unverified generation's outputs past the gate. */
 function refuseLeaks(registrations: Preview["registrations"]): void {
   for (const registration of registrations.values()) {
@@ -125,7 +138,8 @@ function refuseLeavingSwitch({ units, state, readers }: Preview, stored: Stored)
   const readersNow = (unit: string): string[] => stored.readersOf(generationsOf(state, unit));
   for (const { unit, live, switching } of Object.values(state.ledger.slots)) {
     if (live === undefined || switching?.to === undefined || units.some(({ name }) => name === unit)) continue;
-    const left = readersNow(unit);
+    const former = Object.entries(state.ledger.readers ?? {}).filter(([, entry]) => entry.units.includes(unit));
+    const left = [...readersNow(unit), ...former.map(([relative]) => stored.absolute(relative))];
     const heir = units.find(({ name }) =>
       left.some((urn) => readers.get(name)?.has(urn) && !readersNow(name).includes(urn)),
     );

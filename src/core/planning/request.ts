@@ -59,6 +59,8 @@ export interface Preview extends Exchange {
   warnings: string[];
   /** Each slot's build, and the generation that it was built as. */
   builds: { slot: string; type: string; seal: Seal; compared: Generation | undefined }[];
+  /** By `gen.name`: the fields that `build` now returns and a generation was sealed without, where its values are known. */
+  addedOutputs: Map<string, Record<string, Json>>;
   /** The date that ages were measured at. */
   now: number;
   /** The stack's outputs as the program declared them, and its configuration. Only a plan's review reads these. */

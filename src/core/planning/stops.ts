@@ -2,7 +2,7 @@
 import { own } from "../data";
 import { ChangeoverError } from "../errors";
 import { awaitsOutputs, followed, onlyFollowsOthers } from "../forward";
-import { type Goal, type Move, nothing, type SlotGoal, type UnitGoal, whyOf } from "../goal";
+import { type Goal, type Move, nothing, type SlotGoal, slotsIn, type UnitGoal, whyOf } from "../goal";
 import { awaitsPromotion } from "../promotion";
 import type { Awaiting } from "../records";
 import { isPlain, labelOf, relativeUrn } from "../stack/urn";
@@ -60,10 +60,10 @@ function toStage(goal: Goal, unit: UnitGoal, state: State, { defers = false }: P
     unit.slots.filter((each) => slots.includes(each.slot) && !each.adopts && !heals(state, each));
   if (unit.moves.some(({ update }) => goalsIn(update).length > 0))
     throw cannotWait(unit, "it is updated in place, so it has no candidate", defers);
-  const [slots = []] = unit.moves
+  const slots = unit.moves
     .map(({ replace, trial }) => trial?.slots ?? replace)
-    .filter((each) => each.length > 0);
-  if (goalsIn(slots).length === 0) return [];
+    .find((each) => goalsIn(each).length > 0);
+  if (!slots) return [];
   if (unit.cluster) throw cannotWait(unit, "a new member joins its cluster before it is verified", defers);
   if (unit.moves.some(({ withdraw }) => goalsIn(withdraw).some(({ slot }) => !liveIn(state, slot)?.lost)))
     throw cannotWait(unit, "its members are deleted before their successors are built", defers);
@@ -89,9 +89,11 @@ function withStop(goal: Goal, unit: UnitGoal, preview: Preview, request: PlanReq
   const slots = isPromoted ? [] : toStage(goal, unit, state, request);
   if (slots.length > 0) {
     const stage = slots.filter((slot) => !candidates.some((each) => each.slot === slot && each.seal));
+    const isHealed = (slot: string): boolean => unit.slots.some((each) => each.slot === slot && heals(state, each));
+    const first = unit.moves.filter((move) => urgent.includes(move) || slotsIn(move).every(isHealed));
     return {
       ...unit,
-      moves: [...urgent, ...(stage.length > 0 ? [{ ...nothing, stage }] : [])],
+      moves: [...first, ...(stage.length > 0 ? [{ ...nothing, stage }] : [])],
       waits: { slots, readers },
     };
   }

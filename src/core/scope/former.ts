@@ -2,12 +2,12 @@
 import { mapValues, own } from "../data";
 import { isLeftDrained } from "../goal";
 import type { FormerReader, Ledger } from "../records";
-import { isManaged, readsOf } from "../stack/checkpoint";
+import { isManaged, readsOf, type StoredResource } from "../stack/checkpoint";
 import { isTelling, mentions } from "../stack/mentions";
 import { isChange, mainStep } from "../stack/update";
-import { isPlain, relativeUrn } from "../stack/urn";
+import { isPlain, relativeUrn, typeOf } from "../stack/urn";
 import { exportedToWire } from "../stack/values";
-import { type Generation, liveIn, mayBeServing, recordOf, slotsOf } from "../state";
+import { type Generation, generationsOf, liveIn, marksOf, mayBeServing, recordOf, slotsOf } from "../state";
 import { readersOf, type Scope, type Setting } from "./scope";
 
 /** The ledger, with the readers that these units' switches may change. A reader's earliest entry stands. */
@@ -26,9 +26,12 @@ export function rememberReaders(
     const strays = strayWords(setting, slots);
     for (const [relative, { inputs }] of Object.entries(readers))
       if (mentions(inputs, strays)) delete readers[relative];
-    const hasMoved = slots.some((slot) => recordOf(state, slot)?.switching?.exposed.length);
-    // The readers are somewhere between two generations, and nothing says where they began.
-    if (hasMoved && !Object.values(readers).some((entry) => entry.units.includes(unit))) continue;
+    const hasMoved = slots.some((slot) => {
+      const { exposed = [], shown } = recordOf(state, slot)?.switching ?? {};
+      return exposed.length > 0 || shown !== undefined;
+    });
+    const hasLoss = slots.some((slot) => liveIn(state, slot)?.lost);
+    const reading = new Set(stored.readersOf(generationsOf(state, unit)));
     const serving = state.generations.filter((each) => slots.includes(each.slot) && mayBeServing(state, each));
     const isLive = (each: Generation): boolean => liveIn(state, each.slot) === each;
     const kept = serving.filter(isLive).flatMap((each) => stored.identityOf(each));
@@ -54,6 +57,15 @@ export function rememberReaders(
       const earlier = own(readers, relativeUrn(urn));
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;
+      // It may be between two generations or have lost its server, and nothing says where it began. It goes back to the live one.
+      const readsNothing = resource && Object.values(readsOf(resource)).flat().length === 0;
+      if (
+        !earlier &&
+        (reading.has(urn) || readsNothing) &&
+        (hasMoved || hasLoss || resource?.pendingReplacement) &&
+        !inApply.has(urn)
+      )
+        continue;
       // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
       const hasArrived = mentions(resource?.inputs, candidates) || (hasMoved && !earlier && inApply.has(urn));
       if (hasArrived && !earlier && !inApply.has(urn)) continue;
@@ -74,9 +86,19 @@ export function rememberReaders(
 /** What no reader may be put back on: a generation that is lost or no longer serves. Such a reader goes back to the live one. */
 function strayWords({ state, stored }: Setting, slots: string[]): string[] {
   const all = state.generations.filter(({ slot }) => slots.includes(slot));
-  const strays = all.filter((each) => !mayBeServing(state, each) || each.lost || isLeftDrained(state, each.slot));
+  const strays = [
+    ...all.filter((each) => !mayBeServing(state, each) || each.lost || isLeftDrained(state, each.slot)),
+    ...state.generations.filter((each) => !all.includes(each) && marksOf(state, each).retiring),
+  ];
   const serving = all.filter((each) => !strays.includes(each)).flatMap((each) => stored.identityOf(each));
   return strays.flatMap((each) => stored.identityOf(each)).filter((word) => isTelling(word) && !serving.includes(word));
+}
+
+/** A reader that the stack does not have: as a kill left its create, or else as it was before the switch. */
+export function lastSeen({ state, stored }: Setting, urn: string): StoredResource | undefined {
+  const begun = stored.checkpoint.pending.findLast(({ resource }) => resource.urn === urn)?.resource;
+  const { inputs } = own(state.ledger.readers, relativeUrn(urn)) ?? {};
+  return begun ?? (inputs && { urn, type: typeOf(urn), inputs });
 }
 
 /** A reader's entry, if every switch that has changed it is being undone. */

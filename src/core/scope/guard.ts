@@ -1,4 +1,5 @@
 // Stops a forward pass before it does something that the plan did not show.
+import { translated } from "../addresses";
 import { canonical, type Json, stringsIn } from "../data";
 import { ChangeoverError } from "../errors";
 import { compareFingerprints, phraseOf } from "../planning/differences";
@@ -85,19 +86,22 @@ export function guardOutdated(
 export const missingField = "changeover:missing:7c1f0e6a";
 
 /** The program may read any field that `build` returns today, and an older generation may lack some. */
-export function withMissingFields(served: Served, { preview }: Setting): Served {
+export function withMissingFields(served: Served, { preview, state }: Setting): Served {
   const { fields = [] } = preview?.units.find(({ name }) => name === served.unit) ?? {};
-  return {
-    ...served,
-    outputs: withFields(served.outputs, Object.fromEntries(fields.map((field) => [field, missingField]))),
-  };
+  const { birth } = state.generations.find(({ id }) => id === served.id) ?? {};
+  const known = translated(preview?.addedOutputs.get(birth?.name ?? ""), served.moved);
+  const missing = Object.fromEntries(fields.map((field) => [field, missingField]));
+  return { ...served, outputs: withFields(served.outputs, { ...missing, ...known }) };
+}
+
+export function lacksField(value: Json): boolean {
+  return stringsIn(value).some((text) => text.includes(missingField));
 }
 
 /** The last check on what a provider is sent, whatever path it has taken. */
 export function guardMissing(registration: Registration, overrides: Record<string, unknown> = {}): void {
   for (const [key, value] of Object.entries(registration.inputs))
-    if (!(key in overrides) && stringsIn(value).some((text) => text.includes(missingField)))
-      refuseHole(registration, key, undefined);
+    if (!(key in overrides) && lacksField(value)) refuseHole(registration, key, undefined);
 }
 
 export function hasHole(value: Json | undefined, before: Json | undefined): boolean {

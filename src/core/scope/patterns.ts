@@ -20,8 +20,13 @@ export class Targets {
   private readonly matchers: RegExp[];
   private readonly answers = new Map<string, boolean>();
 
-  constructor(readonly patterns: string[]) {
+  /** `stubbed` count as left out whatever matches them, because the engine can be sent their stubs to no effect. */
+  constructor(
+    readonly patterns: string[],
+    stubbed: string[] = [],
+  ) {
     this.matchers = patterns.map(matcherOf);
+    for (const urn of stubbed) this.answers.set(urn, false);
   }
 
   has(urn: string): boolean {

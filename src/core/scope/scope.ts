@@ -6,7 +6,7 @@ import { hasDeleteHooks, needsOf, readsOf } from "../stack/checkpoint";
 import { isTelling, mentions, wordsIn } from "../stack/mentions";
 import { type Stored, typeOfGeneration } from "../stack/stored";
 import { isChange, mainStep } from "../stack/update";
-import { generationType, isDefaultProvider, isPlain, typeOf, types } from "../stack/urn";
+import { generationType, isDefaultProvider, isPlain, isUnit, typeOf, types } from "../stack/urn";
 import { find, type Generation, type GenerationId, generationsOf, idOf, marksOf, recordOf, type State } from "../state";
 import { allBut, exactly, generationPatterns, ofType, Targets } from "./patterns";
 import { spentIn } from "./spent";
@@ -24,7 +24,7 @@ export class Lessons {
   /** Something has changed, so the program may declare what the preview could not see. */
   hasActed = false;
 
-  /** `edits`: for a rollback, the properties that the program has changed in an `apply`, or all of a resource that it has added. */
+  /** `edits`: for a rollback, the properties that the program has changed in an `apply`, all of a resource that it has added, and none of one that it has dropped. */
   constructor(readonly edits = new Map<string, string[]>()) {}
 }
 
@@ -47,6 +47,8 @@ export interface Scope {
   /** The generations that readers are being taken off, and the words that would show that one is still on them. */
   leaving: Generation[];
   traces: string[];
+  /** Whether these inputs name only members that stay as they are while others of their fleet switch. */
+  namesOnlyResting(inputs: Record<string, Json>): boolean;
   /** The readers of the units that switch, each with one of those units. */
   readers: Map<string, string>;
   /** The readers that a rollback makes anew, because they went with a server that the cloud has lost. */
@@ -58,6 +60,8 @@ export interface Scope {
   /** The plain resources that go if the program does not declare them. `urgent` ones carry traffic to `leaving`. */
   deletable: Set<string>;
   urgent: Set<string>;
+  /** What the plan deletes and nothing that stays needs. It goes ahead of its turn if no pattern can leave it out. */
+  expendable: Set<string>;
   /** Whether the copy that a plain resource leaves when it is replaced must stay. `now`: this pass has replaced it. */
   keepsOldCopy(urn: string, now: boolean): boolean;
   /** By new URN: the old one, of each resource that the plan renames. */
@@ -66,7 +70,7 @@ export interface Scope {
   targets: Targets | undefined;
 }
 
-type Shared = Omit<Scope, "wants" | "spared" | "deletable" | "urgent" | "targets">;
+type Shared = Omit<Scope, "wants" | "spared" | "deletable" | "expendable" | "urgent" | "targets">;
 
 export function scopeOf(setting: Setting): Scope {
   const shared = sharedPart(setting);
@@ -127,6 +131,7 @@ function sharedPart(setting: Setting): Shared {
         .map((each) => stored.absolute(each)),
     ),
   ]);
+  const swept = pass.purpose === "sweep" ? stored.sweepable() : [];
   const renames = new Map<string, string>();
   for (const [urn, steps] of preview?.steps ?? []) {
     const former = mainStep(steps)?.old?.urn;
@@ -146,9 +151,20 @@ function sharedPart(setting: Setting): Shared {
     ...{ held, removed, built, leaving, readers, vanished, renames },
     replayed: [...replayed.values()],
     traces: leaving.flatMap(wordsOf).filter((word) => !staying.has(word)),
+    namesOnlyResting(inputs): boolean {
+      const names = (test: (each: Generation) => boolean): boolean =>
+        mentions(
+          inputs,
+          state.generations
+            .filter(test)
+            .flatMap((each) => stored.identityOf(each))
+            .filter(isTelling),
+        );
+      return names((each) => isServing(state, each, switching)) && !names((each) => around.includes(each));
+    },
     keepsOldCopy(urn, now): boolean {
       const known = renames.get(urn) ?? urn;
-      if (restorable.has(known) && !readers.has(urn)) return true;
+      if (restorable.has(known) && !readers.has(urn) && !swept.includes(known)) return true;
       return needed.has(known) && (now || stored.useOldCopy(held, known));
     },
   };
@@ -219,7 +235,7 @@ function asideIn(setting: Setting): string[] {
   // A unit's first switch remembers whatever might turn out to read it, and some of that reads only other units.
   const unremembered = { ...setting, state: { ...state, ledger: { ...state.ledger, readers: undefined } } };
   const [own, others] = resting.length > 0 ? [true, false].map((each) => readersOf(unremembered, named(each))) : [];
-  const readers = resting.filter((urn) => own?.has(urn) || !others?.has(urn));
+  const readers = resting.filter((urn) => own?.has(urn) || (!others?.has(urn) && setting.stored.checkpoint.get(urn)));
   return [...readers, ...(pass.aside ?? [])].filter((urn) => !pass.only?.includes(urn));
 }
 
@@ -277,10 +293,7 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
     ),
   ];
   const due = [...urgent, ...behind.filter((urn) => dropped.includes(urn))];
-  // What a `*` in one of their names takes in goes with them, if no `apply` declares it again.
-  const replaced = checkpoint.oldCopies.map(({ urn }) => urn);
-  const alongside = new Targets([...due, ...replaced].filter((urn) => urn.includes("*")).map(exactly));
-  const going = pass.last ? dropped : [...due, ...dropped.filter((urn) => inApply.has(urn) && alongside.has(urn))];
+  const going = pass.last ? dropped : due;
   const known = [...plain, ...(preview?.steps.keys() ?? []), ...lessons.missed].filter(
     (urn) => isPlain(urn) && !untouched.has(urn),
   );
@@ -289,20 +302,28 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
       .flatMap((urn) => [urn, shared.renames.get(urn) ?? urn])
       .filter((urn) => !untouched.has(urn));
     return {
-      ...{ ...shared, spared, urgent },
+      ...{ ...shared, spared, urgent, expendable: new Set() },
       wants: (urn) => chosen.includes(urn),
       deletable: new Set(dropped.filter((urn) => chosen.includes(urn) && !inUse.has(urn))),
       targets: new Targets([...patterns, ...new Set(chosen.map(exactly))]),
     };
   }
   const outside = [...stored.urnsOf(held), ...untouched];
+  const relied = checkpoint.withDependencies([
+    ...stored.urnsOf(held),
+    ...[...untouched].filter((urn) => !dropped.includes(urn)),
+  ]);
   return {
     ...shared,
     wants: (urn) => !untouched.has(urn),
     spared,
     deletable: new Set(going.filter((urn) => !inUse.has(urn))),
+    expendable: new Set(dropped.filter((urn) => !relied.has(urn))),
     urgent,
-    targets: outside.length > 0 ? new Targets([...patterns, ...allBut(outside, known)]) : undefined,
+    targets:
+      outside.length > 0
+        ? new Targets([...patterns, ...allBut(outside, known)], [...untouched].filter(isUnit))
+        : undefined,
   };
 }
 
@@ -335,14 +356,29 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
   ])
     moved.delete(urn);
 
-  const behind = stored.readersOf([...leaving, ...removed]).filter((urn) => inApply.has(urn));
+  const behind = stored
+    .readersOf([...leaving, ...removed])
+    .filter((urn) => inApply.has(urn) && lessons.edits.get(urn)?.length !== 0);
+  const dropped = pass.underPlan
+    ? [...(preview?.steps ?? [])].flatMap(([urn, steps]) =>
+        isPlain(urn) && mainStep(steps)?.op === "delete" ? urn : [],
+      )
+    : [];
+  // A reader that the plan deletes cannot be moved off a generation that goes, nor be kept without its old copy.
+  const inTheWay = dropped.filter(
+    (urn) =>
+      moved.has(urn) &&
+      pass.purpose !== "repeat" &&
+      (switching.length === 0 || mentions(checkpoint.get(urn)?.inputs, shared.traces)),
+  );
   const needed = checkpoint.withDependencies(stored.urnsOf(held));
   return {
     ...shared,
     readers: new Map([...readers].filter(([urn]) => moved.has(urn))),
     wants: (urn) => moved.has(urn),
     spared: new Set(),
-    deletable: new Set(behind.filter((urn) => !needed.has(urn))),
+    deletable: new Set([...behind, ...inTheWay].filter((urn) => !needed.has(urn))),
+    expendable: new Set(dropped.filter((urn) => !needed.has(urn))),
     urgent: urgentIn(setting, shared, inApply),
     targets: new Targets([...patterns, ...[...moved].map(exactly)]),
   };

@@ -1,4 +1,5 @@
 // What a reader is sent in a settle pass. The program may have been edited since it was applied, so it is not trusted as it is.
+import { liveGenerations } from "../baseline";
 import { type Json, own } from "../data";
 import { ChangeoverError } from "../errors";
 import type { FormerReader } from "../records";
@@ -24,15 +25,27 @@ export interface Reader {
   /** Whether a resource is the seal of a unit that switches, or a reader that this pass has moved. */
   isSeal(urn: string): boolean;
   hasMoved(urn: string): boolean;
+  /** The unit of a seal. */
+  unitOf(urn: string): string | undefined;
 }
 
-/** See `Lessons.edits`. The preview's gates showed the live generations. A reader that an open switch has moved is left out. */
-export function editsInApply({ registrations, steps }: Exchange, { state }: Stored): [string, string[]][] {
-  return [...registrations.values()].flatMap(({ urn, inApply, inputs }) => {
+/** See `Lessons.edits`. The preview's gates showed the live generations. A reader that an open switch has moved is compared with what it was. */
+export function editsInApply({ registrations, steps }: Exchange, stored: Stored): [string, string[]][] {
+  const { state } = stored;
+  const lost = state.generations.filter((each) => each.lost).flatMap((each) => stored.identityOf(each));
+  const undeclared = stored.undeclaredIn({ registrations, steps }).filter((urn) => stored.declaredInApply().has(urn));
+  const dropped = stored.naming(undeclared, liveGenerations(state)).map((urn): [string, string[]] => [urn, []]);
+  const changed = [...registrations.values()].flatMap(({ urn, inApply, inputs }): [string, string[]][] => {
     const step = mainStep(steps.get(urn));
-    if (!inApply || !step || !isChange(step) || own(state.ledger.readers, relativeUrn(urn))?.inputs) return [];
-    return [[urn, step.op === "create" ? Object.keys(inputs) : propertiesOf(step).map(topProperty)]];
+    if (!inApply || !step || !isChange(step)) return [];
+    const was = own(state.ledger.readers, relativeUrn(urn))?.inputs;
+    const edited = Object.keys(inputs).filter((key) => !isSameValue(inputs[key], was?.[key]));
+    if (was) return edited.length > 0 ? [[urn, edited]] : [];
+    // It went with its server.
+    if (step.op === "create" && mentions(inputs, lost)) return [];
+    return [[urn, step.op === "create" ? edited : propertiesOf(step).map(topProperty)]];
   });
+  return [...dropped, ...changed];
 }
 
 export function settledInputs(setting: Setting, scope: Scope, reader: Reader): Overrides {
@@ -84,9 +97,29 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
   const now = current?.inputs?.[key];
   const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
   const reads = current ? (readsOf(current)[key] ?? []) : [];
-  const isEdited = setting.lessons.edits.get(registration.urn)?.includes(key) && !mentions(now, traces);
+  const { pass, state, stored, lessons } = setting;
+  // No preview shows the edits to what is declared for a candidate, so a rollback repeats only the move itself.
+  const mayBeEdited = (): boolean =>
+    pass.purpose === "repeat" &&
+    !pass.underPlan &&
+    !mentions(
+      registration.inputs[key],
+      state.generations.flatMap((each) => stored.identityOf(each)),
+    );
+  const isEdited = (lessons.edits.get(registration.urn)?.includes(key) || mayBeEdited()) && !mentions(now, traces);
+  // A property that reads the unit only since an edit is none of a rollback's business.
+  const readsSame = (source: string): boolean =>
+    reader.hasMoved(source) ||
+    registration.reads[key]?.some((each) => reader.unitOf(each) === reader.unitOf(source)) === true;
+  const didRead =
+    pass.underPlan ||
+    now === undefined ||
+    mentions(now, traces) ||
+    reads.some((source) => isMoving(source) && readsSame(source)) ||
+    (pass.purpose === "repeat" && own(state.ledger.readers, relativeUrn(registration.urn)));
   const readsUnit =
-    registration.reads[key]?.some(isMoving) || (registration.inApply && key in registration.inputs && !isEdited);
+    (didRead && registration.reads[key]?.some(isMoving)) ||
+    (registration.inApply && key in registration.inputs && !isEdited);
   const isRewired = !readsUnit && reads.some(isMoving) && mentions(now, traces);
   if (isRewired && moves && setting.pass.purpose !== "repeat") {
     throw new ChangeoverError(

@@ -23,10 +23,11 @@ import {
 import { exportedToWire, isSameValue } from "../stack/values";
 import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
-import { formerOf, rememberReaders } from "./former";
-import { guardMissing, guardOutdated, guardOwn, guardPlain, surprise } from "./guard";
+import { formerOf, lastSeen, rememberReaders } from "./former";
+import { guardMissing, guardOutdated, guardOwn, guardPlain, lacksField, surprise } from "./guard";
 import { type Scope, type Setting, scopeOf } from "./scope";
 import { type Overrides, settledInputs } from "./settled-inputs";
+import { Unfit } from "./unfit";
 
 export type Treatment =
   /** It goes to the engine. `without` are dependencies that it must not be stored with. */
@@ -49,7 +50,7 @@ export function readOnly({ checkpoint }: Stored, { urn, kind, needs }: Registrat
 export interface UpdateEnd {
   /** The update may end well, and Pulumi then deletes what is targeted and was not sent. Otherwise it must be failed. */
   deletes: boolean;
-  /** It has deletes to make that it could not, and another try can. */
+  /** It has deletes to make that it could not, and another try can. Or its deletes may undo its work. */
   again: boolean;
 }
 
@@ -64,6 +65,7 @@ export class UpdateScope {
   private readonly switching: string[];
   /** Seals that a gate shows only so that the program declares its readers. */
   private readonly standIns: string[];
+  private readonly unfit: Unfit;
 
   /** A reader that this update has moved may have given its server another address. */
   hasReaddressed = false;
@@ -74,6 +76,7 @@ export class UpdateScope {
     // What a try has applied is due again once the readers are to be somewhere else.
     if (lessons.retry?.switches !== switchesOf(pass)) lessons.retry = undefined;
     this.scope = scopeOf(setting);
+    this.unfit = new Unfit(setting);
     this.restoring = orders.filter(({ restores }) => restores).map(({ unit }) => unit);
     this.switching = orders.filter(({ switches }) => switches).map(({ unit }) => unit);
     this.standIns = orders.flatMap(({ slot, standIn }) => {
@@ -168,11 +171,13 @@ export class UpdateScope {
     });
   }
 
-  private noteReaddressing({ urn, inputs }: Registration, overrides: Overrides = {}): void {
+  private noteReaddressing(registration: Registration, overrides: Overrides | undefined): void {
     const { readdressing } = this.setting.lessons;
-    const sent = mapValues(inputs, (value, key) => (key in overrides ? (overrides[key]?.value ?? null) : value));
+    const { urn } = registration;
+    const sent = sentIn(registration, overrides);
     const current = this.storedAs(urn);
-    const isMoved = Object.keys(sent).some((key) => !isSameValue(sent[key], current?.inputs?.[key]));
+    const isMoved =
+      current?.pendingReplacement || Object.keys(sent).some((key) => !isSameValue(sent[key], current?.inputs?.[key]));
     // A provider may store an input in another spelling, so the same inputs count only once.
     if (isMoved && this.unitOf(urn) !== undefined && readdressing.get(urn) !== canonical(sent))
       this.hasReaddressed = true;
@@ -183,8 +188,8 @@ export class UpdateScope {
   private unitOf(urn: string): string | undefined {
     const { needs = [] } = this.sent.get(urn) ?? {};
     return (
-      this.scope.readers.get(urn) ??
-      needs.map((need) => this.unitOfSeal(need)).find((unit) => this.switching.includes(unit ?? ""))
+      needs.map((need) => this.unitOfSeal(need)).find((unit) => this.switching.includes(unit ?? "")) ??
+      this.scope.readers.get(urn)
     );
   }
 
@@ -214,7 +219,7 @@ export class UpdateScope {
   end(complete: boolean): UpdateEnd {
     const { pass, stored, lessons } = this.setting;
     const { checkpoint } = stored;
-    const { targets, deletable, urgent, readers, keepsOldCopy, traces } = this.scope;
+    const { targets, deletable, expendable, urgent, readers, keepsOldCopy, traces } = this.scope;
     const isTargeted = (urn: string): boolean => isPlain(urn) && (targets?.has(urn) ?? true);
     const unsent = checkpoint.resources
       .filter((resource) => !resource.delete && !resource.viewOf && isTargeted(resource.urn))
@@ -223,8 +228,9 @@ export class UpdateScope {
         (urn) =>
           !this.isAccounted(urn) && !isDefaultProvider(urn) && typeOf(urn) !== types.ledger && typeOf(urn) !== rootType,
       );
+    const isTakenIn = (urn: string): boolean => expendable.has(urn) && lessons.retry?.undeclared.has(urn) === true;
     const mayGo = (urn: string): boolean =>
-      this.undone.has(urn) || (deletable.has(urn) && (complete || pass.kind === "forward"));
+      this.undone.has(urn) || ((deletable.has(urn) || isTakenIn(urn)) && (complete || pass.kind === "forward"));
     const staying = unsent.filter((urn) => !mayGo(urn));
     if (pass.kind === "settle" && this.switching.length > 0 && pass.purpose !== "repeat") {
       const left = staying.find((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
@@ -248,7 +254,8 @@ export class UpdateScope {
     const kept = replaced.filter((urn) => keepsOldCopy(urn, replacedNow.includes(urn)));
     const earlier = lessons.retry;
     lessons.retry = undefined;
-    if (staying.length + kept.length === 0 && !this.hasRenamed) return { deletes: true, again: false };
+    if (staying.length + kept.length === 0 && !this.hasRenamed)
+      return { deletes: true, again: pass.underPlan === true && this.undoesMove(replaced) };
 
     const isSwitch = this.switching.length > 0;
     const due = [
@@ -275,6 +282,23 @@ export class UpdateScope {
       undeclared: new Set([...(earlier?.undeclared ?? []), ...staying]),
     };
     return { deletes: false, again: true };
+  }
+
+  /** An old copy that no sweep could delete may detach the very server that readers have just been moved to. */
+  private undoesMove(replaced: string[]): boolean {
+    const { pass, state, stored } = this.setting;
+    const copies = stored.checkpoint.oldCopies.filter(
+      ({ urn }) => replaced.includes(urn) && this.unitOf(urn) !== undefined,
+    );
+    const arrived = slotOrders(pass).flatMap(
+      ({ slot, switches, serve }) => (switches && find(state, slot, serve)) || [],
+    );
+    return copies.some(({ inputs }) =>
+      mentions(
+        inputs,
+        arrived.flatMap((each) => stored.identityOf(each)),
+      ),
+    );
   }
 
   /** A unit that has left the program has no gate, so its open switch does not keep a reader from being put back. */
@@ -332,7 +356,12 @@ export class UpdateScope {
     }
     // The engine takes every provider for targeted, and what it is sent has today's credentials. A read changes nothing.
     if ((isProvider(urn) || kind === "read") && !needs.some((need) => this.absent.has(need))) return { kind: "send" };
-    return setting.pass.kind === "forward" ? this.inForward(registration, answer) : this.inSettle(registration, answer);
+    const treatment =
+      setting.pass.kind === "forward" ? this.inForward(registration, answer) : this.inSettle(registration, answer);
+    if (treatment.kind !== "send" || kind !== "custom") return treatment;
+    const now = stored?.pendingReplacement ? undefined : stored;
+    if (!this.unfit.isGiven(sentIn(registration, treatment.overrides), now?.inputs)) return treatment;
+    return now ? this.unmoved(registration) : answer;
   }
 
   private inForward(registration: Registration, answer: Treatment): Treatment {
@@ -341,7 +370,9 @@ export class UpdateScope {
     const isTargeted = scope.targets?.has(urn) ?? true;
     const aside = setting.pass.units.filter((unit) => unit.aside).map(({ name }) => name);
     const readsAside = (need: string): boolean => !setting.pass.only && aside.includes(this.unitOfSeal(need) ?? "");
-    const waits = needs.some((need) => this.absent.has(need) || readsAside(need));
+    // It reads a field that only the next generation will have, and its unit's turn has not come.
+    const isEarly = !setting.pass.last && this.unitOf(urn) === undefined && lacksField(registration.inputs);
+    const waits = isEarly || needs.some((need) => this.absent.has(need) || readsAside(need));
     if (scope.spared.has(urn) && !waits && !setting.lessons.retry?.undeclared.has(urn)) return { kind: "missed" };
     if (waits || !scope.wants(urn)) return isTargeted && this.storedAs(urn) ? this.unmoved(registration) : answer;
     if (!isTargeted) return { kind: "missed" };
@@ -366,20 +397,37 @@ export class UpdateScope {
     // An `apply` on the generation that readers move to may declare resources that the stack does not have.
     const follows = needs.some((need) => isSeal(need) || (this.sent.get(need)?.inApply && !this.storedAs(need)));
     const isAdded = setting.preview?.registrations.has(urn) || setting.lessons.edits.has(urn);
-    const isOwnToGeneration = !current && follows && !isAdded && (registration.inApply || !needs.some(isSeal));
+    const isOwnToGeneration =
+      !current &&
+      follows &&
+      !isAdded &&
+      (registration.inApply || !needs.some(isSeal)) &&
+      !scope.namesOnlyResting(inputs);
     if (!scope.wants(urn)) {
       if (isOwnToGeneration) return { kind: "missed" };
       return scope.targets?.has(urn) && current ? this.unmoved(registration) : answer;
     }
+    // A run that applies no edit repeats only a create that was begun, and with the settings that it had.
+    const begun =
+      current || setting.pass.underPlan || setting.pass.purpose !== "repeat" ? undefined : lastSeen(setting, urn);
     const repeatsRelease =
       setting.pass.purpose === "repeat" &&
-      !setting.lessons.edits.has(urn) &&
+      (setting.pass.underPlan || begun !== undefined) &&
       !this.restoring.includes(scope.readers.get(urn) ?? "");
     if (!current && !former?.inputs && !repeatsRelease && !isOwnToGeneration && !scope.vanished.has(urn)) return answer;
     if (kind !== "custom") return { kind: "send", without: this.unwanted(registration) };
     const hasMoved = (need: string): boolean =>
       scope.readers.has(need) && this.sent.has(need) && (!former || this.formerOf(need)?.inputs !== undefined);
-    const reader = { registration, current, former, moves: scope.readers.has(urn) || !current, isSeal, hasMoved };
+    const moves = scope.readers.has(urn) || !current;
+    const reader = {
+      registration,
+      current: current ?? begun,
+      former,
+      moves,
+      isSeal,
+      hasMoved,
+      unitOf: (seal: string) => this.unitOfSeal(seal),
+    };
     return this.sending(registration, settledInputs(setting, scope, reader));
   }
 
@@ -394,6 +442,7 @@ export class UpdateScope {
       moves: false,
       isSeal: never,
       hasMoved: never,
+      unitOf: () => undefined,
     };
     return this.sending(registration, settledInputs(this.setting, this.scope, reader));
   }
@@ -408,18 +457,19 @@ export class UpdateScope {
   }
 
   /** A reader that stays on the generation which stands in keeps its dependency, or nothing would show that. */
-  private unwanted({ needs, inputs }: Registration, overrides: Overrides = {}): string[] {
-    const stays = mentions(
-      mapValues(inputs, (value, key) => (key in overrides ? (overrides[key]?.value ?? null) : value)),
-      this.scope.traces,
-    );
-    return needs.filter((need) => this.absent.has(need) || (this.standIns.includes(need) && !stays));
+  private unwanted(registration: Registration, overrides?: Overrides): string[] {
+    const stays = mentions(sentIn(registration, overrides), this.scope.traces);
+    return registration.needs.filter((need) => this.absent.has(need) || (this.standIns.includes(need) && !stays));
   }
 
   private isNeeded(urn: string): boolean {
     const { stored } = this.setting;
     return stored.checkpoint.withDependencies(stored.urnsOf(this.scope.held)).has(urn);
   }
+}
+
+function sentIn({ inputs }: Registration, overrides: Overrides | undefined): Record<string, Json> {
+  return overrides ? { ...inputs, ...mapValues(overrides, ({ value }) => value ?? null) } : inputs;
 }
 
 function switchesOf(pass: Pass): string {

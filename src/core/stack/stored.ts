@@ -182,7 +182,7 @@ export class Stored {
       (copy) => isPlain(copy.urn) && copy.dependencies?.some(generationTypeOf),
     );
     return [...new Set([...this.readersOf(state.generations), ...former, ...wereReaders.map(({ urn }) => urn)])].filter(
-      (urn) => replaced.has(urn) && checkpoint.get(urn) && !this.useOldCopy(state.generations, urn),
+      (urn) => replaced.has(urn) && !this.useOldCopy(state.generations, urn),
     );
   }
 
@@ -242,7 +242,7 @@ export class Stored {
         )
         .map(({ urn }) => urn),
       lost: lost.length > 0 ? lost : undefined,
-      moved: movedIn(placement.contents, resources),
+      moved: movedIn((!seal && marks?.[birth.number]?.resources) || placement.contents, resources),
     };
   }
 

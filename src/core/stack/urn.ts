@@ -78,6 +78,11 @@ export function relativeUrn(urn: string): string {
   return urn.split("::").slice(2).join("::");
 }
 
+/** The component of a unit or a fleet. */
+export function isUnit(urn: string): boolean {
+  return typeOf(urn) === types.unit || typeOf(urn) === types.fleet;
+}
+
 export function isProvider(urn: string): boolean {
   return typeOf(urn).startsWith("pulumi:providers:");
 }

@@ -31,6 +31,8 @@ export interface Command extends Faults {
   keepFailed?: boolean | undefined;
   /** Skips the handOver, retire and leave steps of dead servers. */
   skipDead?: boolean | undefined;
+  /** The generations that a person has stopped, because a refusal said to. */
+  stopped?: string[] | undefined;
   /** Gives every unit of the stack to `--delete-data`. */
   deleteData?: boolean | undefined;
   /** With `up`: the command is `replace`, on the unit of this name. */

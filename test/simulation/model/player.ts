@@ -16,8 +16,9 @@ import { describe, type Program, type UnitSpec, withUnit } from "./program";
 export interface Invocation {
   program: Program;
   command: Command;
-  /** The generations that are given to `--skip-retire` and `--assume-stopped`. */
+  /** The generations that are given to `--skip-retire`, and to `--assume-stopped`. */
   skipRetire: string[];
+  assumeStopped: string[];
   /** The units that are given to `--delete-data`. */
   deleteData: string[];
   /** The generations of units that heal, and that do not answer. The simulation asks for them to be replaced, as the watcher does. */
@@ -28,7 +29,9 @@ export interface Invocation {
 }
 
 export type Exit =
-  Ended | { outcome: "error"; exitCode: number; message: string } | { outcome: "killed"; exitCode?: never };
+  | Ended
+  | { outcome: "error"; exitCode: number; message: string; fix?: string | undefined }
+  | { outcome: "killed"; exitCode?: never };
 
 /** Runs changeover on one stack: in the simulation, or through the real CLI. */
 export interface Deployer {
@@ -41,8 +44,8 @@ export class Player {
   readonly referee = new Referee(this.cloud);
   program: Program = { plain: [], units: [], readers: [] };
   readonly deployer: Deployer;
-  /** The last program that `up` did not refuse. */
-  private accepted = this.program;
+  /** The programs that `up` did not refuse, newest first. */
+  private accepted = [this.program];
   private status: Status | undefined;
   private readonly lines: (string | (() => string))[] = [];
 
@@ -106,8 +109,10 @@ export class Player {
     );
     cloud.luck = new Luck(command, this.seed * 64 + ++cloud.run, cloud.note);
     cloud.luck.onDeath = (pick) => strikeDown(cloud, pick);
-    const down = command.cutOff || cloud.servers.some((server) => server.dead) ? this.silentGenerations() : [];
+    const generations = this.generations();
+    const down = generations.filter(({ server }) => server.dead || cloud.luck.cutsOff(server.name));
     const dead = command.skipDead ? down.filter(({ server }) => server.dead) : [];
+    const stopped = generations.filter((each) => dead.includes(each) || command.stopped?.includes(each.id));
     const deleteData = command.deleteData ? (this.status?.units ?? []).map(({ unit }) => unit) : [];
     const suspects = down
       .filter(({ server }) => server.live && referee.memory.specs.get(server.role)?.heal)
@@ -121,13 +126,14 @@ export class Player {
     );
     referee.run = run;
     // A person powers them off before saying that they have stopped.
-    for (const { server } of dead) Object.assign(server, { holds: false, poweredOff: true });
+    for (const { server } of stopped) Object.assign(server, { holds: false, poweredOff: true });
     const skipRetire = dead.map(({ id }) => id);
     const onEvent = (event: EventBody) => hear(run, event);
     const exit = await this.deployer.run({
       program,
       command,
       skipRetire,
+      assumeStopped: stopped.map(({ id }) => id),
       deleteData,
       suspects,
       now: referee.memory.now,
@@ -137,12 +143,13 @@ export class Player {
     if (exit.outcome === "error") this.note(`exit ${exit.exitCode}: ${exit.message}`);
     else if (exit.outcome !== "killed") this.note(summaryOf(exit));
     this.status = "status" in exit ? exit.status : await this.deployer.status();
+    if (cloud.luck.isKilled || cloud.luck.isInterrupted) referee.memory.cutShort.add(cloud.run);
     if (exit.outcome === "killed") afterKill(run, this.status);
     takeStock(run, this.status);
     if (exit.outcome === "error") judgeRefusal(run, exit.exitCode, exit.message);
     else if (exit.outcome !== "killed") judgeEnd(run, exit);
     noteSettled(run);
-    if (verb === "up" && run.plans.length > 0) this.accepted = program;
+    if (verb === "up" && run.plans.length > 0) this.accepted = [...new Set([program, ...this.accepted])];
     return { exit, run };
   }
 
@@ -185,11 +192,16 @@ export class Player {
       options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
     }
-    if (exit.exitCode === 2) {
-      // A refusal changes nothing, and names an edit to make later. The stack must still converge without that edit.
-      this.write(this.accepted);
+    // A refusal changes nothing, and names an edit to make later. The stack must still converge without that edit.
+    for (const [age, program] of this.accepted.entries()) {
+      if (adviceOf(exit) === undefined || (age > 0 && !asksForEdit(exit))) break;
+      this.write(program);
       options = { ...options, deleteData: true };
       ({ exit, run } = await this.up(options));
+      for (let id = toStop(exit); id && !options.stopped?.includes(id); id = toStop(exit)) {
+        options = { ...options, stopped: [...(options.stopped ?? []), id] };
+        ({ exit, run } = await this.up(options));
+      }
     }
     for (let left = 6; left > 0 && [0, 4].includes(exit.exitCode ?? 1) && hasWaiting(this.status as Status); left--)
       ({ exit, run } = await this.up({ ...options, as: "promote" }));
@@ -209,18 +221,33 @@ export class Player {
     for (const door of this.cloud.doors.values()) door.servers = this.referee.run.serversOn(door);
   }
 
-  private silentGenerations() {
+  private generations() {
     const { roles } = this.referee.memory;
     return (this.status?.units ?? []).flatMap(({ unit, member, generations }) =>
       generations.flatMap(({ number }) => {
         const place = member === undefined ? "" : `[${member}]`;
         const server = this.cloud.servers.findLast(({ name }) => name === `${roles.get(unit)}${place} ${number}`);
-        return server?.exists && (server.dead || this.cloud.luck.cutsOff(server.name))
-          ? [{ server, id: `${unit}${place} ${number}` }]
-          : [];
+        return server?.exists ? [{ server, id: `${unit}${place} ${number}` }] : [];
       }),
     );
   }
+}
+
+/** What a refusal says to do. A unit that follows an update in place is planned again, and may be refused only then. */
+function adviceOf(exit: Exit) {
+  if (exit.outcome === "error" && exit.exitCode === 2) return exit.fix ?? "";
+  return "failures" in exit
+    ? exit.failures.find(({ message }) => message.includes("would pull a volume"))?.fix
+    : undefined;
+}
+
+/** The generation that a refusal tells the person to stop. */
+function toStop(exit: Exit) {
+  return /--assume-stopped '([^']*)'/.exec(adviceOf(exit) ?? "")?.[1];
+}
+
+function asksForEdit(exit: Exit) {
+  return /for one run|changes nothing else|separate runs|in the program first|Add a gen\./.test(adviceOf(exit) ?? "");
 }
 
 function asksForNames(exit: Exit) {

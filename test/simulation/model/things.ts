@@ -47,6 +47,7 @@ export class Server implements Made {
   holds = false;
   /** Its takeOver step has passed, and no handOver step has started since. */
   works = false;
+  failedToStart = false;
   /** A person has stopped it, and no takeOver step has passed since. */
   poweredOff = false;
   /** `status` has said that it waits for a person, and no command has promoted it. */

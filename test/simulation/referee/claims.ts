@@ -37,18 +37,25 @@ function saidLive(run: Run, subject: string) {
   const server = serverCalled(run, subject);
   if (!server?.exists) broken("live", `${subject} is called live, and the cloud does not have it`);
   if (!server.verified || server.unsettled) broken("live", `${server.name} is called live, and is not verified`);
-  if (!server.confirmed && !server.wasLive && !server.adopted) broken("live", `${server.name} was never confirmed`);
+  // One that is made anew for a live generation is that generation still, and going back only verifies it.
+  const wasLive = server.wasLive || (run.faults.length > 0 && run.namesakesOf(server).some((other) => other.wasLive));
+  if (!server.confirmed && !wasLive && !server.adopted) broken("live", `${server.name} was never confirmed`);
   for (const door of run.cloud.doors.values()) {
     if (run.roleOf(door) !== server.role || run.isForgotten(door) || (door.drifted && server.live)) continue;
     if (run.isForeign(door) || run.isUndeclared(door)) continue;
+    // A rollback leaves alone a reader that another unit's open switch has taken.
+    const isTaken = door.servers.some(({ role }) => role !== server.role && run.recovering.has(role));
+    if (isTaken && run.command.verb !== "up") continue;
     const here = door.servers.filter(
       (other) =>
         other.place === server.place &&
         (other === server || !(door.madeBy.get(other)?.leaked || run.isDropped(door, other))),
     );
     // A reader that this run was to add, or to bring from elsewhere, is as it was if the run went back.
-    const isNew = server.live && here.length === 0 && !run.memory.settled.get(door)?.includes(server);
-    if (!isNew && (here.length !== 1 || here[0] !== server))
+    const isNew =
+      (server.live || server.adopted) && here.length === 0 && !run.memory.settled.get(door)?.includes(server);
+    const isOnlyLeak = here.length === 0 && door.holder?.leaked;
+    if (!isNew && !isOnlyLeak && (here.length !== 1 || here[0] !== server))
       broken("live", `${server.name} is called live, and ${door.name} has ${namesOf(door.servers)}`);
   }
   for (const other of run.liveOf(server.role)) if (other.place === server.place) setLive(run, other, other === server);
@@ -114,9 +121,19 @@ export function afterKill({ cloud, memory }: Run, { leaks }: Status) {
 export function noteSettled(run: Run) {
   const { open, settled } = run.memory;
   for (const door of run.cloud.doors.values()) {
-    const roles = [run.roleOf(door), ...door.servers.map(({ role }) => role), settled.get(door)?.[0]?.role];
-    if (run.command.verb === "destroy" || (run.roleOf(door) === undefined && door.servers.length === 0))
-      settled.set(door, run.serversOn(door));
-    else if (!roles.some((role) => open.has(role ?? ""))) settled.set(door, door.servers);
+    const hasArrived = door.servers.length > 0 && door.servers.every(({ live }) => live);
+    const roles = [
+      run.roleOf(door),
+      ...door.servers.map(({ role }) => role),
+      hasArrived ? undefined : settled.get(door)?.[0]?.role,
+    ];
+    const servers = run.serversOn(door);
+    const stayed = settled.get(door)?.filter((server) => servers.includes(server)) ?? [];
+    if (run.command.verb === "destroy") settled.set(door, stayed.length > 0 ? stayed : servers);
+    else if (
+      !roles.some((role) => open.has(role ?? "")) ||
+      (run.roleOf(door) === undefined && door.servers.length === 0)
+    )
+      settled.set(door, servers);
   }
 }

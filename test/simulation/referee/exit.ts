@@ -18,7 +18,9 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
   if (exitCode === 0) {
     mustWaitAsSaid(run);
     // A discard leaves open a switch that is not its candidate's.
-    const settledDoors = [...run.cloud.doors.values()].filter((door) => !run.memory.open.has(run.roleOf(door) ?? ""));
+    const settledDoors = [...run.cloud.doors.values()].filter(
+      (door) => !rolesAt(run, door).some((role) => run.memory.open.has(role)),
+    );
     if (hasWaiting(status) && verb !== "destroy") return;
     if (run.command.as === "discard") for (const door of settledDoors) mustBeAsBefore(run, door, 0);
     else if (verb === "up") mustBeAsDescribed(run);
@@ -26,17 +28,19 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
     else mustBeEmpty(run);
     return;
   }
-  // An earlier run has stopped the work, and only the candidate that waits can take it up.
+  // An earlier run may have stopped the work, and only the candidate that waits can take it up.
   const isLeftStopped =
     hasWaiting(status) &&
-    run
-      .existing()
-      .some(
-        ({ role, served, works }) => run.recovering.has(role) && run.specOf({ role })?.handsOver && served && !works,
-      );
+    [...run.recovering].some(
+      (role) =>
+        run.specOf({ role })?.handsOver &&
+        (run.specOf({ role })?.onFailure === "stop" ||
+          run.existing(role).some(({ served, wasLive, works }) => (served || wasLive) && !works)),
+    );
   // A unit that reads one which is updated in place is planned again, and may then turn out to need a name.
   const hasCause =
     run.faults.length > 0 ||
+    run.hadDrift ||
     run.hasDrift() ||
     isLeftStopped ||
     failures.some(({ message }) => message.includes("holds data"));
@@ -49,7 +53,8 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
     .flatMap(({ role }) => [...relativesOf(run, role)]);
   const stuck = exitCode === 4 ? run.memory.open : new Set<string>();
   for (const door of run.cloud.doors.values())
-    if (![...stuck, ...onTrial].includes(run.roleOf(door) ?? "")) mustBeAsBefore(run, door, exitCode);
+    if (!rolesAt(run, door).some((role) => stuck.has(role) || onTrial.includes(role)))
+      mustBeAsBefore(run, door, exitCode);
   if (exitCode === 4) mustBeStuck(run, stuck);
   if (verb === "up") for (const spec of run.program.units) mustNotShareFate(run, spec, status);
 }
@@ -59,6 +64,11 @@ export function judgeRefusal(run: Run, exitCode: number, message: string) {
   if (exitCode === 1 && (run.cloud.luck.isInterrupted || (run.hasFailed("read") && run.changes === 0))) return;
   if (exitCode !== 2) broken("converges", `exit ${exitCode}: ${message}`);
   if (run.changes > 0) broken("refusal", `exit 2 after ${run.changes} changes: ${message}`);
+}
+
+/** The role that a door should follow, and those that it has. */
+function rolesAt(run: Run, door: Door) {
+  return [run.roleOf(door) ?? "", ...door.servers.map(({ role }) => role)];
 }
 
 function there(servers: Server[]) {
@@ -74,22 +84,33 @@ function isUnseen(run: Run, { readInRun }: Server | Door) {
   return readInRun === 0 && !run.command.refresh;
 }
 
+/** A member whose update in place has failed stays out of service, also one that a `destroy` had begun to retire. */
+function isOut(run: Run, server: Server, serving: Server[]) {
+  const isUnfinished =
+    run.memory.updating.has(server) || (server.condemned && run.specOf(server)?.update === "inPlace");
+  return server.member !== undefined && isUnfinished && !serving.includes(server);
+}
+
 function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   const role = run.roleOf(door);
   // Where no switch was tried, a reader that fails is as Pulumi leaves it.
   if (role === undefined || !run.switching.has(role) || door.drifted || run.isForgotten(door)) return;
   const now = there(run.serversOn(door)).filter((server) => !(run.advanced.has(role) && run.isDropped(door, server)));
-  // A member whose update in place has failed stays out of service.
-  const isOut = (server: Server) =>
-    server.member !== undefined && run.memory.updating.has(server) && !now.includes(server);
-  const live = run.liveOf(role).filter((server) => !isOut(server));
-  const before = (run.memory.settled.get(door) ?? []).filter((server) => !isOut(server));
+  const live = run.liveOf(role).filter((server) => !isOut(run, server, now));
+  const before = (run.memory.settled.get(door) ?? []).filter((server) => !isOut(run, server, now));
+  if (now.length > 0 && now.every((server) => door.movedByHandTo.has(server) && !server.live && server.wasLive)) return;
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
   if (!run.advanced.has(role) && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
-  if (!run.advanced.has(role) && before.length < live.length && within(before, now) && within(now, live)) return;
+  const keepsShort = !run.advanced.has(role) || run.command.verb === "rollback";
+  if (keepsShort && before.length < live.length && within(before, now) && within(now, live)) return;
   // A new reader of a first generation has nothing to go back to, nor has one whose server was lost or has retired.
   if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;
-  if (before.length > 0 && before.every(({ draining }) => draining) && there(live).length === 0) return;
+  if (
+    before.length > 0 &&
+    before.every(({ draining, condemned, live }) => draining || (condemned && !live)) &&
+    there(live).length === 0
+  )
+    return;
   // Nor has one whose fleet deleted its last member first.
   if (run.advanced.has(role) && live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
   broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
@@ -126,7 +147,7 @@ function mustBeStuck(run: Run, roles: Set<string>) {
     ) &&
       [...run.cloud.links.values()].some(({ urn }) => urn.includes(" for "))) ||
     [...run.memory.specs.keys()].some(isHindered) ||
-    [...roles].some((role) => run.liveOf(role).length === 0);
+    [...roles].some((role) => !run.liveOf(role).some(({ verified }) => verified));
   if (!hindered) broken("goes back", "exit 4, though nothing stood in the way back");
 }
 
@@ -220,15 +241,15 @@ function mustBeAsDescribed(run: Run) {
   }
   // A record with a long TTL keeps a server beyond the run. caches.test.ts judges that.
   if (run.command.keepFailed || program.readers.some(({ ttl = 0 }) => ttl > 300)) return;
-  const kept = new Map<string, Server>();
-  for (const server of cloud.servers.filter(
-    (each) => (each.exists && !each.leaked) || (each.lost && isUnseen(run, each)),
-  )) {
+  const kept = cloud.servers.filter((server) => {
     const until = (server.supersededAt ?? -Infinity) + (unitIn(program, server.role)?.keepPrevious ?? 0);
-    if (until > memory.now && !server.draining && !server.rolledBack)
-      kept.set(server.lost ? server.id : server.place, server);
-  }
-  for (const server of kept.values()) wanted.add(server);
+    const isThere = (server.exists && !server.leaked) || (server.lost && isUnseen(run, server));
+    return isThere && until > memory.now && !server.draining && !server.rolledBack;
+  });
+  // Each place keeps one, beside any that another server was built on.
+  const isUsed = (server: Server) => [...wanted, ...kept].some(({ uses }) => uses.includes(server));
+  const chosen = new Map(kept.filter((each) => !isUsed(each)).map((each) => [each.lost ? each.id : each.place, each]));
+  for (const server of chosen.values()) wanted.add(server);
   for (const server of run.existing()) {
     const isData = server.abandoned || holdsData(run, server);
     if (
@@ -239,7 +260,9 @@ function mustBeAsDescribed(run: Run) {
     )
       wanted.add(server);
   }
-  for (const server of wanted) for (const used of server.uses) wanted.add(used);
+  const madeAnew = (used: Server) =>
+    used.lost ? run.existing(used.role).filter(({ name }) => name === used.name) : [];
+  for (const server of wanted) for (const used of [...server.uses, ...server.uses.flatMap(madeAnew)]) wanted.add(used);
   const extra = run.existing().filter((server) => !wanted.has(server));
   if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
   const keys = [...cloud.keys.values()].filter(({ leaked }) => !leaked);
@@ -254,9 +277,15 @@ function mustHaveRolledBack(run: Run) {
   const live = run.liveOf(role);
   for (const door of run.cloud.doors.values()) {
     const before = run.memory.settled.get(door) ?? [];
+    if (door.servers.some((other) => other.role !== role && run.recovering.has(other.role))) continue;
     // A reader that an earlier run had only begun to create stays short of some members.
     if (run.roleOf(door) === role && !run.isUndeclared(door) && before.length >= live.length)
-      mustBeOn(run, door, door.name, live);
+      mustBeOn(
+        run,
+        door,
+        door.name,
+        live.filter((server) => !isOut(run, server, door.servers)),
+      );
   }
   for (const server of run.lived) if (server.role === role && !server.live) server.rolledBack = true;
 }

@@ -36,22 +36,26 @@ export function mustHaveStopped(server: Server) {
 export function mustBeAtWork(run: Run, exitCode: number) {
   if (run.command.verb === "destroy") return;
   for (const server of run.cloud.servers.filter(({ live, exists }) => live && exists)) {
-    const { role, place, poweredOff, adopted, condemned, unsettled, dead } = server;
+    const { role, place, poweredOff, adopted, condemned, dead } = server;
     // While a candidate waits, a switch may stay open, and then the work is with the generation that it moved to.
     const isOpen = exitCode === 0 && run.memory.open.has(role);
     const works = server.works || (isOpen && run.existing(role).some((other) => other.place === place && other.works));
     const isOwed =
       (exitCode === 0 && run.command.verb === "up") || (run.switching.has(role) && !run.memory.open.has(role));
-    if (isOwed && run.specOf(server)?.handsOver && !(works || poweredOff || adopted || condemned || unsettled || dead))
+    if (
+      isOwed &&
+      run.specOf(server)?.handsOver &&
+      !(works || poweredOff || adopted || condemned || run.memory.updating.has(server) || dead)
+    )
       broken("at work", `exit ${exitCode}, and ${server.name} has not taken over`);
   }
 }
 
 export function mustBeDrained(run: Run, server: Server) {
-  if (server.member === undefined) return;
+  if (server.member === undefined || run.memory.updating.has(server)) return;
   const { batch = 1 } = run.specOf(server) ?? {};
   const door = run
     .doorsOn(server)
-    .find((each) => !each.drifted && each.servers.filter(({ exists }) => exists).length > batch);
+    .find((each) => !each.drifted && run.serversOn(each).filter(({ exists, live }) => exists && live).length > batch);
   if (door && run.roleOf(door) === server.role) broken("drained", `${server.name} is changed under ${door.name}`);
 }

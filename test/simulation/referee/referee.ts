@@ -43,7 +43,7 @@ export class Referee {
     }
     if (run.command.verb !== "up") broken("rollback", `${run.command.verb} builds ${server.name}`);
     const namesakes = this.cloud.servers.filter(({ urn }) => urn === server.urn);
-    const isMadeAnew = run.specOf(server)?.update === "inPlace" && namesakes.some(({ lost }) => lost);
+    const isMadeAnew = run.specOf(server)?.update === "inPlace" && run.namesakesOf(server).length > 0;
     if (namesakes.length > 0 && !isMadeAnew) broken("numbers", `${server.name} is built twice`);
     for (const used of server.uses) this.mustBeFit(used, server.name);
     const own = run.existing(server.role);
@@ -52,19 +52,20 @@ export class Referee {
       twin?.healthy &&
       !twin.suspect &&
       !twin.condemned &&
+      !twin.failedToStart &&
       !this.memory.toReplace.has(twin) &&
       !followsNewServers(run, server.role)
     )
       broken("quiet", `${server.name} is built like ${twin.name}`);
     const junk = own.filter(
       (other) =>
-        (!other.provisioned || other.suspect) &&
+        (!other.provisioned || (other.downInRun > 0 && !this.memory.cutShort.has(other.downInRun))) &&
         !other.verified &&
         !other.served &&
         !other.live &&
         other.bornInRun < this.cloud.run &&
         // One that was made anew for a live generation is that generation still.
-        !this.cloud.servers.some(({ urn, lost }) => lost && urn === other.urn),
+        run.namesakesOf(other).length === 0,
     );
     if (
       junk.length > 0 &&
@@ -91,7 +92,11 @@ export class Referee {
   beforeDelete(server: Server) {
     const { run } = this;
     mustListDelete(run, server);
-    const [door] = run.doorsOn(server);
+    // A `destroy` deletes the reader too, and nothing tells Pulumi to do that first if a kill lost the record of its move.
+    // Nor does anything if a plain server goes together with a reader that had it only through another.
+    const goesToo = (each: Door) =>
+      run.command.verb === "destroy" ? each.cutShortInRun : server.number === 0 && run.roleOf(each) === undefined;
+    const door = run.doorsOn(server).find((each) => !goesToo(each));
     if (door) broken("in use", `${server.name} is deleted under ${door.name}`);
     const users = run.usersOf(server);
     if (users.length > 0) broken("in use", `${server.name} is deleted under ${namesOf(users)}`);
@@ -151,7 +156,8 @@ export class Referee {
       const active = memory.active.get(server.place);
       const isActive = active ? active.server === server && active.passed : server.adopted;
       const besideTrial = spec?.update === "canary" && server.activated;
-      if (spec?.hooks && server.number > 0 && !isActive && !besideTrial) broken("activate first", server.name);
+      if (spec?.hooks && server.number > 0 && !isActive && !besideTrial && !run.isBlindTo(server))
+        broken("activate first", server.name);
     }
     if (door.kind === "Volume" && door.servers.some((server) => door.madeBy.get(server)?.leaked)) run.metLeak = true;
   }
@@ -220,7 +226,7 @@ export class Referee {
     for (const seen of checks.includes(phase) ? [this.run.passed, this.run.proven] : [])
       passed ? seen.add(server) : seen.delete(server);
     if (!passed && checks.includes(phase)) Object.assign(server, { suspect: true, downInRun: this.cloud.run });
-    if (!passed && phase === "takeOver") this.memory.toReplace.add(server);
+    if (!passed && phase === "takeOver") server.failedToStart = true;
     if (!passed) return;
     afterHolderStep(phase, server);
     if (phase === "provision") server.provisioned = true;

@@ -29,10 +29,12 @@ export class Memory {
   readonly updating = new Set<Server>();
   /** The roles whose `build` has returned other fields at some time. */
   readonly reshaped = new Set<string>();
-  /** The servers that `replace` has named, or that failed to take over. A run that is cut short leaves them to the next. */
+  /** The servers that `replace` has named. A run that is cut short leaves them to the next. */
   readonly toReplace = new Set<Server>();
   /** Each door and setting that an `up` has set out to apply. */
   readonly approved = new Set<string>();
+  /** The runs that were killed or interrupted, and so may not have stored what failed in them. */
+  readonly cutShort = new Set<number>();
   /** By URN: how many leaks `status` has named. */
   leaks = new Map<string, number>();
   now = 0;
@@ -61,6 +63,7 @@ export class Run {
   readonly proven = new Set<Server>();
   /** A create failed because of something that a kill had leaked. */
   metLeak = false;
+  readonly hadDrift: boolean;
 
   constructor(
     readonly cloud: Cloud,
@@ -71,6 +74,7 @@ export class Run {
   ) {
     this.switching = new Set(memory.open);
     this.recovering = memory.open;
+    this.hadDrift = this.hasDrift();
     for (const server of cloud.servers) {
       if (server.live) this.lived.add(server);
       if (memory.roles.get(command.replace ?? "") === server.role) memory.toReplace.add(server);
@@ -111,6 +115,11 @@ export class Run {
     );
   }
 
+  /** The servers that were lost, and whose generation it has. */
+  namesakesOf({ name }: Server) {
+    return this.cloud.servers.filter((other) => other.lost && other.name === name);
+  }
+
   liveOf(role: string) {
     return this.cloud.servers.filter((server) => server.live && server.role === role);
   }
@@ -131,20 +140,29 @@ export class Run {
     if (this.command.verb !== "up") return false;
     // A fleet that is renamed when none of its members is live starts afresh, as another unit.
     const { name } = this.specOf(server) ?? {};
-    const isUnderOldName = ({ generation }: { generation: string }) => {
-      const unit = generation.replace(/(\[.*\])? \d+$/, "");
-      return unit !== name && this.memory.roles.get(unit) === server.role;
-    };
-    const isOrphan = server.condemned && this.plans.some(({ cleanup }) => cleanup.some(isUnderOldName));
+    const tail = server.name.slice(server.role.length);
+    const going = ({ cleanup, units }: Plan) => [
+      ...cleanup.flatMap(({ generation }) => (generation.endsWith(tail) ? generation.slice(0, -tail.length) : [])),
+      ...units.filter(({ action, from }) => action === "remove" && from === server.number).map(({ unit }) => unit),
+    ];
+    const isOrphan =
+      server.bornInRun < this.cloud.run &&
+      this.plans.flatMap(going).some((unit) => unit !== name && this.memory.roles.get(unit) === server.role);
     return (
       (this.roleOf(door) !== server.role || isOrphan) && door.madeBy.get(server)?.urn.includes(" for server") === true
     );
   }
 
-  /** An `apply` declared its readers for each server, and the program has dropped that. A rollback cannot know what to declare. */
+  /** The program has dropped or moved a reader that was declared for each server, or that went with one. A rollback cannot know what to declare. */
   isUndeclared(door: Door) {
     const wasPerServer = [...door.madeBy.values()].some(({ urn }) => urn.includes(" for server"));
-    return wasPerServer && this.program.readers.every((spec) => spec.door !== door.name);
+    const wentWithServer = door.drifted && door.servers.length === 0;
+    return (
+      (wasPerServer || wentWithServer) &&
+      !this.program.readers.some(
+        (spec) => spec.door === door.name && originOf(this.program, spec) === this.roleOf(door),
+      )
+    );
   }
 
   /** A door's servers, without those that only a leak holds there. */
@@ -154,10 +172,15 @@ export class Run {
 
   /**
    * No client can know where this door is. Its provider cannot read, a kill lost the record of its last change, and a
-   * whole run has passed since, whose refresh cleared the pending operation. A lost delete is unknown at once.
+   * whole run has passed since, whose refresh cleared the pending operation. A lost delete is unknown at once, and so
+   * is a write that cannot be repeated, because it was part of no switch, or named a server that has since been lost or left the program.
    */
-  isForgotten(door: Door) {
-    return door.kind === "Record" && (door.deleteIsLost || (door.cutShortInRun ?? Infinity) < this.cloud.run - 1);
+  isForgotten({ kind, deleteIsLost, cutShortInRun, servers }: Door) {
+    if (kind !== "Record") return false;
+    const isUnrepeatable = servers.some(
+      ({ lost, role }) => lost || !this.recovering.has(role) || !this.isDeclared(role),
+    );
+    return deleteIsLost || (cutShortInRun !== undefined && (isUnrepeatable || cutShortInRun < this.cloud.run - 1));
   }
 
   /** An association was made by hand, in place of the stack's own, and this run is not one that makes that anew. */

@@ -35,7 +35,7 @@ export class Session {
     readonly journal: Entry[],
     private readonly invocation: Invocation,
   ) {
-    const { command, skipRetire, deleteData, program } = invocation;
+    const { command, skipRetire, assumeStopped, deleteData, program } = invocation;
     const { luck } = backend.cloud;
     const signal = {
       get aborted() {
@@ -50,7 +50,7 @@ export class Session {
       refresh: command.refresh,
       keepFailed: command.keepFailed,
       skipRetire,
-      assumeStopped: skipRetire,
+      assumeStopped,
       deleteData,
       replace,
       promote: !command.defers,

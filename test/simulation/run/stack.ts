@@ -43,7 +43,12 @@ export class SimulatedStack implements Deployer {
     if (this.cloud.luck.isKilled) return { outcome: "killed" };
     if (!(result instanceof Error)) return result;
     if (!ChangeoverError.is(result)) throw result;
-    return { outcome: "error", exitCode: result instanceof Interrupted ? 1 : result.exitCode, message: result.message };
+    return {
+      outcome: "error",
+      exitCode: result instanceof Interrupted ? 1 : result.exitCode,
+      message: result.message,
+      fix: result.fix,
+    };
   }
 
   async status() {
