@@ -63,10 +63,11 @@ export function awaitsOutputs(goal: Pick<Goal, "units">, unit: UnitGoal): boolea
   const upstream = goal.units.filter(({ name }) => followed(unit).includes(name));
   // A unit with a change of its own waits too if it would otherwise be built again for each batch.
   const isInRoll = !unit.members && upstream.some(({ moves }) => moves.length > 1);
+  const hasGuess = unit.slots.some(({ change }) => change && onlyFollows(change));
   const isLost = unit.slots.some(({ change }) => change?.differences.some(({ kind }) => kind === "lost"));
   return (
     upstream.length > 0 &&
-    (onlyFollowsOthers(unit) || (isInRoll && !isLost)) &&
+    (onlyFollowsOthers(unit) || ((isInRoll || hasGuess) && !isLost)) &&
     upstream.every((other) => isInPlace(other) || awaitsOutputs(goal, other))
   );
 }
@@ -212,7 +213,10 @@ function unitOrder(
       : workOn(state, progress, goal, move, !moves);
     const commits = trial === undefined && !carriesTrial && !drains;
     const keepUntil = unit.keepPrevious > 0 && move?.replace.includes(slot) ? now + unit.keepPrevious : undefined;
-    const heals = (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
+    // A unit that follows a roll is replaced again and again, and only the first time for its health.
+    const heals =
+      !progress.created.includes(liveIn(state, slot)?.id ?? "") &&
+      (goal.change ?? readyIn(state, progress, goal)?.birth)?.reason === "unhealthy";
     const previous = keepUntil === undefined ? undefined : previousIn(state, slot);
     const hasWayBack = previous && (marksOf(state, previous).keepUntil ?? 0) > now;
     const work = {

@@ -144,12 +144,6 @@ export interface Goal {
   assumeStopped?: GenerationId[] | undefined;
 }
 
-/** The units that may have this one's readers from now on: itself, or any if it has left the program. */
-export function heirsOf({ units }: Goal, name: string | undefined): UnitGoal[] {
-  const own = units.filter((unit) => unit.name === name);
-  return own.length > 0 ? own : units;
-}
-
 /** The slot that a member had under one of its unit's former names. `filled` are the slots that have a generation. */
 export function formerSlot(
   filled: string[],

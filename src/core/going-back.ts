@@ -1,5 +1,5 @@
 import { followed } from "./forward";
-import { type Goal, heirsOf, type UnitGoal } from "./goal";
+import type { Goal, UnitGoal } from "./goal";
 import { isLeftPaused } from "./hand-over";
 import { dataOf } from "./holders";
 import { mark } from "./ledger";
@@ -140,7 +140,7 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
     )
       return false;
     // A reader that was replaced by hand is no longer in the stack, and could be on it.
-    const addsReaders = heirsOf(goal, record?.unit).some((unit) => unit.addsReaders);
+    const addsReaders = goal.units.some((unit) => unit.addsReaders);
     const mayBeRead = marks.served && (addsReaders || gaveUp.includes("look"));
     if (stateOf(state, generation) !== "tainted") return marks.retiring === true && !mayBeRead;
     if (mayBeRead && !progress.created.includes(generation.id)) return false;

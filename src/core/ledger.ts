@@ -1,6 +1,7 @@
 // The ledger's transitions. Each returns a new ledger.
 import { mapValues, own } from "./data";
 import type { Ledger, Marks, Showing, SlotRecord } from "./records";
+import { isTelling, mentions } from "./stack/mentions";
 import { idOf, type State, slotOf, withOpenReaders } from "./state";
 
 export interface Place {
@@ -74,6 +75,14 @@ export function vacate(ledger: Ledger, slot: string, staysLive: boolean): Ledger
       switching: { exposed: [...new Set([staysLive ? [] : (live ?? []), switching?.exposed ?? []].flat())] },
     }),
   );
+}
+
+/** Forgets each reader that going back would put on a generation which these words name. */
+export function withoutReadersOf(ledger: Ledger, words: string[]): Ledger {
+  const all = Object.entries(ledger.readers ?? {});
+  const others = all.filter(([, { inputs }]) => !mentions(inputs, words.filter(isTelling)));
+  if (others.length === all.length) return ledger;
+  return { ...ledger, readers: others.length > 0 ? Object.fromEntries(others) : undefined };
 }
 
 /**

@@ -4,7 +4,7 @@ import { concluded } from "./conclude";
 import { own } from "./data";
 import type { Look } from "./evidence";
 import { awaitsOutputs, followed, forwardPass, isWanted, movesLeft, movesNow, unwantedIn } from "./forward";
-import { type Goal, heirsOf, type UnitGoal } from "./goal";
+import type { Goal, UnitGoal } from "./goal";
 import { type Refresh, retreat, unwind, withRejected } from "./going-back";
 import { mayHold } from "./hand-over";
 import { mark } from "./ledger";
@@ -142,8 +142,7 @@ function repeat(intent: Intent, state: State, { switchUnconfirmed }: Progress): 
     if (shown.some((each) => each && (awaitsPromotion(state, each) || (each.lost && each.slot !== slot)))) continue;
     const { serve, trial } = switching.shown;
     const arriving = find(state, slot, switching.to);
-    const marks = arriving ? marksOf(state, arriving) : {};
-    const usable = switching.to === undefined || (canArrive(state, arriving) && !marks.rejected);
+    const usable = switching.to === undefined || canArrive(state, arriving);
     if (usable)
       switches.set(slot, {
         serve,
@@ -180,19 +179,11 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
     // What failed before goes before more is built: it costs money, and may hold a name or a seat in a cluster.
     const creates = slotOrders(forward).some(({ build }) => build?.mode === "create");
     if (!creates || progress.gaveUp.includes("tidy")) return forward;
-    const cannotLook = (generation: Generation): boolean => {
-      const heirs = heirsOf(goal, recordOf(state, generation.slot)?.unit);
-      const adds = heirs.some(({ addsReaders }) => addsReaders);
-      // No look sees a reader that was replaced by hand, until the program has made it anew.
-      if (adds && progress.applied === "no" && marksOf(state, generation).served) return true;
-      const isBlind = adds || heirs.some(({ dropsReaders }) => dropsReaders) || progress.gaveUp.includes("look");
-      return isBlind && needsLook(state, progress, generation);
-    };
     const unwanted = (generation: Generation): boolean =>
       !isWanted(goal, state, progress, generation, now) &&
       !goal.aside?.units.includes(recordOf(state, generation.slot)?.unit ?? "") &&
       !isHalted(progress, recordOf(state, generation.slot)?.unit) &&
-      !cannotLook(generation);
+      !mayBeRead(goal, state, progress, generation);
     const tidy = settlePass(state, { purpose: "tidy", unwanted, skipRetire: goal.skipRetire });
     const going = state.generations.filter(({ id }) => tidy.remove.includes(id));
     return going.some((generation) => !marksOf(state, generation).keepUntil) ? { ...tidy, courtesy: true } : forward;
@@ -213,6 +204,17 @@ function proceed(goal: Goal, state: State, progress: Progress, now: number): Dec
   if (look) return look;
   const refreshCandidates = progress.candidatesStale && goal.units.some(({ readsCandidates }) => readsCandidates);
   return progress.applied !== "fully" || refreshCandidates || closing.remove.length > 0 ? closing : end;
+}
+
+/** Before the program is applied in full, no look can show that a generation which served has no reader left. */
+function mayBeRead(goal: Goal, state: State, progress: Progress, generation: Generation): boolean {
+  if (!marksOf(state, generation).served) return false;
+  const unit = goal.units.find(({ name }) => name === recordOf(state, generation.slot)?.unit);
+  // One that was replaced by hand is not in the stack until the program has made it anew.
+  if (progress.applied === "no" && goal.units.some(({ addsReaders }) => addsReaders)) return true;
+  if (unit?.dropsReaders && !progress.dropped.includes(unit.name)) return true;
+  const changesReaders = (unit ? [unit] : goal.units).some((each) => each.addsReaders || each.dropsReaders);
+  return (changesReaders || progress.gaveUp.includes("look")) && needsLook(state, progress, generation);
 }
 
 /**

@@ -194,6 +194,8 @@ export interface Outcome {
   stored: boolean;
   /** Nothing failed, but the update ended before it had done all its work, and the pass is to be decided again. */
   again?: boolean | undefined;
+  /** A reader that it has moved may have given its server another address. */
+  readdressed?: boolean | undefined;
   /** The update has ended with these units' readers moved. Those with a failure of their own are not confirmed. */
   moved?: Moved | undefined;
   /** Generations that were not removed, because all of `until` serve in their place and are dead. */

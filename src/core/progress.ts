@@ -127,7 +127,8 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
   const failures = outcome.failures.filter((failure) => !retireFailures.includes(failure));
   const switched = slotOrders(pass).filter(({ switches }) => switches);
   const isUnmoved = (id: GenerationId): boolean => !switched.some(({ slot }) => id.startsWith(`${slot} `));
-  const isUnfinished = switched.length > 0 && (outcome.again === true || pass.purpose === "repeat");
+  const staysOpen = outcome.readdressed === true && switched.some(({ commits }) => !commits);
+  const isUnfinished = switched.length > 0 && (outcome.again === true || pass.purpose === "repeat" || staysOpen);
   let progress: Progress = {
     ...before,
     switch: outcome.stored && (!pass.drops || failures.length > 0) ? undefined : before.switch,
@@ -285,7 +286,7 @@ function culpritOf(units: UnitOrder[], { subject, unit }: Failure, state: State)
   );
 }
 
-function haltedBy(units: UnitOrder[], failures: Failure[], state: State): Progress["halted"] {
+export function haltedBy(units: UnitOrder[], failures: Failure[], state: State): Progress["halted"] {
   const groups = failures.map((failure) => {
     const culprit = culpritOf(units, failure, state);
     return culprit?.aside && !culprit.stages ? undefined : culprit?.linked;

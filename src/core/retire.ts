@@ -3,7 +3,7 @@ import { servingMembers } from "./cluster";
 import { own } from "./data";
 import { mayHold, stop } from "./hand-over";
 import { isIrreplaceable, isUnclassified } from "./holders";
-import { mark, vacate } from "./ledger";
+import { mark, vacate, withoutReadersOf } from "./ledger";
 import type { Failure } from "./pass";
 import type { PassState } from "./pass-driver";
 import type { Served } from "./served";
@@ -14,6 +14,10 @@ export async function retire(run: PassState): Promise<Failure[]> {
   const hasWork = (generation: Generation): boolean =>
     holds(run, generation) || drains(run, generation) || leaves(run, generation);
   let ledger = run.pass.last && run.ledger.bases ? { ...run.ledger, bases: undefined } : run.ledger;
+  ledger = withoutReadersOf(
+    ledger,
+    going.flatMap((each) => run.driver.scope.setting.stored.identityOf(each)),
+  );
   for (const generation of going) {
     const { slot, number } = generation;
     const mayHoldData = isIrreplaceable(run.state, generation) || isUnclassified(run.state, generation);

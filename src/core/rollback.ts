@@ -42,7 +42,7 @@ export function rollbackTargets(state: State, unit: string): Record<string, numb
   const targets = slotsOf(state, unit).flatMap((slot) => {
     const switching = recordOf(state, slot)?.switching;
     const previous = previousIn(state, slot);
-    const target = switching && switching.to !== previous?.number ? liveIn(state, slot) : previous;
+    const target = switching && (!previous || switching.to !== previous.number) ? liveIn(state, slot) : previous;
     return isIntact(state, target) ? [[slot, target.number] as const] : [];
   });
   return Object.fromEntries(targets);
@@ -121,7 +121,12 @@ export function nextOfRollback(intent: Rollback, state: State, progress: Progres
     settlePass(abandoned, { purpose, switches, unwanted, skipRetire: intent.skipRetire }),
     progress,
   );
-  if (progress.gaveUp.includes(purpose) || (switches.size === 0 && pass.remove.length === 0 && !progress.switch))
+  // One that holds data stays, and must still stop waiting.
+  const discarded = intent.discards && !failed ? waiting : [];
+  if (
+    progress.gaveUp.includes(purpose) ||
+    (switches.size + pass.remove.length + discarded.length === 0 && !progress.switch)
+  )
     return undefined;
   const writesOutputs = switches.size === 0 && !failed && openSlots(state).length === 0;
   return { ...pass, writesOutputs, ledger: markUpdates(pass.ledger, pass.units, { updating: true }) };

@@ -19,6 +19,7 @@ import {
   type UnitOrder,
 } from "./pass";
 import { type BuildStatus, type PassDriver, PassState } from "./pass-driver";
+import { haltedBy } from "./progress";
 import { promoted } from "./promotion";
 import { retire } from "./retire";
 import { withMissingFields } from "./scope/guard";
@@ -66,6 +67,7 @@ async function finishSwitch(run: PassState, opened: UnitOrder[], outcome: Outcom
   const moved: Moved = { purpose: run.pass.purpose, units, confirmed: {}, down: [...run.down], exposed };
   const refused = await inEach(units, async (unit) => (isDue(unit) ? confirm(run, unit, moved) : []));
   outcome.moved = moved;
+  outcome.readdressed = run.driver.scope.hasReaddressed;
   return [...unstarted, ...refused];
 }
 
@@ -118,17 +120,7 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     const builds = await cancelHealIfRecovered(run, await driver.idle());
     await run.sealReady(builds);
     const failures = Object.values(builds).flatMap(({ failure }) => failure ?? []);
-    if (failures.length > 0) {
-      await run.store(markFailed(run.ledger, pass, builds));
-      // A member that waits to join has nothing on record, and would be lost to a failure that is not its own.
-      const failed = slotOrders(pass)
-        .filter(({ slot }) => own(builds, slot)?.failure)
-        .map(({ unit }) => unit);
-      const sound = pass.units.filter(({ name, linked = [name] }) => !linked.some((each) => failed.includes(each)));
-      const joined = await joinNext(run, sound, builds);
-      if (joined?.length === 0) continue;
-      return ending([...failures, ...(joined ?? [])]);
-    }
+    if (failures.length > 0) return ending(await joinOthers(run, builds, []));
 
     // A build that reads a unit needs it at work, so that takes over now, though the update has not ended.
     if (awaitsTakeOver(run) && Object.values(builds).some(({ isHeld }) => isHeld)) {
@@ -141,7 +133,7 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     }
 
     const joined = await joinNext(run, pass.units, builds);
-    if (joined?.length) return ending(joined);
+    if (joined?.length) return ending(await joinOthers(run, builds, joined));
     if (joined) continue;
 
     const closed = pass.units.filter((unit) => !opened.includes(unit));
@@ -167,6 +159,23 @@ async function buildAndOpen(run: PassState): Promise<Opened> {
     if (refused.length > 0) return ending(refused);
     opened.push(...opening);
   }
+}
+
+/**
+ * Ends the builds after a failure, and returns all that have failed. A member that waits to join has nothing on record,
+ * and would be lost to a failure that is not its own, so the units that share nothing with one still join.
+ */
+async function joinOthers(run: PassState, builds: Record<string, BuildStatus>, refused: Failure[]): Promise<Failure[]> {
+  const { pass, driver } = run;
+  await run.store(markFailed(run.ledger, pass, builds));
+  const failures = [...Object.values(builds).flatMap(({ failure }) => failure ?? []), ...refused];
+  const halted = haltedBy(pass.units, failures, run.state);
+  const sound = pass.units.filter(({ name }) => halted !== "all" && !halted.includes(name));
+  const joined = await joinNext(run, sound, builds);
+  if (!joined) return failures;
+  const after = await cancelHealIfRecovered(run, await driver.idle());
+  await run.sealReady(after);
+  return joinOthers(run, after, [...refused, ...joined]);
 }
 
 function stalled(closed: UnitOrder[], builds: Record<string, BuildStatus>, pass: Pass): Failure[] {

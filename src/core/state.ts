@@ -156,8 +156,8 @@ export function isIntact(state: State, generation: Generation | undefined): gene
 /** Readers that were on their way to it may go on. A member that was returning from an update in place had been verified. */
 export function canArrive(state: State, generation: Generation | undefined): boolean {
   if (!generation?.seal || generation.lost) return false;
-  const { updating, resealed, retiring } = marksOf(state, generation);
-  return !retiring && (!updating || (resealed === true && generation.birth.member !== undefined));
+  const { updating, resealed, retiring, rejected } = marksOf(state, generation);
+  return !retiring && !rejected && (!updating || (resealed === true && generation.birth.member !== undefined));
 }
 
 /** The newest generation that needs no build to go live. */

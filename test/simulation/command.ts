@@ -24,7 +24,10 @@ async function search(first: number, last: number) {
       next = range[1] + 1;
       worker.postMessage(range);
       const [findings] = (await once(worker, "message")) as [Finding[]];
-      for (const finding of findings) found.set(finding.kind, [...(found.get(finding.kind) ?? []), finding]);
+      for (const finding of findings) {
+        console.log(`${finding.history} broke ${finding.kind}`);
+        found.set(finding.kind, [...(found.get(finding.kind) ?? []), finding]);
+      }
       if (range[1] % 50_000 === 0 && range[1] < last)
         console.log(`At history ${range[1]}, ${[...found.values()].flat().length} have broken a promise.`);
     }

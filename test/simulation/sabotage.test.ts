@@ -178,7 +178,7 @@ const safeguards = {
         "(targets?.has(urn) ?? true);\n    const unsent",
         "this.scope.wants(urn);\n    const unsent",
       ),
-      cut("scope/update-scope.ts", "scope.targets?.has(urn) && current ?", "false ?"),
+      cut("scope/update-scope.ts", "current && scope.targets?.has(urn) &&", "false &&"),
     ],
     breaks: /^plan: mail changes/,
     async history(stack) {

@@ -122,7 +122,12 @@ function refuseAttachment(
       reads.every((unit) => unit === unitOf(holder)) && preview.units.some(({ name }) => name === unitOf(holder));
     // What it reads of its own unit changes only in a switch. Any other edit is made there too, if there is one.
     const isOutside = movesServer && (!isOwn || (isEdited && !vacated.includes(slot)));
-    const isUnsettled = isOwn && recordOf(state, slot)?.switching !== undefined;
+    // The run first puts back to work what an earlier one left stopped.
+    const restarts =
+      liveIn(state, slot) === holder &&
+      !stopped.includes(holder.birth.name) &&
+      preview.units.some(({ name }) => name === unitOf(holder));
+    const isUnsettled = (isOwn || restarts) && recordOf(state, slot)?.switching !== undefined;
     if (isOutside && (mayRun(state, holder, stopped) || isUnsettled)) {
       const otherWay = isOwn
         ? `Make that edit in a release of ${unitOf(holder)}. Or`
@@ -222,6 +227,21 @@ function refuseSuccession({ state, units, builds }: Preview, stopped: string[]):
   );
 }
 
+/** The run would first put the volume back where an open switch took it from, and only then move it to another unit. */
+function refuseDiverting({ state, units, readers, registrations }: Preview, stored: Stored): void {
+  for (const [relative, { units: former, inputs }] of Object.entries(state.ledger.readers ?? {})) {
+    const urn = stored.absolute(relative);
+    const unit = units.find(({ name, isNew }) => former.includes(name) && !isNew);
+    const heir = units.find(({ name }) => !former.includes(name) && readers.get(name)?.has(urn));
+    if (!inputs || !unit || !heir || !attachesVolume(urn)) continue;
+    throw refusal(
+      `${labelOf(urn)} would pull a volume from ${unit.name}, and give it to ${heir.name}.`,
+      `The last switch of ${unit.name} is not settled. Undo the edit to ${nameOf(urn)} for one run.`,
+      registrations.get(urn)?.where,
+    );
+  }
+}
+
 export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: string[]): void {
   const { state, builds } = preview;
   // What only follows an update in place is planned again once that is done, and may then not change at all.
@@ -247,6 +267,7 @@ export function refuseUnsafeHandOver(preview: Preview, stored: Stored, stopped: 
     }
   }
   refuseSuccession(preview, stopped);
+  refuseDiverting(preview, stored);
   const vacated = units.flatMap(vacatedBy);
   for (const resource of attachmentsIn(stored)) refuseAttachment(preview, stored, resource, vacated, stopped);
 }

@@ -144,6 +144,16 @@ function stopped(goal: Goal, preview: Preview, request: PlanRequest, held: strin
     const waiting = upstream.filter(({ waits }) => waits);
     const isHeld = held.includes(unit.name);
     const carries = !isHeld && !unit.members && waiting.every(({ moves }) => switchesIn(moves));
+    const [cause] = waiting;
+    if (
+      cause &&
+      carries &&
+      request.defers &&
+      !onlyFollowsOthers(unit) &&
+      unit.promote !== "always" &&
+      cause.moves.some(({ urgent }) => urgent)
+    )
+      throw cannotWait(unit, `it reads ${cause.name}, which has lost a member`, true);
     const result = goal.aside?.units.includes(unit.name)
       ? { ...unit, moves: [] }
       : waiting.length > 0 || isHeld
@@ -159,8 +169,11 @@ function stopped(goal: Goal, preview: Preview, request: PlanRequest, held: strin
 function refuseChanged(goal: Goal, preview: Preview, ids: string[]): void {
   const { state, readers } = preview;
   const promoted = state.generations.filter((each) => ids.includes(each.id) && marksOf(state, each).awaiting);
-  if (promoted.length === 0) return;
-  const changes: string[] = [];
+  const renamed = goal.units
+    .flatMap(({ slots }) => slots)
+    .filter(({ formerly }) => ids.some((id) => id.startsWith(`${formerly} `)));
+  if (promoted.length + renamed.length === 0) return;
+  const changes = renamed.map(({ slot, formerly }) => `${formerly} is renamed to ${slot}`);
   for (const generation of promoted) {
     const name = recordOf(state, generation.slot)?.unit ?? generation.slot;
     const slot = goal.units.flatMap(({ slots }) => slots).find((each) => each.slot === generation.slot);
@@ -180,7 +193,7 @@ function refuseChanged(goal: Goal, preview: Preview, ids: string[]): void {
       changes.push(`${labelOf(urn)} changed`);
   if (changes.length === 0) return;
   throw new ChangeoverError(
-    `The program has changed since ${promoted.map(({ id }) => id).join(", ")} was verified: ${abridge([...new Set(changes)]).join("; ")}. Nothing was changed.`,
+    `The program has changed since ${(renamed.length > 0 ? ids : promoted.map(({ id }) => id)).join(", ")} was verified: ${abridge([...new Set(changes)]).join("; ")}. Nothing was changed.`,
     {
       code: "plan-stale",
       fix: "Promote from the checkout that built it. Or run `changeover up --no-promote` to bring the candidate up to date first.",

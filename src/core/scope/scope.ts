@@ -51,7 +51,7 @@ export interface Scope {
   namesOnlyResting(inputs: Record<string, Json>): boolean;
   /** The readers of the units that switch, each with one of those units. */
   readers: Map<string, string>;
-  /** The readers that a rollback makes anew, because they went with a server that the cloud has lost. */
+  /** The readers that a rollback makes anew, because they went with a server that the cloud has lost, and those that read them. */
   vanished: Set<string>;
   /** The plain resources that the pass is meant to apply or move. The patterns may match more. */
   wants(urn: string): boolean;
@@ -116,7 +116,12 @@ function sharedPart(setting: Setting): Shared {
     ...wordsIn(generation.seal?.outputs).filter(isTelling),
   ];
   const staying = new Set(
-    state.generations.filter((each) => isShown(each) || isServing(state, each, switching)).flatMap(wordsOf),
+    state.generations
+      .filter(
+        (each) =>
+          isShown(each) || (isResting(state, each, switching) && recordOf(state, each.slot)?.live === each.number),
+      )
+      .flatMap(wordsOf),
   );
   const readers = readersOf(setting, [...new Set(switching.map(({ unit }) => unit))]);
 
@@ -131,7 +136,8 @@ function sharedPart(setting: Setting): Shared {
         .map((each) => stored.absolute(each)),
     ),
   ]);
-  const swept = pass.purpose === "sweep" ? stored.sweepable() : [];
+  const isReader = (urn: string): boolean =>
+    readers.has(urn) || stored.readersOf(state.generations).includes(urn) || stored.sweepable().includes(urn);
   const renames = new Map<string, string>();
   for (const [urn, steps] of preview?.steps ?? []) {
     const former = mainStep(steps)?.old?.urn;
@@ -141,10 +147,9 @@ function sharedPart(setting: Setting): Shared {
     pass.purpose === "rollback"
       ? leaving.filter(({ lost }) => lost).map(({ slot }) => recordOf(state, slot)?.unit)
       : [];
+  const isCutOff = (urn: string): boolean => !stored.checkpoint.get(urn) || stored.unlinked().includes(urn);
   const vanished = new Set(
-    [...readers].flatMap(([urn, unit]) =>
-      bereft.includes(unit) && !stored.checkpoint.get(urn) && !renames.has(urn) ? urn : [],
-    ),
+    [...readers].flatMap(([urn, unit]) => (bereft.includes(unit) && isCutOff(renames.get(urn) ?? urn) ? urn : [])),
   );
 
   return {
@@ -160,24 +165,20 @@ function sharedPart(setting: Setting): Shared {
             .flatMap((each) => stored.identityOf(each))
             .filter(isTelling),
         );
-      return names((each) => isServing(state, each, switching)) && !names((each) => around.includes(each));
+      return names((each) => isResting(state, each, switching)) && !names((each) => around.includes(each));
     },
     keepsOldCopy(urn, now): boolean {
       const known = renames.get(urn) ?? urn;
-      if (restorable.has(known) && !readers.has(urn) && !swept.includes(known)) return true;
+      if (restorable.has(known) && !isReader(urn) && !isReader(known)) return true;
       return needed.has(known) && (now || stored.useOldCopy(held, known));
     },
   };
 }
 
 /** It is another member of a fleet that switches, and stays where it is. */
-function isServing(state: State, { slot, number }: Generation, switching: SlotOrder[]): boolean {
+function isResting(state: State, { slot }: Generation, switching: SlotOrder[]): boolean {
   const record = recordOf(state, slot);
-  return (
-    record?.live === number &&
-    switching.some(({ unit }) => unit === record.unit) &&
-    switching.every((order) => order.slot !== slot)
-  );
+  return switching.some(({ unit }) => unit === record?.unit) && switching.every((order) => order.slot !== slot);
 }
 
 /** The plain resources that read these units: in the stack, in the plan, or before a switch that is open. */
@@ -190,6 +191,7 @@ export function readersOf(
   for (const unit of units) {
     const urns = [
       ...stored.readersOf(generationsOf(state, unit)),
+      ...stored.naming(stored.unlinked(), generationsOf(state, unit)),
       ...(preview?.readers.get(unit) ?? []),
       ...former.flatMap(([relative, entry]) => (entry.units.includes(unit) ? stored.absolute(relative) : [])),
     ];
@@ -294,9 +296,11 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
   ];
   const due = [...urgent, ...behind.filter((urn) => dropped.includes(urn))];
   const going = pass.last ? dropped : due;
-  const known = [...plain, ...(preview?.steps.keys() ?? []), ...lessons.missed].filter(
-    (urn) => isPlain(urn) && !untouched.has(urn),
-  );
+  const known = [
+    ...plain,
+    ...[...(preview?.steps.keys() ?? [])].filter((urn) => stepOf(urn)?.new),
+    ...lessons.missed,
+  ].filter((urn) => isPlain(urn) && !untouched.has(urn));
   if (pass.only) {
     const chosen = pass.only
       .flatMap((urn) => [urn, shared.renames.get(urn) ?? urn])
@@ -335,7 +339,8 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
   const switching = pass.units.filter(({ slots }) => slots.some((order) => order.switches)).map(({ name }) => name);
   const current = new Set(readersOf({ ...setting, preview: undefined }, switching).keys());
   // A resource that the plan was to delete, and that still reads nothing of the unit, has no part in its switch.
-  const reading = new Set(stored.readersOf(setting.state.generations));
+  const { generations } = setting.state;
+  const reading = new Set([...stored.readersOf(generations), ...stored.naming(stored.unlinked(), generations)]);
   const isBystander = (urn: string): boolean =>
     mainStep(preview?.steps.get(urn))?.op === "delete" && checkpoint.get(urn) !== undefined && !reading.has(urn);
   // A refresh that finds one reader gone also drops the dependencies on it, so the stack no longer shows what read it.

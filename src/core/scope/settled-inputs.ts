@@ -8,7 +8,7 @@ import { mentions } from "../stack/mentions";
 import type { Stored } from "../stack/stored";
 import { type Exchange, isChange, mainStep, propertiesOf, type Registration, topProperty } from "../stack/update";
 import { labelOf, relativeUrn } from "../stack/urn";
-import { exportedToWire, isSameValue } from "../stack/values";
+import { exportedToWire, isEmpty, isSameValue } from "../stack/values";
 import { hasHole, refuseHole } from "./guard";
 import type { Scope, Setting } from "./scope";
 
@@ -92,7 +92,12 @@ function restored(
 }
 
 /** Otherwise only what reads the unit changes. */
-function limited(setting: Setting, { traces }: Scope, reader: Reader, key: string): Overrides[string] | undefined {
+function limited(
+  setting: Setting,
+  { traces, namesOnlyResting }: Scope,
+  reader: Reader,
+  key: string,
+): Overrides[string] | undefined {
   const { registration, current, moves } = reader;
   const now = current?.inputs?.[key];
   const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
@@ -100,8 +105,8 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
   const { pass, state, stored, lessons } = setting;
   // No preview shows the edits to what is declared for a candidate, so a rollback repeats only the move itself.
   const mayBeEdited = (): boolean =>
-    pass.purpose === "repeat" &&
     !pass.underPlan &&
+    (pass.purpose === "repeat" || namesOnlyResting(registration.inputs)) &&
     !mentions(
       registration.inputs[key],
       state.generations.flatMap((each) => stored.identityOf(each)),
@@ -117,7 +122,10 @@ function limited(setting: Setting, { traces }: Scope, reader: Reader, key: strin
     mentions(now, traces) ||
     reads.some((source) => isMoving(source) && readsSame(source)) ||
     (pass.purpose === "repeat" && own(state.ledger.readers, relativeUrn(registration.urn)));
+  // A fleet with no member has no seal for its readers to depend on.
+  const isEmptied = reads.some(isMoving) && !registration.reads[key]?.length && isEmpty(registration.inputs[key]);
   const readsUnit =
+    isEmptied ||
     (didRead && registration.reads[key]?.some(isMoving)) ||
     (registration.inApply && key in registration.inputs && !isEdited);
   const isRewired = !readsUnit && reads.some(isMoving) && mentions(now, traces);

@@ -38,6 +38,8 @@ export class Unfit {
   /** Whether a reader that has `now` would be given one. A lost member counts only if the reader would have no other. */
   isGiven(inputs: Record<string, Json>, now: Record<string, Json> | undefined): boolean {
     const arrives = (words: string[]): boolean => mentions(inputs, words) && !mentions(now, words);
-    return this.unready.some(arrives) || (this.lost.some(arrives) && !mentions(inputs, this.others));
+    // An edit may replace a reader, and so give it anew the generation that it has.
+    const isNamed = this.lost.some(arrives) || this.unready.some((words) => mentions(inputs, words));
+    return this.unready.some(arrives) || (isNamed && !mentions(inputs, this.others));
   }
 }

@@ -372,13 +372,22 @@ export class UpdateScope {
     const readsAside = (need: string): boolean => !setting.pass.only && aside.includes(this.unitOfSeal(need) ?? "");
     // It reads a field that only the next generation will have, and its unit's turn has not come.
     const isEarly = !setting.pass.last && this.unitOf(urn) === undefined && lacksField(registration.inputs);
-    const waits = isEarly || needs.some((need) => this.absent.has(need) || readsAside(need));
+    const waits =
+      isEarly || this.awaitsHandOver(urn) || needs.some((need) => this.absent.has(need) || readsAside(need));
     if (scope.spared.has(urn) && !waits && !setting.lessons.retry?.undeclared.has(urn)) return { kind: "missed" };
     if (waits || !scope.wants(urn)) return isTargeted && this.storedAs(urn) ? this.unmoved(registration) : answer;
     if (!isTargeted) return { kind: "missed" };
     guardPlain(setting, registration);
     guardOutdated(setting, scope, registration);
     return { kind: "send" };
+  }
+
+  /** An edit to a volume's attachment is made in its unit's switch, when the work has stopped. */
+  private awaitsHandOver(urn: string): boolean {
+    const { pass, preview } = this.setting;
+    const current = attachesVolume(urn) && !pass.last && !pass.only ? this.storedAs(urn) : undefined;
+    if (!current || current.pendingReplacement || this.unitOf(urn) !== undefined) return false;
+    return preview?.units.some(({ name, moves }) => moves.length > 0 && preview.readers.get(name)?.has(urn)) === true;
   }
 
   private inSettle(registration: Registration, answer: Treatment): Treatment {
@@ -405,7 +414,7 @@ export class UpdateScope {
       !scope.namesOnlyResting(inputs);
     if (!scope.wants(urn)) {
       if (isOwnToGeneration) return { kind: "missed" };
-      return scope.targets?.has(urn) && current ? this.unmoved(registration) : answer;
+      return current && scope.targets?.has(urn) && scope.targets.has(current.urn) ? this.unmoved(registration) : answer;
     }
     // A run that applies no edit repeats only a create that was begun, and with the settings that it had.
     const begun =

@@ -4,6 +4,7 @@ import type { Served } from "../served";
 import { isTelling, mentions, wordsIn } from "../stack/mentions";
 import { isProvided, type Registration } from "../stack/update";
 import { isBookkeeping } from "../stack/urn";
+import { isEmpty } from "../stack/values";
 
 /** Gates open only while the program is idle, so whatever it registers until it is idle again follows from them. */
 export class Wave {
@@ -37,7 +38,6 @@ export class Wave {
     // Where several gates opened together, its inputs usually tell which it follows from.
     const named = gates.filter(({ words }) => mentions(inputs, words));
     // A fleet with no member has no seal for its readers to depend on. They have an empty list or text to show for it.
-    const isEmpty = (value: unknown): boolean => value === "" || (Array.isArray(value) && value.length === 0);
     if (named.length === 0 && this.hasEmptyFleet && Object.values(inputs).some(isEmpty)) return [];
     const seals = (named.length > 0 ? named : gates).flatMap((gate) => gate.seals);
     registration.inApply = true;

@@ -132,6 +132,13 @@ export class Stored {
     return urns.filter((urn) => mentions(this.checkpoint.get(urn)?.inputs, words));
   }
 
+  /** The plain resources that depend on nothing, as one does whose source a refresh has found gone. */
+  unlinked(): string[] {
+    return this.checkpoint.resources
+      .filter((each) => isPlain(each.urn) && isManaged(each) && !each.delete && !each.dependencies?.length)
+      .map(({ urn }) => urn);
+  }
+
   /** The resources that an `apply` on a unit's outputs declared, with those that depend on them and not on any outputs. */
   declaredInApply(): Set<string> {
     this.inApply ??= this.findInApply();
@@ -177,12 +184,15 @@ export class Stored {
     const replaced = new Set(checkpoint.oldCopies.map(({ urn }) => urn));
     if (replaced.size === 0) return [];
     const former = Object.keys(state.ledger.readers ?? {}).map((relative) => this.absolute(relative));
+    // The engine can hold no resource that depends on one of which only old copies are left.
+    const canGo = (urn: string): boolean =>
+      checkpoint.get(urn) !== undefined || checkpoint.dependentsOf(urn).length === 0;
     // A reader that has gone back to a unit which has left the program no longer shows that it reads one.
     const wereReaders = checkpoint.oldCopies.filter(
       (copy) => isPlain(copy.urn) && copy.dependencies?.some(generationTypeOf),
     );
     return [...new Set([...this.readersOf(state.generations), ...former, ...wereReaders.map(({ urn }) => urn)])].filter(
-      (urn) => replaced.has(urn) && !this.useOldCopy(state.generations, urn),
+      (urn) => replaced.has(urn) && canGo(urn) && !this.useOldCopy(state.generations, urn),
     );
   }
 

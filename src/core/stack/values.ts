@@ -77,6 +77,10 @@ export function withoutOutputWrappers(value: Json): Json {
   return value.secret ? secretOnWire(content) : content;
 }
 
+export function isEmpty(value: Json | undefined): boolean {
+  return value === "" || (Array.isArray(value) && value.length === 0);
+}
+
 export function isAsset(value: Json): boolean {
   return isRecord(value) && assetSignatures.includes(String(value[signatureKey]));
 }

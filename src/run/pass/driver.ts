@@ -172,7 +172,7 @@ export class PulumiPassDriver implements PassDriver {
   private announce(ledger: Ledger): void {
     for (const [slot, record] of Object.entries(ledger.slots)) {
       const before = this.ledger.slots[slot];
-      const settled = before?.switching || before?.marks[record.live ?? 0]?.updating;
+      const settled = before?.switching || before?.marks[record.live ?? 0]?.resealed;
       if (record.live !== undefined && settled && !record.switching && !record.marks[record.live]?.updating) {
         this.emit({ type: "generation", subject: idOf(slot, record.live), state: "live" });
       }

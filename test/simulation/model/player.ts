@@ -143,7 +143,8 @@ export class Player {
     if (exit.outcome === "error") this.note(`exit ${exit.exitCode}: ${exit.message}`);
     else if (exit.outcome !== "killed") this.note(summaryOf(exit));
     this.status = "status" in exit ? exit.status : await this.deployer.status();
-    if (cloud.luck.isKilled || cloud.luck.isInterrupted) referee.memory.cutShort.add(cloud.run);
+    if (cloud.luck.isKilled || cloud.luck.isInterrupted || run.hasFailed("create", "switch", "detach"))
+      referee.memory.cutShort.add(cloud.run);
     if (exit.outcome === "killed") afterKill(run, this.status);
     takeStock(run, this.status);
     if (exit.outcome === "error") judgeRefusal(run, exit.exitCode, exit.message);
@@ -203,8 +204,10 @@ export class Player {
         ({ exit, run } = await this.up(options));
       }
     }
-    for (let left = 6; left > 0 && [0, 4].includes(exit.exitCode ?? 1) && hasWaiting(this.status as Status); left--)
+    for (let left = 6; left > 0 && [0, 4].includes(exit.exitCode ?? 1) && hasWaiting(this.status as Status); left--) {
       ({ exit, run } = await this.up({ ...options, as: "promote" }));
+      if (asksForNames(exit)) ({ exit, run } = await this.up({ ...options, as: "promote", deleteData: true }));
+    }
     if (exit.exitCode !== 0 && run.metLeak) {
       this.deleteLeaks();
       ({ exit } = await this.up(options));

@@ -43,9 +43,9 @@ function saidLive(run: Run, subject: string) {
   for (const door of run.cloud.doors.values()) {
     if (run.roleOf(door) !== server.role || run.isForgotten(door) || (door.drifted && server.live)) continue;
     if (run.isForeign(door) || run.isUndeclared(door)) continue;
-    // A rollback leaves alone a reader that another unit's open switch has taken.
+    // Going back does not take a reader from another unit's open switch.
     const isTaken = door.servers.some(({ role }) => role !== server.role && run.recovering.has(role));
-    if (isTaken && run.command.verb !== "up") continue;
+    if (isTaken && (server.live || run.command.verb !== "up")) continue;
     const here = door.servers.filter(
       (other) =>
         other.place === server.place &&

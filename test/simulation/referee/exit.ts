@@ -35,6 +35,7 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
       (role) =>
         run.specOf({ role })?.handsOver &&
         (run.specOf({ role })?.onFailure === "stop" ||
+          run.liveOf(role).length === 0 ||
           run.existing(role).some(({ served, wasLive, works }) => (served || wasLive) && !works)),
     );
   // A unit that reads one which is updated in place is planned again, and may then turn out to need a name.
@@ -71,6 +72,11 @@ function rolesAt(run: Run, door: Door) {
   return [run.roleOf(door) ?? "", ...door.servers.map(({ role }) => role)];
 }
 
+/** The server that has a lost one's generation now, or else that one. */
+function madeAnew(run: Run, server: Server) {
+  return run.existing(server.role).find((other) => run.namesakesOf(other).includes(server)) ?? server;
+}
+
 function there(servers: Server[]) {
   return servers.filter(({ exists }) => exists);
 }
@@ -95,12 +101,29 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   const role = run.roleOf(door);
   // Where no switch was tried, a reader that fails is as Pulumi leaves it.
   if (role === undefined || !run.switching.has(role) || door.drifted || run.isForgotten(door)) return;
-  const now = there(run.serversOn(door)).filter((server) => !(run.advanced.has(role) && run.isDropped(door, server)));
+  const isLeftOver = (server: Server) =>
+    (run.advanced.has(role) && run.isDropped(door, server)) ||
+    (server.member !== undefined &&
+      server.wasLive &&
+      !run.lived.has(server) &&
+      !run.memory.settled.get(door)?.includes(server));
+  const now = there(run.serversOn(door)).filter((server) => !isLeftOver(server));
   const live = run.liveOf(role).filter((server) => !isOut(run, server, now));
-  const before = (run.memory.settled.get(door) ?? []).filter((server) => !isOut(run, server, now));
+  if (
+    now.length > 0 &&
+    sameServers(
+      now.filter((server) => !run.isDropped(door, server)),
+      there(live),
+    )
+  )
+    return;
+  const before = (run.memory.settled.get(door) ?? [])
+    .map((server) => madeAnew(run, server))
+    .filter((server) => !isOut(run, server, now));
   if (now.length > 0 && now.every((server) => door.movedByHandTo.has(server) && !server.live && server.wasLive)) return;
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
-  if (!run.advanced.has(role) && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
+  const stands = !run.advanced.has(role) || before.every(({ live, condemned }) => live || condemned);
+  if (stands && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
   const keepsShort = !run.advanced.has(role) || run.command.verb === "rollback";
   if (keepsShort && before.length < live.length && within(before, now) && within(now, live)) return;
   // A new reader of a first generation has nothing to go back to, nor has one whose server was lost or has retired.
@@ -260,9 +283,7 @@ function mustBeAsDescribed(run: Run) {
     )
       wanted.add(server);
   }
-  const madeAnew = (used: Server) =>
-    used.lost ? run.existing(used.role).filter(({ name }) => name === used.name) : [];
-  for (const server of wanted) for (const used of [...server.uses, ...server.uses.flatMap(madeAnew)]) wanted.add(used);
+  for (const server of wanted) for (const used of server.uses) wanted.add(madeAnew(run, used));
   const extra = run.existing().filter((server) => !wanted.has(server));
   if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
   const keys = [...cloud.keys.values()].filter(({ leaked }) => !leaked);
@@ -277,7 +298,10 @@ function mustHaveRolledBack(run: Run) {
   const live = run.liveOf(role);
   for (const door of run.cloud.doors.values()) {
     const before = run.memory.settled.get(door) ?? [];
-    if (door.servers.some((other) => other.role !== role && run.recovering.has(other.role))) continue;
+    // It leaves alone another member's or unit's open switch, and a dropped reader that is not on what it leaves.
+    if (door.servers.some((other) => !live.includes(other) && run.memory.open.has(other.role))) continue;
+    const isDropped = run.program.readers.every((spec) => spec.door !== door.name);
+    if (isDropped && !door.servers.some((other) => run.lived.has(other) && !other.live)) continue;
     // A reader that an earlier run had only begun to create stays short of some members.
     if (run.roleOf(door) === role && !run.isUndeclared(door) && before.length >= live.length)
       mustBeOn(

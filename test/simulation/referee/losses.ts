@@ -26,7 +26,16 @@ export function mustLeaveWorking(run: Run, server: Server) {
   if (!spec || !server.wasLive || !server.healthy || server.draining || server.condemned || server.rolledBack) return;
   if (run.command.verb !== "up" || server.number === 0) return;
   const live = run.liveOf(server.role).filter((other) => other !== server && other.exists);
-  const successor = live.find(({ place }) => place === server.place);
+  // One that is deleted first may be out of service already, and wait only for what was built on it.
+  const successor = live.find(
+    (other) =>
+      other.place === server.place &&
+      !(
+        (spec.update === "deleteFirst" || spec.cluster) &&
+        other.downInRun === run.cloud.run &&
+        run.doorsOn(other).length === 0
+      ),
+  );
   if (successor) {
     if (successor.dead && !run.proven.has(successor) && !server.suspect)
       broken("working members", `${server.name} goes, and ${successor.name} is dead`);

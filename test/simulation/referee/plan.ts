@@ -65,6 +65,11 @@ export function mustListReader(run: Run, door: Door, urn: string, servers: Serve
     roles.some((role) => changesTo(run, role).length > 0) ||
     servers.some(({ bornInRun }) => bornInRun === run.cloud.run);
   const isHidden = urn.includes(" for ") && isUnknown;
-  if (!isHidden && ![...roles, run.roleOf(door) ?? ""].some((role) => run.recovering.has(role)))
+  if (
+    !isHidden &&
+    ![...roles, ...(run.left.get(door) ?? []).map(({ role }) => role), run.roleOf(door) ?? ""].some((role) =>
+      run.recovering.has(role),
+    )
+  )
     broken("plan", `${door.name} changes, and was not listed`);
 }

@@ -92,10 +92,12 @@ export class Referee {
   beforeDelete(server: Server) {
     const { run } = this;
     mustListDelete(run, server);
-    // A `destroy` deletes the reader too, and nothing tells Pulumi to do that first if a kill lost the record of its move.
+    // A `destroy` deletes the reader too, and nothing tells Pulumi to do that first if an earlier run lost the record of its move.
     // Nor does anything if a plain server goes together with a reader that had it only through another.
     const goesToo = (each: Door) =>
-      run.command.verb === "destroy" ? each.cutShortInRun : server.number === 0 && run.roleOf(each) === undefined;
+      run.command.verb === "destroy"
+        ? run.recovering.size > 0 || each.cutShortInRun
+        : server.number === 0 && run.roleOf(each) === undefined;
     const door = run.doorsOn(server).find((each) => !goesToo(each));
     if (door) broken("in use", `${server.name} is deleted under ${door.name}`);
     const users = run.usersOf(server);

@@ -1,4 +1,5 @@
 // What the referee knows of one run: what the user asked for, what the run has said, and what the cloud has seen.
+import { generationType } from "../../../src/core/stack/urn";
 import type { Plan } from "../../../src/run/events";
 import type { Cloud } from "../model/cloud";
 import type { Act } from "../model/faults";
@@ -33,7 +34,7 @@ export class Memory {
   readonly toReplace = new Set<Server>();
   /** Each door and setting that an `up` has set out to apply. */
   readonly approved = new Set<string>();
-  /** The runs that were killed or interrupted, and so may not have stored what failed in them. */
+  /** The runs that were killed or interrupted, or whose update a failed call ended, and so may not have stored what failed in them. */
   readonly cutShort = new Set<number>();
   /** By URN: how many leaks `status` has named. */
   leaks = new Map<string, number>();
@@ -146,7 +147,7 @@ export class Run {
       ...units.filter(({ action, from }) => action === "remove" && from === server.number).map(({ unit }) => unit),
     ];
     const isOrphan =
-      server.bornInRun < this.cloud.run &&
+      !server.urn.includes(generationType(`${name}${tail.replace(/ \d+$/, "")}`, server.number)) &&
       this.plans.flatMap(going).some((unit) => unit !== name && this.memory.roles.get(unit) === server.role);
     return (
       (this.roleOf(door) !== server.role || isOrphan) && door.madeBy.get(server)?.urn.includes(" for server") === true
