@@ -215,7 +215,7 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
 }
 
 /** Readers have been taken off a live generation or given a new member, and nothing has made that final or undone it. */
-function isUnsettled({ ledger }: State, { gaveUp }: Progress): boolean {
+function isUnsettled({ ledger }: State, { gaveUp, failures }: Progress): boolean {
   const isHalfMade = gaveUp.includes("repeat") || gaveUp.includes("rollback");
   const records = Object.values(ledger.slots);
   return records.some(({ unit, live, switching, marks }) => {
@@ -224,6 +224,8 @@ function isUnsettled({ ledger }: State, { gaveUp }: Progress): boolean {
     if (live === undefined)
       return switching.shown?.serve !== undefined && records.some((other) => other.unit === unit && other.live);
     const { drained, exposed, paused, shown } = switching;
+    if (shown && !marks[live]?.updating && failures.some((each) => each.phase === "switch" && each.unit === unit))
+      return true;
     // A member whose update in place has failed is meant to stay out of service.
     if (drained) return !marks[live]?.updating || exposed.some((number) => number !== live);
     return paused || (shown && shown.serve !== live);

@@ -124,8 +124,9 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
     return linked
       .flatMap((name) => slotsOf(state, name))
       .some((slot) => {
-        const { shown, paused } = recordOf(state, slot)?.switching ?? {};
-        return (shown || paused) && liveIn(state, slot);
+        const { unit = slot, switching } = recordOf(state, slot) ?? {};
+        const isServing = slotsOf(state, unit).some((each) => liveIn(state, each));
+        return liveIn(state, slot) ? switching?.shown || switching?.paused : isServing && switching?.shown?.serve;
       });
   };
   const unwanted = (generation: Generation): boolean => {

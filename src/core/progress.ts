@@ -141,7 +141,8 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
     created: [...before.created, ...builtIn(pass, "create")],
     cleared: before.cleared.filter(isUnmoved),
     seen: before.seen.filter(isUnmoved),
-    swept: pass.purpose === "sweep" ? !outcome.again : before.swept && switched.length === 0,
+    swept:
+      pass.purpose === "sweep" ? !outcome.again : before.swept && (switched.length === 0 || outcome.again === true),
     recovered: true,
   };
   if (among(failures, "interrupted").length > 0) return failed(progress, failures, "all");

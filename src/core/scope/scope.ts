@@ -345,10 +345,15 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
     mainStep(preview?.steps.get(urn))?.op === "delete" && checkpoint.get(urn) !== undefined && !reading.has(urn);
   // A refresh that finds one reader gone also drops the dependencies on it, so the stack no longer shows what read it.
   const orphans = [...readers.keys()].filter((urn) => mentions(checkpoint.get(urn)?.inputs, shared.traces));
+  // A unit that follows by an update in place may have been renamed, and its generation then needs the new component.
+  const newParents = [...(preview?.registrations.values() ?? [])]
+    .flatMap(({ urn, needs }) => (shared.built.has(typeOf(urn)) ? needs : []))
+    .filter((urn) => isUnit(urn) && !checkpoint.get(urn));
   const moved = new Set([
     ...(pass.purpose === "sweep" ? stored.sweepable() : []),
     ...[...current, ...orphans].filter((urn) => !isBystander(urn)),
     ...shared.vanished,
+    ...newParents,
     ...stored.readersOf(removed),
     ...[...lessons.missed].filter((urn) => switching.length > 0 && !checkpoint.get(urn)),
   ]);
@@ -370,12 +375,16 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
       )
     : [];
   // A reader that the plan deletes cannot be moved off a generation that goes, nor be kept without its old copy.
-  const inTheWay = dropped.filter(
-    (urn) =>
-      moved.has(urn) &&
-      pass.purpose !== "repeat" &&
-      (switching.length === 0 || mentions(checkpoint.get(urn)?.inputs, shared.traces)),
-  );
+  const isInTheWay = (urn: string): boolean =>
+    moved.has(urn) &&
+    pass.purpose !== "repeat" &&
+    (switching.length === 0 || mentions(checkpoint.get(urn)?.inputs, shared.traces));
+  const inTheWay = dropped
+    .filter(isInTheWay)
+    .map((urn) => [...checkpoint.withDependents([urn])])
+    .filter((urns) => urns.every((urn) => dropped.includes(urn)))
+    .flat();
+  for (const urn of inTheWay) moved.add(urn);
   const needed = checkpoint.withDependencies(stored.urnsOf(held));
   return {
     ...shared,

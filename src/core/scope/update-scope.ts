@@ -15,6 +15,7 @@ import {
   isDefaultProvider,
   isPlain,
   isProvider,
+  isUnit,
   labelOf,
   rootType,
   typeOf,
@@ -394,6 +395,7 @@ export class UpdateScope {
     const { setting, scope } = this;
     const { urn, needs, kind, inputs } = registration;
     const current = this.storedAs(urn);
+    if (isUnit(urn) && !current && scope.wants(urn)) return { kind: "send" };
     const former = this.formerOf(urn);
     const isSeal = (need: string): boolean => this.switching.includes(this.unitOfSeal(need) ?? "");
     const isNew = former ? !former.inputs : !current || (this.standIns.length > 0 && registration.inApply === true);

@@ -52,8 +52,11 @@ function saidLive(run: Run, subject: string) {
         (other === server || !(door.madeBy.get(other)?.leaked || run.isDropped(door, other))),
     );
     // A reader that this run was to add, or to bring from elsewhere, is as it was if the run went back.
+    const hadPlace = run.memory.settled.get(door)?.some(({ place }) => place === server.place);
     const isNew =
-      (server.live || server.adopted) && here.length === 0 && !run.memory.settled.get(door)?.includes(server);
+      (wasLive || server.adopted) &&
+      here.length === 0 &&
+      !(server.live ? run.memory.settled.get(door)?.includes(server) : hadPlace);
     const isOnlyLeak = here.length === 0 && door.holder?.leaked;
     if (!isNew && !isOnlyLeak && (here.length !== 1 || here[0] !== server))
       broken("live", `${server.name} is called live, and ${door.name} has ${namesOf(door.servers)}`);

@@ -117,9 +117,7 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
     )
   )
     return;
-  const before = (run.memory.settled.get(door) ?? [])
-    .map((server) => madeAnew(run, server))
-    .filter((server) => !isOut(run, server, now));
+  const before = (run.memory.settled.get(door) ?? []).filter((server) => !isOut(run, server, now));
   if (now.length > 0 && now.every((server) => door.movedByHandTo.has(server) && !server.live && server.wasLive)) return;
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
   const stands = !run.advanced.has(role) || before.every(({ live, condemned }) => live || condemned);
@@ -170,7 +168,9 @@ function mustBeStuck(run: Run, roles: Set<string>) {
     ) &&
       [...run.cloud.links.values()].some(({ urn }) => urn.includes(" for "))) ||
     [...run.memory.specs.keys()].some(isHindered) ||
-    [...roles].some((role) => !run.liveOf(role).some(({ verified }) => verified));
+    [...roles].some(
+      (role) => !run.liveOf(role).some(({ verified, adopted, confirmed }) => verified && (confirmed || !adopted)),
+    );
   if (!hindered) broken("goes back", "exit 4, though nothing stood in the way back");
 }
 
@@ -288,7 +288,9 @@ function mustBeAsDescribed(run: Run) {
   if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
   const keys = [...cloud.keys.values()].filter(({ leaked }) => !leaked);
   // Pulumi deletes the old copies of a resource all at once, so one that is in use keeps the others.
-  const inUse = new Set([...wanted].map(({ key }) => key));
+  const inUse = new Set(
+    [...wanted, ...cloud.servers.filter((each) => each.lost && isUnseen(run, each))].map(({ key }) => key),
+  );
   if (keys.length > 1 && !keys.slice(0, -1).some(({ id }) => inUse.has(id)))
     broken("done", "exit 0, and an old key is left over");
 }

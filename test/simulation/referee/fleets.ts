@@ -29,7 +29,7 @@ export function mustFitBatch(run: Run, server: Server) {
   const spares = run.existing(server.role).filter((other) => !other.live && isFree(other));
   const fresh = [server, ...spares.filter((other) => other.bornInRun === run.cloud.run && !other.wasLive)];
   const doubles = fresh.filter(({ place }) => live.some((other) => other.place === place && isFree(other)));
-  const mayStay = spec.keepPrevious > 0 || run.hasFailed("delete");
+  const mayStay = spec.keepPrevious > 0 || run.hasFailed("delete", "health");
   const extra = [...doubles, ...(mayStay ? [] : spares.filter((other) => run.lived.has(other) && !other.condemned))];
   const heals = live.some(
     (other) => fresh.some(({ place }) => place === other.place) && (other.suspect || other.failedToStart),

@@ -53,6 +53,7 @@ export class Referee {
       !twin.suspect &&
       !twin.condemned &&
       !twin.failedToStart &&
+      !(run.command.cutOff && this.memory.updating.has(twin)) &&
       !this.memory.toReplace.has(twin) &&
       !followsNewServers(run, server.role)
     )

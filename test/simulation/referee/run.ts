@@ -1,5 +1,4 @@
 // What the referee knows of one run: what the user asked for, what the run has said, and what the cloud has seen.
-import { generationType } from "../../../src/core/stack/urn";
 import type { Plan } from "../../../src/run/events";
 import type { Cloud } from "../model/cloud";
 import type { Act } from "../model/faults";
@@ -147,7 +146,8 @@ export class Run {
       ...units.filter(({ action, from }) => action === "remove" && from === server.number).map(({ unit }) => unit),
     ];
     const isOrphan =
-      !server.urn.includes(generationType(`${name}${tail.replace(/ \d+$/, "")}`, server.number)) &&
+      server === this.existing(server.role).find((other) => other.name === server.name) &&
+      server.bornInRun < this.cloud.run &&
       this.plans.flatMap(going).some((unit) => unit !== name && this.memory.roles.get(unit) === server.role);
     return (
       (this.roleOf(door) !== server.role || isOrphan) && door.madeBy.get(server)?.urn.includes(" for server") === true
