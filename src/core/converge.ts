@@ -18,7 +18,7 @@ import { isManaged } from "./stack/checkpoint";
 import type { Stored } from "./stack/stored";
 import { isPlain } from "./stack/urn";
 import { isSameValue } from "./stack/values";
-import { find, type GenerationId, generationsOf, marksOf, openSlots, recordOf, type State } from "./state";
+import { find, type GenerationId, generationsOf, marksOf, openSlots, recordOf, type State, slotsOf } from "./state";
 
 /** The stack, the cloud and the clock. */
 export interface StackDriver {
@@ -43,6 +43,8 @@ export interface Start {
   state: State;
   /** A reader's update was cut short, and the cloud shows no trace of it. */
   switchUnconfirmed: boolean;
+  /** The URNs of such readers, if no switch can be repeated to make sure of them. */
+  unrepeatable?: string[] | undefined;
 }
 
 export interface Ending {
@@ -72,11 +74,12 @@ export async function recover(driver: StackDriver): Promise<Start> {
   await driver.refresh(unsettledIn(before, before.state));
   const stored = await driver.read();
   const outputsIn = ({ checkpoint }: Stored, urn: string): string => canonical(checkpoint.get(urn)?.outputs);
-  const switchUnconfirmed = before.checkpoint.pending.some(
-    ({ type, resource: { urn } }) =>
-      type === "updating" && isPlain(urn) && outputsIn(before, urn) === outputsIn(stored, urn),
+  const unconfirmed = before.checkpoint.pending.flatMap(({ type, resource: { urn } }) =>
+    type === "updating" && isPlain(urn) && outputsIn(before, urn) === outputsIn(stored, urn) ? urn : [],
   );
-  return { stored, state: stored.state, switchUnconfirmed };
+  const { state } = stored;
+  const canRepeat = openSlots(state).some((slot) => !find(state, slot, recordOf(state, slot)?.switching?.to)?.lost);
+  return { stored, state, switchUnconfirmed: unconfirmed.length > 0, unrepeatable: canRepeat ? [] : unconfirmed };
 }
 
 /** A run is going in circles after this many decisions in a row in which no move finishes. */
@@ -145,7 +148,7 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
     switch (decision.kind) {
       case "end": {
         const spared = stillSpared(known, progress).map(({ failure }) => failure);
-        const declared = intent.kind === "up" ? intent.goal.units.flatMap(declaredSlots) : [];
+        const declared = intent.kind === "up" ? intent.goal.units.flatMap(({ name }) => slotsOf(known, name)) : [];
         const stopped =
           progress.failures.length === 0
             ? leftStopped(
@@ -222,7 +225,9 @@ function isUnsettled({ ledger }: State, { gaveUp, failures }: Progress): boolean
     if (!switching) return false;
     if (isHalfMade && switching.shown) return true;
     if (live === undefined)
-      return switching.shown?.serve !== undefined && records.some((other) => other.unit === unit && other.live);
+      return (
+        switching.shown && switching.exposed.length > 0 && records.some((other) => other.unit === unit && other.live)
+      );
     const { drained, exposed, paused, shown } = switching;
     if (shown && !marks[live]?.updating && failures.some((each) => each.phase === "switch" && each.unit === unit))
       return true;
@@ -234,7 +239,7 @@ function isUnsettled({ ledger }: State, { gaveUp, failures }: Progress): boolean
 
 /** The plan took a fleet for unread, because no preview could see the `apply` that has since declared its first readers. */
 function missesDrain(unit: UnitGoal, progress: Progress, stored: Stored, state: State): boolean {
-  if (unit.isRead || (unit.members?.length ?? 0) < 2) return false;
+  if (unit.isRead || new Set([...declaredSlots(unit), ...slotsOf(state, unit.name)]).size < 2) return false;
   const members = generationsOf(state, unit.name);
   return movesLeft(unit, progress).some(({ update }) => update.length > 0) && stored.readersOf(members).length > 0;
 }

@@ -70,7 +70,8 @@ export function sightingOf(look: Look, before: Stored, after: Stored, state: Sta
       const former = restores ? own(state.ledger.readers, relativeUrn(urn)) : undefined;
       const fault =
         (former?.inputs && unrestored(former.inputs, former.reads ?? {}, was, is)) ||
-        (was && isManaged(was) && strayed(was, is, here, there, look.strict, inApply.has(urn)));
+        (was && isManaged(was) && strayed(was, is, here, there, look.strict, inApply.has(urn))) ||
+        (look.strict && lingers(after, urn, there));
       return fault ? `${labelOf(urn)} ${fault}` : [];
     });
     if (staying?.lost) {
@@ -85,6 +86,13 @@ export function sightingOf(look: Look, before: Stored, after: Stored, state: Sta
     }
   }
   return sighting;
+}
+
+function lingers({ checkpoint }: Stored, urn: string, there: string[]): string | undefined {
+  const isThere = checkpoint.oldCopies.some(
+    (copy) => copy.urn === urn && mentions(copy.inputs, there.filter(isTelling)),
+  );
+  return isThere ? "has an old copy on a generation that is going" : undefined;
 }
 
 function isSeal(urn: string): boolean {

@@ -126,7 +126,9 @@ export function unwind(goal: Goal, state: State, progress: Progress): Pass | Ref
       .some((slot) => {
         const { unit = slot, switching } = recordOf(state, slot) ?? {};
         const isServing = slotsOf(state, unit).some((each) => liveIn(state, each));
-        return liveIn(state, slot) ? switching?.shown || switching?.paused : isServing && switching?.shown?.serve;
+        const live = liveIn(state, slot);
+        if (!live) return isServing && switching?.shown && switching.exposed.length > 0;
+        return switching && (switching.shown || switching.paused || marksOf(state, live).retiring);
       });
   };
   const unwanted = (generation: Generation): boolean => {

@@ -143,6 +143,7 @@ export async function proveSwitches(run: PassState, { units, down }: Moved): Pro
 export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome["spared"]>> {
   const { pass, state } = run;
   const proven = pass.concludes?.units.flatMap(({ slots }) => slots).filter(({ switches }) => switches) ?? [];
+  const declared = (pass.underPlan && run.driver.scope.setting.preview?.units) || pass.units;
   // A lost member is taken out with no check on the others.
   const hasLoss = (slot: string): boolean => state.generations.some((each) => each.slot === slot && each.lost);
   const isWayBack = (generation: Generation): boolean => {
@@ -150,7 +151,7 @@ export async function lastThatWork(run: PassState): Promise<NonNullable<Outcome[
     // A rollback has just verified what it went back to. Other tidying up finishes what an earlier pass began.
     if (pass.kind === "settle" && !pass.courtesy && !(pass.purpose === "tidy" && retiring)) return false;
     const unit = recordOf(state, generation.slot)?.unit;
-    if (pass.units.every(({ name }) => name !== unit)) return false;
+    if (declared.every(({ name }) => name !== unit)) return false;
     const isSpent = retired && run.has(generation.slot, generation.number, "retire");
     return (
       served === true &&

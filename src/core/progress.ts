@@ -127,7 +127,7 @@ export function advance(before: Progress, pass: Pass, outcome: Outcome, after: S
   const failures = outcome.failures.filter((failure) => !retireFailures.includes(failure));
   const switched = slotOrders(pass).filter(({ switches }) => switches);
   const isUnmoved = (id: GenerationId): boolean => !switched.some(({ slot }) => id.startsWith(`${slot} `));
-  const staysOpen = outcome.readdressed === true && switched.some(({ commits }) => !commits);
+  const staysOpen = outcome.readdressed === true && (!outcome.moved || switched.some(({ commits }) => !commits));
   const isUnfinished = switched.length > 0 && (outcome.again === true || pass.purpose === "repeat" || staysOpen);
   let progress: Progress = {
     ...before,

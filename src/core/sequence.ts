@@ -41,6 +41,7 @@ export async function sequencePass(pass: Pass, state: State, driver: PassDriver,
   if (!pass.proves) await driver.start();
   const { opened, failures, again } = await buildAndOpen(run);
   outcome.again = again;
+  outcome.readdressed = driver.scope.hasReaddressed;
   if (again) return [];
   if (failures.length > 0) {
     await releaseUntouched(run);
@@ -67,7 +68,6 @@ async function finishSwitch(run: PassState, opened: UnitOrder[], outcome: Outcom
   const moved: Moved = { purpose: run.pass.purpose, units, confirmed: {}, down: [...run.down], exposed };
   const refused = await inEach(units, async (unit) => (isDue(unit) ? confirm(run, unit, moved) : []));
   outcome.moved = moved;
-  outcome.readdressed = run.driver.scope.hasReaddressed;
   return [...unstarted, ...refused];
 }
 

@@ -123,10 +123,9 @@ function refuseAttachment(
     // What it reads of its own unit changes only in a switch. Any other edit is made there too, if there is one.
     const isOutside = movesServer && (!isOwn || (isEdited && !vacated.includes(slot)));
     // The run first puts back to work what an earlier one left stopped.
-    const restarts =
-      liveIn(state, slot) === holder &&
-      !stopped.includes(holder.birth.name) &&
-      preview.units.some(({ name }) => name === unitOf(holder));
+    const restarts = preview.units.some(({ slots }) =>
+      slots.some((goal) => goal.slot === slot && (goal.matches === holder.number || liveIn(state, slot) === holder)),
+    );
     const isUnsettled = (isOwn || restarts) && recordOf(state, slot)?.switching !== undefined;
     if (isOutside && (mayRun(state, holder, stopped) || isUnsettled)) {
       const otherWay = isOwn

@@ -331,6 +331,11 @@ function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Sco
   };
 }
 
+/** With no preview, nothing says which fields the program reads. A repeat then adds and drops nothing that an `apply` declares. */
+export function isBlindRepeat({ pass, preview }: Setting): boolean {
+  return pass.purpose === "repeat" && !preview;
+}
+
 function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
   const { pass, stored, preview, lessons } = setting;
   const { checkpoint } = stored;
@@ -368,7 +373,7 @@ function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scop
 
   const behind = stored
     .readersOf([...leaving, ...removed])
-    .filter((urn) => inApply.has(urn) && lessons.edits.get(urn)?.length !== 0);
+    .filter((urn) => inApply.has(urn) && !isBlindRepeat(setting) && lessons.edits.get(urn)?.length !== 0);
   const dropped = pass.underPlan
     ? [...(preview?.steps ?? [])].flatMap(([urn, steps]) =>
         isPlain(urn) && mainStep(steps)?.op === "delete" ? urn : [],

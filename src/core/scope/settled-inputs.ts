@@ -66,18 +66,25 @@ export function settledInputs(setting: Setting, scope: Scope, reader: Reader): O
   return overrides;
 }
 
+function namesGeneration({ state, stored }: Setting, value: Json | undefined): boolean {
+  return mentions(
+    value,
+    state.generations.flatMap((each) => stored.identityOf(each)),
+  );
+}
+
 /** Going back gives a property the value that it had. */
-function restored(
-  { stored, lessons }: Setting,
-  { traces }: Scope,
-  reader: Reader,
-  key: string,
-): Overrides[string] | undefined {
+function restored(setting: Setting, { traces }: Scope, reader: Reader, key: string): Overrides[string] | undefined {
+  const { stored, lessons } = setting;
   const { registration, current, former } = reader;
   const [declared, now, was] = [registration.inputs[key], current?.inputs?.[key], former?.inputs?.[key]];
   const reads = (former?.reads?.[key] ?? []).map((relative) => stored.absolute(relative));
   const isProvidersOwn =
-    declared === undefined && now !== undefined && was !== undefined && reads.length === 0 && !mentions(now, traces);
+    declared === undefined &&
+    now !== undefined &&
+    was !== undefined &&
+    reads.length === 0 &&
+    !namesGeneration(setting, now);
   if (isProvidersOwn) return undefined;
   if (!hasHole(declared, was) && !mentions(declared, traces)) {
     // Another reader may have been replaced on the way back, and then it has new outputs.
@@ -102,15 +109,12 @@ function limited(
   const now = current?.inputs?.[key];
   const isMoving = (source: string): boolean => reader.isSeal(source) || reader.hasMoved(source);
   const reads = current ? (readsOf(current)[key] ?? []) : [];
-  const { pass, state, stored, lessons } = setting;
+  const { pass, state, lessons } = setting;
   // No preview shows the edits to what is declared for a candidate, so a rollback repeats only the move itself.
   const mayBeEdited = (): boolean =>
     !pass.underPlan &&
     (pass.purpose === "repeat" || namesOnlyResting(registration.inputs)) &&
-    !mentions(
-      registration.inputs[key],
-      state.generations.flatMap((each) => stored.identityOf(each)),
-    );
+    !namesGeneration(setting, registration.inputs[key]);
   const isEdited = (lessons.edits.get(registration.urn)?.includes(key) || mayBeEdited()) && !mentions(now, traces);
   // A property that reads the unit only since an edit is none of a rollback's business.
   const readsSame = (source: string): boolean =>

@@ -15,8 +15,9 @@ export class Unfit {
     const orders = slotOrders(pass);
     const isBuilt = ({ slot, number }: Generation): boolean =>
       orders.some((order) => order.slot === slot && order.build?.number === number);
-    // Its slot is in a switch that this pass leaves open, and its activate steps are not the last that have passed.
+    // It only stands in. Or this pass leaves its switch open, and its activate steps are not the last that have passed.
     const isUnready = ({ slot, number }: Generation): boolean => {
+      if (orders.some((order) => order.slot === slot && order.standIn === number)) return true;
       const { switching, marks } = recordOf(state, slot) ?? {};
       if (!switching || orders.some((order) => order.slot === slot && order.switches)) return false;
       if (switching.to === undefined) return marks?.[number]?.retiring === true;

@@ -26,7 +26,7 @@ import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, lastSeen, rememberReaders } from "./former";
 import { guardMissing, guardOutdated, guardOwn, guardPlain, lacksField, surprise } from "./guard";
-import { type Scope, type Setting, scopeOf } from "./scope";
+import { isBlindRepeat, type Scope, type Setting, scopeOf } from "./scope";
 import { type Overrides, settledInputs } from "./settled-inputs";
 import { Unfit } from "./unfit";
 
@@ -231,7 +231,9 @@ export class UpdateScope {
       );
     const isTakenIn = (urn: string): boolean => expendable.has(urn) && lessons.retry?.undeclared.has(urn) === true;
     const mayGo = (urn: string): boolean =>
-      this.undone.has(urn) || ((deletable.has(urn) || isTakenIn(urn)) && (complete || pass.kind === "forward"));
+      this.undone.has(urn) ||
+      ((deletable.has(urn) || isTakenIn(urn)) &&
+        (complete || pass.kind === "forward" || !stored.declaredInApply().has(urn)));
     const staying = unsent.filter((urn) => !mayGo(urn));
     if (pass.kind === "settle" && this.switching.length > 0 && pass.purpose !== "repeat") {
       const left = staying.find((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
@@ -413,6 +415,7 @@ export class UpdateScope {
       follows &&
       !isAdded &&
       (registration.inApply || !needs.some(isSeal)) &&
+      !isBlindRepeat(setting) &&
       !scope.namesOnlyResting(inputs);
     if (!scope.wants(urn)) {
       if (isOwnToGeneration) return { kind: "missed" };

@@ -4,6 +4,7 @@ import { ChangeoverError } from "../../core/errors";
 import type { ForcedRebuild, Goal } from "../../core/goal";
 import type { PlanRequest } from "../../core/planning/request";
 import type { Checkpoint } from "../../core/stack/checkpoint";
+import { labelOf } from "../../core/stack/urn";
 import type { State } from "../../core/state";
 import { checkVersion } from "../../pulumi/cli";
 import type { Context } from "../context";
@@ -80,6 +81,11 @@ export async function configure({ stack, options: { config, configPath = false }
 export async function startOf(driver: PulumiStackDriver): Promise<Start> {
   await configure(driver.context);
   const start = await recover(driver);
+  for (const urn of start.unrepeatable ?? [])
+    driver.context.emit({
+      type: "warning",
+      text: `A run was killed while updating ${labelOf(urn)}, and its provider shows no change. If that provider cannot read from the cloud, check it there.`,
+    });
   if (!driver.context.options.refresh) return start;
   const stored = await driver.refreshAll();
   return { ...start, stored, state: stored.state };

@@ -122,7 +122,10 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   if (now.length > 0 ? sameServers(now, there(live)) : run.advanced.has(role) && there(live).length === 0) return;
   const stands = !run.advanced.has(role) || before.every(({ live, condemned }) => live || condemned);
   if (stands && sameServers(now, there(before)) && (now.length > 0 || before.length === 0)) return;
-  const keepsShort = !run.advanced.has(role) || run.command.verb === "rollback";
+  const keepsShort =
+    !run.advanced.has(role) ||
+    live.some((server) => run.memory.updating.has(server)) ||
+    run.command.verb === "rollback";
   if (keepsShort && before.length < live.length && within(before, now) && within(now, live)) return;
   // A new reader of a first generation has nothing to go back to, nor has one whose server was lost or has retired.
   if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;

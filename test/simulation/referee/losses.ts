@@ -46,9 +46,15 @@ export function mustLeaveWorking(run: Run, server: Server) {
   const wasOut = !run.lived.has(server);
   if (!isDropped && !wasOut && run.command.cutOff && server.downInRun === run.cloud.run && !isOutdated(run, server))
     broken("working members", `${server.name} goes with no successor, only because it does not answer`);
-  const dead = live.filter((other) => other.dead && !run.passed.has(other));
+  const stays = (other: Server) => spec.members?.includes(other.member ?? "") !== false;
+  const dead = live.filter((other) => other.dead && stays(other) && !run.passed.has(other));
   const isStrict = isDropped && !wasOut && spec.minHealthy === undefined;
-  if (dead.length > 0 && (isStrict || dead.length === live.length) && server.downInRun !== run.cloud.run)
+  if (
+    dead.length > 0 &&
+    (isStrict || dead.length === live.length) &&
+    server.downInRun !== run.cloud.run &&
+    !(wasOut && server.downInRun > 0)
+  )
     broken("working members", `${server.name} goes, and what stays is dead: ${namesOf(dead)}`);
 }
 

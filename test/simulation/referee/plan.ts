@@ -20,7 +20,8 @@ export function followsNewServers(run: Run, role: string): boolean {
   // So is a balancer or a lost server that is to be replaced, at each drain of the fleet that it reads.
   const isLost = run.cloud.servers.some((server) => server.role === role && server.lost);
   const cannotWait =
-    (update === "inPlace" || isLost) && changesTo(run, role).some(({ action }) => action === "replace");
+    (update === "inPlace" || isLost) &&
+    changesTo(run, role).some(({ action }) => action === "replace" || (isLost && action === "create"));
   return (
     changesTo(run, reads).some(({ action }) => (cannotWait || action !== "update") && action !== "rename") ||
     followsNewServers(run, reads)
@@ -67,7 +68,7 @@ export function mustListReader(run: Run, door: Door, urn: string, servers: Serve
   const isHidden = urn.includes(" for ") && isUnknown;
   if (
     !isHidden &&
-    ![...roles, ...(run.left.get(door) ?? []).map(({ role }) => role), run.roleOf(door) ?? ""].some((role) =>
+    ![...roles, ...[...door.madeBy.keys()].map(({ role }) => role), run.roleOf(door) ?? ""].some((role) =>
       run.recovering.has(role),
     )
   )

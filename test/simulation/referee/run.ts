@@ -154,12 +154,11 @@ export class Run {
     );
   }
 
-  /** The program has dropped or moved a reader that was declared for each server, or that went with one. A rollback cannot know what to declare. */
+  /** The program has dropped or moved a reader that was declared for each server, or that has drifted. A rollback cannot know what to declare. */
   isUndeclared(door: Door) {
     const wasPerServer = [...door.madeBy.values()].some(({ urn }) => urn.includes(" for server"));
-    const wentWithServer = door.drifted && door.servers.length === 0;
     return (
-      (wasPerServer || wentWithServer) &&
+      (wasPerServer || door.drifted) &&
       !this.program.readers.some(
         (spec) => spec.door === door.name && originOf(this.program, spec) === this.roleOf(door),
       )
