@@ -159,7 +159,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
       // A canary was verified before its trial, which may have taken hours.
       recheck: checked && !onTrial && switching?.shown?.trial === number,
       switches: true,
-      activate: !goal.adopts && !(checked && switching?.exposed.at(-1) === number),
+      activate: !goal.adopts && !(checked && switching?.opened && switching.exposed.at(-1) === number),
     };
   }
 

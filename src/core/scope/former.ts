@@ -57,19 +57,12 @@ export function rememberReaders(
       const earlier = own(readers, relativeUrn(urn));
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;
-      // It may be between two generations or have lost its server, and nothing says where it began. It goes back to the live one.
-      const readsNothing = resource && Object.values(readsOf(resource)).flat().length === 0;
-      if (
-        !earlier &&
-        (reading.has(urn) || readsNothing) &&
-        (hasMoved || hasLoss || resource?.pendingReplacement) &&
-        !inApply.has(urn)
-      )
-        continue;
       // One that the open switch has already put on a candidate was not like that before. In an `apply`, it is new.
       const hasArrived = mentions(resource?.inputs, candidates) || (hasMoved && !earlier && inApply.has(urn));
-      if (hasArrived && !earlier && !inApply.has(urn)) continue;
-      if (!earlier && !inApply.has(urn) && mentions(resource?.inputs, strays)) continue;
+      const isOwn = reading.has(urn) || (resource && Object.values(readsOf(resource)).flat().length === 0);
+      const isDisplaced = isOwn && (hasMoved || hasLoss || resource?.pendingReplacement);
+      // Nothing says where it began, so it goes back to the live generation.
+      if (!earlier && !inApply.has(urn) && (hasArrived || isDisplaced || mentions(resource?.inputs, strays))) continue;
       const was =
         resource && !resource.pendingReplacement && !hasArrived
           ? {

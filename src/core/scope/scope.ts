@@ -5,11 +5,10 @@ import type { Preview } from "../planning/request";
 import { hasDeleteHooks, needsOf, readsOf } from "../stack/checkpoint";
 import { isTelling, mentions, wordsIn } from "../stack/mentions";
 import { type Stored, typeOfGeneration } from "../stack/stored";
-import { isChange, mainStep } from "../stack/update";
-import { generationType, isDefaultProvider, isPlain, isUnit, typeOf, types } from "../stack/urn";
+import { mainStep } from "../stack/update";
+import { generationType, isPlain } from "../stack/urn";
 import { find, type Generation, type GenerationId, generationsOf, idOf, marksOf, recordOf, type State } from "../state";
-import { allBut, exactly, generationPatterns, ofType, Targets } from "./patterns";
-import { spentIn } from "./spent";
+import type { Targets } from "./patterns";
 
 /** What the passes of one run learn of the program's plain resources, by URN. */
 export class Lessons {
@@ -70,20 +69,10 @@ export interface Scope {
   targets: Targets | undefined;
 }
 
-type Shared = Omit<Scope, "wants" | "spared" | "deletable" | "expendable" | "urgent" | "targets">;
+/** The part that is the same for both kinds of pass. */
+export type Shared = Omit<Scope, "wants" | "spared" | "deletable" | "expendable" | "urgent" | "targets">;
 
-export function scopeOf(setting: Setting): Scope {
-  const shared = sharedPart(setting);
-  const { built, removed } = shared;
-  const own = [
-    ofType(types.ledger),
-    ...[...built.keys(), ...removed.map(typeOfGeneration)].flatMap(generationPatterns),
-    ...spentIn(setting.pass, setting.stored, shared.held).map(exactly),
-  ];
-  return setting.pass.kind === "forward" ? forwardScope(setting, shared, own) : settleScope(setting, shared, own);
-}
-
-function sharedPart(setting: Setting): Shared {
+export function sharedPart(setting: Setting): Shared {
   const { pass, state, stored, preview } = setting;
   const orders = slotOrders(pass);
   // In a destroy, this pass only retires. The deletes come after it, readers first.
@@ -112,7 +101,6 @@ function sharedPart(setting: Setting): Shared {
   const leaving = around.filter((generation) => !isShown(generation) && marksOf(state, generation).served);
   const wordsOf = (generation: Generation): string[] => [
     ...stored.identityOf(generation),
-
     ...wordsIn(generation.seal?.outputs).filter(isTelling),
   ];
   const staying = new Set(
@@ -201,7 +189,7 @@ export function readersOf(
 }
 
 /** The resources that an `apply` declared for a generation which readers are leaving, and what hangs on those. */
-function urgentIn({ stored }: Setting, { readers, traces }: Shared, inApply: Set<string>): Set<string> {
+export function urgentIn({ stored }: Setting, { readers, traces }: Shared, inApply: Set<string>): Set<string> {
   const { checkpoint } = stored;
   const pointing = [...inApply].filter((urn) => readers.has(urn) && mentions(checkpoint.get(urn)?.inputs, traces));
   return checkpoint.withDependents(pointing, (urn) => inApply.has(urn));
@@ -211,7 +199,11 @@ function urgentIn({ stored }: Setting, { readers, traces }: Shared, inApply: Set
  * An update that ends well deletes the old copy of every resource that it targets, and refuses to end if it targets
  * something that such a copy depends on. So where a copy must stay, all of that is left out, once it has been applied.
  */
-function pinnedIn({ stored, lessons }: Setting, { keepsOldCopy }: Shared, isDue: (urn: string) => boolean): string[] {
+export function pinnedIn(
+  { stored, lessons }: Setting,
+  { keepsOldCopy }: Shared,
+  isDue: (urn: string) => boolean,
+): string[] {
   const { checkpoint } = stored;
   const kept = checkpoint.oldCopies.filter(
     ({ urn }) => isPlain(urn) && (keepsOldCopy(urn, false) || lessons.retry?.undeclared.has(urn)),
@@ -221,184 +213,9 @@ function pinnedIn({ stored, lessons }: Setting, { keepsOldCopy }: Shared, isDue:
 }
 
 /** A `*` in a name takes in its neighbours, so a pass that runs again to delete leaves such a resource out if it can. */
-function appliedWildcards({ stored, lessons }: Setting): string[] {
+export function appliedWildcards({ stored, lessons }: Setting): string[] {
   const isDone = (urn: string): boolean => stored.checkpoint.oldCopies.every((copy) => copy.urn !== urn);
   return [...(lessons.retry?.applied ?? [])].filter(
     (urn) => urn.includes("*") && isPlain(urn) && stored.checkpoint.get(urn) && isDone(urn),
   );
-}
-
-/** The plain resources that a forward pass leaves as they are. */
-function asideIn(setting: Setting): string[] {
-  const { pass, state } = setting;
-  const named = (isAside: boolean): string[] =>
-    pass.units.filter(({ aside }) => Boolean(aside) === isAside).map(({ name }) => name);
-  const resting = [...readersOf(setting, named(true)).keys()];
-  // A unit's first switch remembers whatever might turn out to read it, and some of that reads only other units.
-  const unremembered = { ...setting, state: { ...state, ledger: { ...state.ledger, readers: undefined } } };
-  const [own, others] = resting.length > 0 ? [true, false].map((each) => readersOf(unremembered, named(each))) : [];
-  const readers = resting.filter((urn) => own?.has(urn) || (!others?.has(urn) && setting.stored.checkpoint.get(urn)));
-  return [...readers, ...(pass.aside ?? [])].filter((urn) => !pass.only?.includes(urn));
-}
-
-function forwardScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
-  const { pass, stored, preview, lessons } = setting;
-  const { checkpoint } = stored;
-  const { held, removed, readers } = shared;
-  const stepOf = (urn: string): ReturnType<typeof mainStep> => mainStep(preview?.steps.get(urn));
-  const inApply = stored.declaredInApply();
-  const plain = checkpoint.resources
-    .map(({ urn }) => urn)
-    .filter((urn) => isPlain(urn) && typeOf(urn) !== types.ledger);
-  // What the plan does not know was made by an earlier pass, in an `apply` that the preview could not run.
-  const dropped = plain.filter((urn) => {
-    const op = stepOf(urn)?.op;
-    return !isDefaultProvider(urn) && (op === "delete" || op === "discard" || (op === undefined && inApply.has(urn)));
-  });
-
-  const switches = slotOrders(pass).some((order) => order.switches);
-  const aside = asideIn(setting);
-  const isDue = (urn: string): boolean =>
-    !lessons.retry?.applied.has(urn) &&
-    !dropped.includes(urn) &&
-    !isDefaultProvider(urn) &&
-    (readers.has(urn) || (isChange(stepOf(urn)) && stepOf(urn)?.op !== "delete-replaced" && !lessons.applied.has(urn)));
-  // The plan knows a resource that it renames by the new name.
-  const planned = (urn: string): string => [...shared.renames].find(([, former]) => former === urn)?.[0] ?? urn;
-  const pinned = pinnedIn(setting, shared, (urn) => isDue(planned(urn)));
-  // A gate opens only on a generation that is held in full, and nothing else need be until the update ends.
-  const shown = held.filter(({ slot, number }) =>
-    slotOrders(pass).some((order) => order.slot === slot && (order.serve === number || order.trial === number)),
-  );
-  const waiting = [...(lessons.retry?.undeclared ?? [])];
-  const standing = [...stored.urnsOf(switches && !lessons.retry ? shown : held), ...aside, ...pinned, ...waiting];
-  const needed = checkpoint.withDependencies(standing);
-  const isDeclared = (urn: string): boolean =>
-    lessons.missed.has(urn) || (lessons.applied.has(urn) && !inApply.has(urn));
-  const spared = new Set(
-    dropped.filter(
-      (urn) => needed.has(urn) && !isDeclared(urn) && !(switches && inApply.has(urn) && !waiting.includes(urn)),
-    ),
-  );
-  const untouched = new Set([...spared, ...aside, ...pinned, ...waiting, ...appliedWildcards(setting)]);
-  for (const [urn, former] of shared.renames)
-    if (untouched.has(urn) || untouched.has(former)) untouched.add(urn).add(former);
-
-  const urgent = urgentIn(setting, shared, inApply);
-  const inUse = checkpoint.withDependencies([...stored.urnsOf(held), ...untouched]);
-  const behind = [
-    ...stored.readersOf(removed),
-    ...readersOf(setting, pass.drops ?? []).keys(),
-    ...stored.naming(
-      dropped,
-      setting.state.generations.filter(({ slot }) => pass.drops?.includes(recordOf(setting.state, slot)?.unit ?? slot)),
-    ),
-  ];
-  const due = [...urgent, ...behind.filter((urn) => dropped.includes(urn))];
-  const going = pass.last ? dropped : due;
-  const known = [
-    ...plain,
-    ...[...(preview?.steps.keys() ?? [])].filter((urn) => stepOf(urn)?.new),
-    ...lessons.missed,
-  ].filter((urn) => isPlain(urn) && !untouched.has(urn));
-  if (pass.only) {
-    const chosen = pass.only
-      .flatMap((urn) => [urn, shared.renames.get(urn) ?? urn])
-      .filter((urn) => !untouched.has(urn));
-    return {
-      ...{ ...shared, spared, urgent, expendable: new Set() },
-      wants: (urn) => chosen.includes(urn),
-      deletable: new Set(dropped.filter((urn) => chosen.includes(urn) && !inUse.has(urn))),
-      targets: new Targets([...patterns, ...new Set(chosen.map(exactly))]),
-    };
-  }
-  const outside = [...stored.urnsOf(held), ...untouched];
-  const relied = checkpoint.withDependencies([
-    ...stored.urnsOf(held),
-    ...[...untouched].filter((urn) => !dropped.includes(urn)),
-  ]);
-  return {
-    ...shared,
-    wants: (urn) => !untouched.has(urn),
-    spared,
-    deletable: new Set(going.filter((urn) => !inUse.has(urn))),
-    expendable: new Set(dropped.filter((urn) => !relied.has(urn))),
-    urgent,
-    targets:
-      outside.length > 0
-        ? new Targets([...patterns, ...allBut(outside, known)], [...untouched].filter(isUnit))
-        : undefined,
-  };
-}
-
-/** With no preview, nothing says which fields the program reads. A repeat then adds and drops nothing that an `apply` declares. */
-export function isBlindRepeat({ pass, preview }: Setting): boolean {
-  return pass.purpose === "repeat" && !preview;
-}
-
-function settleScope(setting: Setting, shared: Shared, patterns: string[]): Scope {
-  const { pass, stored, preview, lessons } = setting;
-  const { checkpoint } = stored;
-  const { held, removed, readers, renames, leaving } = shared;
-  const inApply = stored.declaredInApply();
-  const switching = pass.units.filter(({ slots }) => slots.some((order) => order.switches)).map(({ name }) => name);
-  const current = new Set(readersOf({ ...setting, preview: undefined }, switching).keys());
-  // A resource that the plan was to delete, and that still reads nothing of the unit, has no part in its switch.
-  const { generations } = setting.state;
-  const reading = new Set([...stored.readersOf(generations), ...stored.naming(stored.unlinked(), generations)]);
-  const isBystander = (urn: string): boolean =>
-    mainStep(preview?.steps.get(urn))?.op === "delete" && checkpoint.get(urn) !== undefined && !reading.has(urn);
-  // A refresh that finds one reader gone also drops the dependencies on it, so the stack no longer shows what read it.
-  const orphans = [...readers.keys()].filter((urn) => mentions(checkpoint.get(urn)?.inputs, shared.traces));
-  // A unit that follows by an update in place may have been renamed, and its generation then needs the new component.
-  const newParents = [...(preview?.registrations.values() ?? [])]
-    .flatMap(({ urn, needs }) => (shared.built.has(typeOf(urn)) ? needs : []))
-    .filter((urn) => isUnit(urn) && !checkpoint.get(urn));
-  const moved = new Set([
-    ...(pass.purpose === "sweep" ? stored.sweepable() : []),
-    ...[...current, ...orphans].filter((urn) => !isBystander(urn)),
-    ...shared.vanished,
-    ...newParents,
-    ...stored.readersOf(removed),
-    ...[...lessons.missed].filter((urn) => switching.length > 0 && !checkpoint.get(urn)),
-  ]);
-  for (const [urn, former] of renames) if (moved.has(urn) || moved.has(former)) moved.add(urn).add(former);
-  const isDue = (urn: string): boolean => moved.has(urn) && !lessons.retry?.applied.has(urn);
-  for (const urn of [
-    ...pinnedIn(setting, shared, isDue),
-    ...(lessons.retry?.undeclared ?? []),
-    ...appliedWildcards(setting),
-  ])
-    moved.delete(urn);
-
-  const behind = stored
-    .readersOf([...leaving, ...removed])
-    .filter((urn) => inApply.has(urn) && !isBlindRepeat(setting) && lessons.edits.get(urn)?.length !== 0);
-  const dropped = pass.underPlan
-    ? [...(preview?.steps ?? [])].flatMap(([urn, steps]) =>
-        isPlain(urn) && mainStep(steps)?.op === "delete" ? urn : [],
-      )
-    : [];
-  // A reader that the plan deletes cannot be moved off a generation that goes, nor be kept without its old copy.
-  const isInTheWay = (urn: string): boolean =>
-    moved.has(urn) &&
-    pass.purpose !== "repeat" &&
-    (switching.length === 0 || mentions(checkpoint.get(urn)?.inputs, shared.traces));
-  const inTheWay = dropped
-    .filter(isInTheWay)
-    .map((urn) => [...checkpoint.withDependents([urn])])
-    .filter((urns) => urns.every((urn) => dropped.includes(urn)))
-    .flat();
-  for (const urn of inTheWay) moved.add(urn);
-  const needed = checkpoint.withDependencies(stored.urnsOf(held));
-  return {
-    ...shared,
-    readers: new Map([...readers].filter(([urn]) => moved.has(urn))),
-    wants: (urn) => moved.has(urn),
-    spared: new Set(),
-    deletable: new Set([...behind, ...inTheWay].filter((urn) => !needed.has(urn))),
-    expendable: new Set(dropped.filter((urn) => !needed.has(urn))),
-    urgent: urgentIn(setting, shared, inApply),
-    targets: new Targets([...patterns, ...[...moved].map(exactly)]),
-  };
 }

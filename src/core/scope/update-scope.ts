@@ -26,7 +26,9 @@ import { find, marksOf, recordOf, unitsOf } from "../state";
 import { type EngineFault, failureOf, subjectsIn } from "./faults";
 import { formerOf, lastSeen, rememberReaders } from "./former";
 import { guardMissing, guardOutdated, guardOwn, guardPlain, lacksField, surprise } from "./guard";
-import { isBlindRepeat, type Scope, type Setting, scopeOf } from "./scope";
+import type { Scope, Setting } from "./scope";
+import { scopeOf } from "./scope-of";
+import { isBlindRepeat } from "./settle-scope";
 import { type Overrides, settledInputs } from "./settled-inputs";
 import { Unfit } from "./unfit";
 

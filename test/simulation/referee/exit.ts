@@ -272,10 +272,6 @@ function mustBeAsDescribed(run: Run) {
     const isThere = (server.exists && !server.leaked) || (server.lost && isUnseen(run, server));
     return isThere && until > memory.now && !server.draining && !server.rolledBack;
   });
-  // Each place keeps one, beside any that another server was built on.
-  const isUsed = (server: Server) => [...wanted, ...kept].some(({ uses }) => uses.includes(server));
-  const chosen = new Map(kept.filter((each) => !isUsed(each)).map((each) => [each.lost ? each.id : each.place, each]));
-  for (const server of chosen.values()) wanted.add(server);
   for (const server of run.existing()) {
     const isData = server.abandoned || holdsData(run, server);
     if (
@@ -286,7 +282,17 @@ function mustBeAsDescribed(run: Run) {
     )
       wanted.add(server);
   }
-  for (const server of wanted) for (const used of server.uses) wanted.add(madeAnew(run, used));
+  // Each place keeps one, beside any that a server which stays was built on. A unit comes after those that it reads.
+  const addUsed = () => {
+    for (const server of wanted) for (const used of server.uses) wanted.add(madeAnew(run, used));
+  };
+  addUsed();
+  for (const { role } of program.units.toReversed()) {
+    const free = kept.filter((each) => each.role === role && !wanted.has(each));
+    for (const server of new Map(free.map((each) => [each.lost ? each.id : each.place, each])).values())
+      wanted.add(server);
+    addUsed();
+  }
   const extra = run.existing().filter((server) => !wanted.has(server));
   if (extra.length > 0) broken("done", `exit 0, and ${namesOf(extra)} left over`);
   const keys = [...cloud.keys.values()].filter(({ leaked }) => !leaked);
