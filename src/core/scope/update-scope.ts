@@ -475,7 +475,16 @@ export class UpdateScope {
   /** A reader that stays on the generation which stands in keeps its dependency, or nothing would show that. */
   private unwanted(registration: Registration, overrides?: Overrides): string[] {
     const stays = mentions(sentIn(registration, overrides), this.scope.traces);
-    return registration.needs.filter((need) => this.absent.has(need) || (this.standIns.includes(need) && !stays));
+    // An edit that is not applied must not make it a reader of another unit.
+    const declared = Object.values(registration.reads).flat();
+    const units = Object.entries(registration.reads)
+      .flatMap(([key, urns]) => (own(overrides, key)?.reads.length ? (own(overrides, key)?.reads ?? []) : urns))
+      .map((urn) => this.unitOfSeal(urn));
+    const isUnread = (need: string): boolean =>
+      typeOf(need) === types.seal && declared.includes(need) && !units.includes(this.unitOfSeal(need));
+    return registration.needs.filter(
+      (need) => this.absent.has(need) || (this.standIns.includes(need) && !stays) || isUnread(need),
+    );
   }
 
   private isNeeded(urn: string): boolean {

@@ -78,6 +78,7 @@ export function hear(run: Run, event: EventBody) {
     }
     for (const server of run.skipped) server.excused = true;
   }
+  if (event.type === "warning") run.warnings.push(event.text);
   if (event.type !== "generation") return;
   if (event.state === "live") return saidLive(run, event.subject);
   const server =

@@ -1,5 +1,6 @@
 // A run changes only what its plan listed, or undoes that.
 import type { UnitChange } from "../../../src/run/events";
+import { originOf } from "../model/program";
 import type { Door, Server } from "../model/things";
 import { broken, type Run } from "./run";
 
@@ -66,6 +67,8 @@ export function mustListReader(run: Run, door: Door, urn: string, servers: Serve
     roles.some((role) => changesTo(run, role).length > 0) ||
     servers.some(({ bornInRun }) => bornInRun === run.cloud.run);
   const isHidden = urn.includes(" for ") && isUnknown;
+  const spec = run.program.readers.find((each) => each.door === door.name);
+  if (spec) roles.push(originOf(run.program, spec));
   if (
     !isHidden &&
     ![...roles, ...[...door.madeBy.keys()].map(({ role }) => role), run.roleOf(door) ?? ""].some((role) =>

@@ -42,6 +42,7 @@ export class Memory {
 
 export class Run {
   readonly plans: Plan[] = [];
+  readonly warnings: string[] = [];
   /** `owner` is a role, a door, or "key". */
   readonly faults: { act: Act; owner: string }[] = [];
   /** Calls and steps that change something. */
