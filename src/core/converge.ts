@@ -229,7 +229,14 @@ function isUnsettled({ ledger }: State, { gaveUp, failures }: Progress): boolean
         switching.shown && switching.exposed.length > 0 && records.some((other) => other.unit === unit && other.live)
       );
     const { drained, exposed, paused, shown } = switching;
-    if (shown && !marks[live]?.updating && failures.some((each) => each.phase === "switch" && each.unit === unit))
+    const sharesReaders = Object.values(ledger.readers ?? {}).some(
+      ({ units }) => units.length > 1 && units.includes(unit),
+    );
+    if (
+      shown &&
+      (sharesReaders || !marks[live]?.updating) &&
+      failures.some((each) => each.phase === "switch" && each.unit === unit)
+    )
       return true;
     // A member whose update in place has failed is meant to stay out of service.
     if (drained) return !marks[live]?.updating || exposed.some((number) => number !== live);

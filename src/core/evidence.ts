@@ -69,7 +69,9 @@ export function sightingOf(look: Look, before: Stored, after: Stored, state: Sta
       const [was, is] = [before.checkpoint.get(urn), after.checkpoint.get(urn)];
       const former = restores ? own(state.ledger.readers, relativeUrn(urn)) : undefined;
       const fault =
-        (former?.inputs && unrestored(former.inputs, former.reads ?? {}, was, is)) ||
+        (former?.inputs &&
+          (was || !isRenamed(after, urn, former.inputs)) &&
+          unrestored(former.inputs, former.reads ?? {}, was, is)) ||
         (was && isManaged(was) && strayed(was, is, here, there, look.strict, inApply.has(urn))) ||
         (look.strict && lingers(after, urn, there));
       return fault ? `${labelOf(urn)} ${fault}` : [];
@@ -86,6 +88,17 @@ export function sightingOf(look: Look, before: Stored, after: Stored, state: Sta
     }
   }
   return sighting;
+}
+
+/** The stack has the reader just as it was, under another name. */
+function isRenamed({ checkpoint, state }: Stored, urn: string, inputs: Record<string, Json>): boolean {
+  return checkpoint.resources.some(
+    (each) =>
+      each.type === typeOf(urn) &&
+      !each.delete &&
+      !own(state.ledger.readers, relativeUrn(each.urn)) &&
+      isSameValue(each.inputs, inputs),
+  );
 }
 
 function lingers({ checkpoint }: Stored, urn: string, there: string[]): string | undefined {

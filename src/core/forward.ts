@@ -88,6 +88,9 @@ export function movesNow(goal: Goal, state: State, progress: Progress): Map<stri
     const upstream = followed(unit).flatMap((name) => units.get(name) ?? []);
     // A unit moves again whenever one that it reads does, because it is the reader that carries the traffic.
     const switches = (other: UnitGoal): boolean => moveOf(other) !== undefined && !moveOf(other)?.stage;
+    // One that has yet to be built has nothing to give it.
+    const isBehind = (other: UnitGoal): boolean => other.isNew && awaitsOutputs(goal, other);
+    if (upstream.some(isBehind)) return undefined;
     if (!unit.members && !unit.moves[0]?.stage) return upstream.some(switches) ? unit.moves[0] : move;
     // A fleet moves once, after those that it reads. If it has nothing to lose, it may join their last move.
     const slots = slotsOf(state, unit.name);
@@ -172,6 +175,9 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   if (live === undefined) return { switches: isOpen, activate: isOpen };
   const sealed = find(state, slot, live)?.seal !== undefined;
   const described = goal.matches === live && verified === undefined;
+  // It cannot be shown, and readers must still leave the generation that was to replace it.
+  if (!sealed && !described && switching?.shown?.serve !== undefined)
+    return { switches: true, activate: false, drains: true };
   const switches = isOpen && (sealed || described);
   const mode = sealed ? (switches ? "resume" : "same") : "adopt";
   // What this run has built has been compared with no plan, so the engine must not be asked about it again.

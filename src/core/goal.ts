@@ -194,7 +194,7 @@ export function isLeftDrained(state: State, slot: string): boolean {
 
 function isInService(state: State, slot: string): boolean {
   const live = liveIn(state, slot);
-  return live !== undefined && !live.lost && !isLeftDrained(state, slot);
+  return live?.seal !== undefined && !live.lost && !isLeftDrained(state, slot);
 }
 
 export const nothing: Move = { replace: [], update: [], withdraw: [] };

@@ -37,7 +37,7 @@ function holdersOf(resource: StoredResource, state: State, stored: Stored): Gene
     (each) =>
       mayBeServing(state, each) &&
       mentions(resource.inputs, stored.identityOf(each)) &&
-      stored.readersOf([each]).includes(resource.urn),
+      [...stored.readersOf([each]), ...stored.naming([resource.urn], [each])].includes(resource.urn),
   );
 }
 

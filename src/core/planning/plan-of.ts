@@ -176,8 +176,10 @@ export function planOf(stack: string, preview: Preview, goal: Goal, stored: Stor
     !unnamed.includes(generation) &&
     !generation.lingers &&
     !(isUnfit(generation.slot) && !repeated.includes(generation.slot));
+  // One that is updated in place lets go of what it was built on.
+  const updated = moves.flatMap(({ update }) => update);
   const used = withUsed(
-    state.generations,
+    state.generations.filter((generation) => !(isLive(generation) && updated.includes(generation.slot))),
     wanted.filter((generation) => !isDisplaced(generation)),
   );
   const cleanup = state.generations

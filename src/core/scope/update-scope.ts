@@ -310,7 +310,8 @@ export class UpdateScope {
   private formerOf(urn: string): FormerReader | undefined {
     const { state, preview } = this.setting;
     const gone = unitsOf(state).filter((unit) => preview?.units.every(({ name }) => name !== unit));
-    return formerOf(state.ledger, urn, this.restoring, gone);
+    const entryAt = (name = ""): FormerReader | undefined => formerOf(state.ledger, name, this.restoring, gone);
+    return entryAt(urn) ?? entryAt(this.scope.renames.get(urn));
   }
 
   /** It is more than what an open switch has added. */

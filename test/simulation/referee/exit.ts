@@ -127,6 +127,14 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
     live.some((server) => run.memory.updating.has(server)) ||
     run.command.verb === "rollback";
   if (keepsShort && before.length < live.length && within(before, now) && within(now, live)) return;
+  // Nothing undoes an update in place that puts a member back to work after a `destroy`.
+  if (
+    within(before, now) &&
+    now.every((server) => server.member && server.condemned) &&
+    now.length > 0 &&
+    run.specOf({ role })?.update === "inPlace"
+  )
+    return;
   // A new reader of a first generation has nothing to go back to, nor has one whose server was lost or has retired.
   if (there(before).length === 0 && (there(live).length === 0 || now.length === 0)) return;
   if (
@@ -136,7 +144,7 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
   )
     return;
   // Nor has one whose fleet deleted its last member first.
-  if (run.advanced.has(role) && live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
+  if (live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
   broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
 }
 
