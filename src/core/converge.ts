@@ -10,7 +10,7 @@ import { withDataMarks } from "./holders";
 import { asKnown, type Inspection, type Intent, next } from "./next";
 import type { Failure, Outcome, Pass } from "./pass";
 import type { PassDriver } from "./pass-driver";
-import { advance, afterLook, freshProgress, type Progress, replanned, stillSpared } from "./progress";
+import { advance, afterLook, freshProgress, isHalted, type Progress, replanned, stillSpared } from "./progress";
 import { waitBefore, withCaches } from "./readers/caches";
 import { leftByRollback } from "./rollback";
 import { sequencePass } from "./sequence";
@@ -209,11 +209,12 @@ export async function converge(driver: StackDriver, initial: Intent, start: Star
       }
     }
     if (moves !== progress.moves && canonical(moves) !== canonical(progress.moves)) idle = 0;
-    if (intent.kind !== "up" || progress.failures.length > 0) continue;
+    if (intent.kind !== "up" || progress.halted === "all") continue;
     const after = asKnown(named(state), progress);
     const isFirstRead =
       !progress.switch && intent.goal.units.some((unit) => missesDrain(unit, progress, stored, after));
-    if (isFirstRead || hasNewLoss(known, after)) progress = { ...progress, replan: true };
+    if (isFirstRead || (progress.failures.length === 0 && hasNewLoss(known, after)))
+      progress = { ...progress, replan: true };
   }
 }
 
@@ -246,7 +247,12 @@ function isUnsettled({ ledger }: State, { gaveUp, failures }: Progress): boolean
 
 /** The plan took a fleet for unread, because no preview could see the `apply` that has since declared its first readers. */
 function missesDrain(unit: UnitGoal, progress: Progress, stored: Stored, state: State): boolean {
-  if (unit.isRead || new Set([...declaredSlots(unit), ...slotsOf(state, unit.name)]).size < 2) return false;
+  if (
+    unit.isRead ||
+    isHalted(progress, unit.name) ||
+    new Set([...declaredSlots(unit), ...slotsOf(state, unit.name)]).size < 2
+  )
+    return false;
   const members = generationsOf(state, unit.name);
   return movesLeft(unit, progress).some(({ update }) => update.length > 0) && stored.readersOf(members).length > 0;
 }

@@ -176,7 +176,7 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
   const sealed = find(state, slot, live)?.seal !== undefined;
   const described = goal.matches === live && verified === undefined;
   // It cannot be shown, and readers must still leave the generation that was to replace it.
-  if (!sealed && !described && switching?.shown?.serve !== undefined)
+  if (!sealed && !described && move && switching?.exposed.some((number) => number !== live))
     return { switches: true, activate: false, drains: true };
   const switches = isOpen && (sealed || described);
   const mode = sealed ? (switches ? "resume" : "same") : "adopt";

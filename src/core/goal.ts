@@ -176,7 +176,7 @@ export function outdatedIn(state: State, slots: SlotGoal[], unhealthy: string[])
   const rank = ({ slot, matches }: SlotGoal): number => {
     const live = liveIn(state, slot);
     // The others may be all that keeps the fleet's minimum.
-    if (!isInService(state, slot)) return -1;
+    if (!isInService(state, slot)) return live?.lost ? -2 : -1;
     if (matches !== undefined || recordOf(state, slot)?.switching) return 0;
     const { updating, rejected } = live ? marksOf(state, live) : {};
     return unhealthy.includes(slot) || updating || rejected ? 1 : 2;

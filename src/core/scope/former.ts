@@ -54,6 +54,9 @@ export function rememberReaders(
       const resource = checkpoint.get(urn) ?? checkpoint.get(renames.get(urn) ?? "");
       const isRenamed = [...renames.values()].includes(urn);
       if (isRenamed || (resource ? !isManaged(resource) : preview?.registrations.get(urn)?.kind !== "custom")) continue;
+      // The program has dropped it, so nothing could make it anew if it went with another reader.
+      const isDropped = mainStep(preview?.steps.get(urn))?.op === "delete" && !stored.declaredInApply().has(urn);
+      if (isDropped && reading.has(urn)) continue;
       const earlier = own(readers, relativeUrn(urn));
       // A settle pass applies no edit, so it creates no reader that the program has added.
       if (!resource && !earlier && pass.kind === "settle") continue;

@@ -120,16 +120,22 @@ function beforeLedger({ state, checkpoint }: Stored): string[] {
   return [...new Set(checkpoint.resources.map(({ urn }) => urn))].filter((urn) => !isLast(urn));
 }
 
+/** Readers that have lost their dependency on a server, so that Pulumi would not know to delete them first. */
+function orphansIn(stored: Stored): string[] {
+  return [...stored.checkpoint.withDependents(stored.naming(stored.unlinked(), stored.state.generations))];
+}
+
 async function deleteAll(driver: PulumiStackDriver, onEvent: (event: EngineEvent) => void): Promise<EngineFault[]> {
   const { context, stored } = driver;
   let tries = 0;
   return driver.withCredentials(async () => {
     const isRetry = tries++ > 0;
     const hasHooks = stored.checkpoint.resources.some(hasDeleteHooks);
-    const faults = hasHooks
-      ? await deleteWithHooks(context, await driver.read(), onEvent)
-      : await operate(context, "destroy", beforeLedger(isRetry ? await driver.read() : stored), onEvent);
-    return faults.length > 0 ? faults : operate(context, "destroy", undefined, onEvent);
+    const current = isRetry || hasHooks ? await driver.read() : stored;
+    const faults = hasHooks ? await deleteWithHooks(context, current, onEvent) : [];
+    for (const urns of [...(hasHooks ? [] : [orphansIn(current), beforeLedger(current)]), undefined])
+      if (faults.length === 0) faults.push(...(await operate(context, "destroy", urns, onEvent)));
+    return faults;
   });
 }
 

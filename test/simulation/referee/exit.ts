@@ -52,7 +52,13 @@ export function judgeEnd(run: Run, { outcome, exitCode, failures, status }: Ende
   const onTrial = run.cloud.servers
     .filter(({ waits, served }) => waits && served)
     .flatMap(({ role }) => [...relativesOf(run, role)]);
-  const stuck = exitCode === 4 ? run.memory.open : new Set<string>();
+  // A rollback leaves another unit's switch open, as it found it.
+  const named = run.memory.roles.get(run.command.unit ?? "");
+  const stuck = new Set(
+    [...run.memory.open].filter(
+      (role) => exitCode === 4 || (verb === "rollback" && role !== named && run.recovering.has(role)),
+    ),
+  );
   for (const door of run.cloud.doors.values())
     if (!rolesAt(run, door).some((role) => stuck.has(role) || onTrial.includes(role)))
       mustBeAsBefore(run, door, exitCode);

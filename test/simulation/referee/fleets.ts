@@ -5,7 +5,10 @@ import { broken, type Run } from "./run";
 export function mustKeepMinimum(run: Run, server: Server) {
   const minimum = run.specOf(server)?.minHealthy;
   if (minimum === undefined || !server.healthy || server.draining || server.condemned || !run.lived.has(server)) return;
-  const isOut = run.memory.updating.has(server) && !server.inCluster && run.doorsOn(server).length === 0;
+  const isOut =
+    (run.memory.updating.has(server) || run.specOf(server)?.cluster) &&
+    !server.inCluster &&
+    run.doorsOn(server).length === 0;
   if (isOut || server.downInRun === run.cloud.run || run.command.verb === "rollback") return;
   const left = run
     .liveOf(server.role)

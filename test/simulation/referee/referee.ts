@@ -94,11 +94,11 @@ export class Referee {
     const { run } = this;
     mustListDelete(run, server);
     // A `destroy` deletes the reader too, and nothing tells Pulumi to do that first if an earlier run lost the record of its move.
-    // Nor does anything if a plain server goes together with a reader that had it only through another.
+    // Nor does anything if a plain or removed server goes together with a reader that had it only through another.
     const goesToo = (each: Door) =>
       run.command.verb === "destroy"
         ? run.recovering.size > 0 || each.cutShortInRun
-        : server.number === 0 && run.roleOf(each) === undefined;
+        : (server.number === 0 || server.condemned) && run.roleOf(each) === undefined;
     const door = run.doorsOn(server).find((each) => !goesToo(each));
     if (door) broken("in use", `${server.name} is deleted under ${door.name}`);
     const users = run.usersOf(server);
