@@ -134,6 +134,7 @@ export function noteSettled(run: Run) {
     const servers = run.serversOn(door);
     const stayed = settled.get(door)?.filter((server) => servers.includes(server)) ?? [];
     if (run.command.verb === "destroy" && run.changes > 0) settled.set(door, stayed.length > 0 ? stayed : servers);
-    else if (!roles.some((role) => open.has(role ?? "")) || run.roleOf(door) === undefined) settled.set(door, servers);
+    else if (!roles.some((role) => open.has(role ?? "")) || (run.roleOf(door) === undefined && run.changes > 0))
+      settled.set(door, servers);
   }
 }
