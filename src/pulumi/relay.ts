@@ -1,7 +1,7 @@
 // Stands between the program and the engine's resource monitor, and sees every registration before the engine does.
 import type { Json } from "../core/data";
 import type { Targets } from "../core/scope/patterns";
-import type { Treatment } from "../core/scope/update-scope";
+import type { Treatment } from "../core/scope/treatment";
 import { Wave } from "../core/scope/wave";
 import type { StoredResource } from "../core/stack/checkpoint";
 import { sealedAs, withSealedAddresses } from "../core/stack/contents";

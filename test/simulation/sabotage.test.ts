@@ -174,11 +174,11 @@ const safeguards = {
   "the care for what a wildcard takes in": {
     cuts: [
       cut(
-        "scope/update-scope.ts",
-        "(targets?.has(urn) ?? true);\n    const unsent",
-        "this.scope.wants(urn);\n    const unsent",
+        "scope/update-end.ts",
+        "(targets?.has(urn) ?? true);\n  const unsent",
+        "update.scope.wants(urn);\n  const unsent",
       ),
-      cut("scope/update-scope.ts", "current && scope.targets?.has(urn) &&", "false &&"),
+      cut("scope/treatment.ts", "current && scope.targets?.has(urn) &&", "false &&"),
     ],
     breaks: /^plan: mail changes/,
     async history(stack) {
@@ -190,7 +190,7 @@ const safeguards = {
     },
   },
   "the delete of an attachment's old copy before the confirm steps": {
-    cuts: [cut("scope/update-scope.ts", "return { deletes: true,", "return { deletes: this.switching.length === 0,")],
+    cuts: [cut("scope/update-end.ts", "return { deletes: true,", "return { deletes: update.switching.length === 0,")],
     breaks: /^moved first: web is confirmed while/,
     async history(stack) {
       await releasing(stack, web({ readers: [{ kind: "Attachment" }] }));

@@ -5,7 +5,7 @@ import { refuseReplacingProvider } from "../../core/planning/refusals";
 import { asStored } from "../../core/program";
 import type { EngineFault } from "../../core/scope/faults";
 import { ofType, Targets } from "../../core/scope/patterns";
-import { readOnly } from "../../core/scope/update-scope";
+import { readOnly } from "../../core/scope/treatment";
 import { outputsByUnit, servedOf } from "../../core/served";
 import { lastShown } from "../../core/settle";
 import type { Stored } from "../../core/stack/stored";

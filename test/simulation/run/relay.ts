@@ -1,7 +1,7 @@
 // Stands in for `src/pulumi/relay.ts` and `held-resources.ts`, which speak gRPC. Every decision is the real policy's.
 import { ChangeoverError } from "../../../src/core/errors";
 import type { Targets } from "../../../src/core/scope/patterns";
-import type { Treatment } from "../../../src/core/scope/update-scope";
+import type { Treatment } from "../../../src/core/scope/treatment";
 import { Wave } from "../../../src/core/scope/wave";
 import type { Checkpoint, StoredResource } from "../../../src/core/stack/checkpoint";
 import { sealedAs, withSealedAddresses } from "../../../src/core/stack/contents";
