@@ -166,8 +166,8 @@ function workOn(state: State, progress: Progress, goal: SlotGoal, move: Move | u
     };
   }
 
-  // A unit that has no live generation has none to close its switch on.
-  const mustWait = paused || (live === undefined && goal.member === undefined);
+  // A unit that has no live generation, or has lost it, has none to close its switch on.
+  const mustWait = paused || (goal.member === undefined && (live === undefined || liveIn(state, slot)?.lost));
   if ((mustWait && isOpen) || isLeftDrained(state, slot))
     return { ...lastShown(state, slot), switches: false, activate: false };
 

@@ -200,6 +200,7 @@ const safeguards = {
   "the sweep of an attachment's old copy before going back": {
     cuts: [
       cut("next.ts", "if (state.unswept &&", "if (false &&"),
+      cut("scope/update-end.ts", "&& undoesMove(update, replaced)", "&& false"),
       cut("evidence.ts", "} else if (faults.length > 0) {", "} else if (false) {"),
     ],
     breaks: /^(live|goes back): .*attachment has nothing/,

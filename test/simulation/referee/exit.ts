@@ -151,6 +151,9 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
     return;
   // Nor has one whose fleet deleted its last member first.
   if (live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
+  // A rollback deletes a dropped reader that is on no live server.
+  if (run.command.verb === "rollback" && run.isUndeclared(door) && now.length === 0 && !before.some(({ live }) => live))
+    return;
   broken("goes back", `exit ${exitCode}, and ${door.name} has ${namesOf(now)} in place of ${namesOf(before)}`);
 }
 

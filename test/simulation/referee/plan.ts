@@ -77,3 +77,19 @@ export function mustListReader(run: Run, door: Door, urn: string, servers: Serve
   )
     broken("plan", `${door.name} changes, and was not listed`);
 }
+
+/** An address or a record is never replaced, so one that serves is deleted only if the program no longer declares it. */
+export function mustBeDropped(run: Run, door: Door, urn: string) {
+  if (run.command.verb !== "up" || (door.kind !== "Address" && door.kind !== "Record")) return;
+  const spec = run.program.readers.find((each) => each.door === door.name && !each.each);
+  const serves = door.servers.some(
+    (server) =>
+      server.live &&
+      server.exists &&
+      server.role === run.roleOf(door) &&
+      door.madeBy.get(server)?.urn === urn &&
+      run.memory.settled.get(door)?.includes(server),
+  );
+  if (spec && serves && [spec.name, spec.alias].includes(urn.split("::").at(-1)))
+    broken("plan", `${door.name} changes: it is deleted, though the program declares it`);
+}

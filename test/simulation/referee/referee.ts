@@ -6,7 +6,7 @@ import { type Door, type Key, namesOf, type Properties, type Server, sameServers
 import { mustBeOnlyCluster, mustFitBatch, mustHaveLeft, mustKeepMinimum } from "./fleets";
 import { afterHolderStep, beforeHolderStep, mustBeDrained, mustBeUnmounted, mustHaveStopped } from "./holders";
 import { mustBeNamed, mustLeaveWorking, mustLookBack } from "./losses";
-import { followsNewServers, mustListBuild, mustListDelete, mustListPlain, mustListReader } from "./plan";
+import { followsNewServers, mustBeDropped, mustListBuild, mustListDelete, mustListPlain, mustListReader } from "./plan";
 import { mustBePromoted, mustUseWhatExists } from "./promotion";
 import { broken, Memory, type Run } from "./run";
 
@@ -167,6 +167,7 @@ export class Referee {
 
   beforeDetach(door: Door, urn: string) {
     mustListReader(this.run, door, urn, []);
+    mustBeDropped(this.run, door, urn);
     mustBeUnmounted(this.run, door, urn);
   }
 
