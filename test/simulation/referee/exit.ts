@@ -151,6 +151,9 @@ function mustBeAsBefore(run: Run, door: Door, exitCode: number) {
     return;
   // Nor has one whose fleet deleted its last member first.
   if (live.length === 0 && run.specOf({ role })?.update === "deleteFirst") return;
+  // The program dropped it for a time in a first generation's switch, which has now gone back to a plain server.
+  const isOnPlain = now.length > 0 && now.every(({ number }) => number === 0);
+  if (isOnPlain && live.length === 0 && before.every((server) => server.role === role && !server.wasLive)) return;
   // A rollback deletes a dropped reader that is on no live server.
   if (run.command.verb === "rollback" && run.isUndeclared(door) && now.length === 0 && !before.some(({ live }) => live))
     return;
