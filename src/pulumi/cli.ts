@@ -8,6 +8,7 @@ import { scratchFolder } from "../system/scratch";
 import type { Children } from "./child";
 import { type EngineEvent, EventLog } from "./engine-events";
 import { backendIsFull, errorFrom, tempIsFull } from "./errors";
+import { metEmptyAttributes, removeEmptyAttributes } from "./file-backend";
 
 export interface Workspace {
   cwd: string;
@@ -69,6 +70,7 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
   abandoned?.throwIfAborted();
   // On a full disk Pulumi retries a write for over a minute, and may leave the state cut short.
   if (stateFolder && writing.has(verb) && isFull(stateFolder)) throw backendIsFull(stateFolder);
+  if (stateFolder) removeEmptyAttributes(stateFolder);
   // An update writes to files, not pipes: if this process dies, a broken pipe must not kill it halfway through a write.
   const folder = onEvent && scratchFolder();
   if (folder && isFull(folder)) {
@@ -128,7 +130,10 @@ export function startPulumi(workspace: Workspace, args: string[], onEvent?: (eve
 
 /** Runs a command to its end, and returns what it printed. */
 export async function pulumi(workspace: Workspace, args: string[]): Promise<string> {
-  const { stdout, error } = await startPulumi(workspace, args).exit;
+  const first = await startPulumi(workspace, args).exit;
+  // It opened the stack in the instant of another process's write.
+  const wasTooEarly = workspace.stateFolder !== undefined && metEmptyAttributes(first.error);
+  const { stdout, error } = wasTooEarly ? await startPulumi(workspace, args).exit : first;
   if (error) throw error;
   return stdout;
 }

@@ -70,10 +70,8 @@ export class Stack {
     workspace: Workspace,
     readonly configFile: string,
   ) {
-    const backend = backendOf(workspace.env, project);
-    const stateFolder = stateFolderOf(backend, workspace.env, project);
-    this.workspace = { ...workspace, stateFolder, signal: this.abandoned.signal };
-    this.isHosted = isHosted(backend);
+    this.workspace = { ...workspace, signal: this.abandoned.signal };
+    this.isHosted = isHosted(backendOf(workspace.env, project));
     this.programs = new Programs(project, this.workspace);
     this.passphrase = new Passphrase(this.workspace);
   }
@@ -85,11 +83,13 @@ export class Stack {
     { configFile, ...policy }: PolicyChoice & { configFile?: string | undefined } = {},
   ): Promise<Stack> {
     const project = findProject(cwd);
-    const workspace = { cwd: project.root, env, children: new Children() };
+    const backend = backendOf(env, project);
+    const stateFolder = stateFolderOf(backend, env, project);
+    const workspace = { cwd: project.root, env, children: new Children(), stateFolder };
     const chosen =
       name ||
       env.PULUMI_STACK ||
-      (await selected(workspace, isHosted(backendOf(env, project))).finally(() => workspace.children.close()));
+      (await selected(workspace, isHosted(backend)).finally(() => workspace.children.close()));
     if (!/^\w[\w./-]*$/.test(chosen) || chosen.endsWith(suffix)) {
       throw new ChangeoverError(`${JSON.stringify(chosen)} cannot be the stack's name.`, {
         fix: `Use letters, digits, hyphens, underscores and periods. Names that end in "${suffix}" hold other stacks' journals.`,

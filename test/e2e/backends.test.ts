@@ -1,12 +1,12 @@
 // A backend that fails, and stored data that cannot be trusted. Recovery on S3 from a fresh runner is in lock.test.ts.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { allCases } from "../support/all-cases.js";
-import { launch } from "../support/changeover.js";
+import { cli, launch } from "../support/changeover.js";
 import { test } from "../support/lab.js";
 import { notedSite, sketch } from "../support/sketch.js";
 
@@ -96,6 +96,35 @@ test
     }
     expect((await app.up()).calls).toEqual(["delete Server web-1"]);
   });
+
+test("a stack opens whole, though a kill or another run has emptied the attributes of its checkpoint", async ({
+  cloud,
+}) => {
+  const app = sketch(cloud, notedSite, { ...cloud.env });
+  await app.up();
+  const attributesOf = (stack) => join(cloud.folder, `state/.pulumi/stacks/app/${stack}.json.attrs`);
+  const pulumi = (...args) => launch("pulumi", args, app.folder, app.env).done;
+  expect(await pulumi("stack", "select", "dev")).toMatchObject({ code: 0 });
+  for (const stack of ["dev", "dev.changeover"]) writeFileSync(attributesOf(stack), "");
+  expect((await pulumi("stack", "export")).text).toContain("failed to load checkpoint: EOF");
+  expect(await launch(process.execPath, [cli, "status"], app.folder, app.env).done).toMatchObject({ code: 0 });
+  expect((await app.up()).calls).toEqual([]);
+
+  // This one empties the file after changeover has looked, as a write that has just begun does.
+  const bin = join(cloud.folder, "shim");
+  mkdirSync(bin);
+  const script = `#!/bin/sh
+if [ "$2 $4" = "export dev" ] && mkdir "$0.met" 2>/dev/null; then : >"$ATTRIBUTES"; fi
+PATH=\${PATH#*:} exec pulumi "$@"
+`;
+  writeFileSync(join(bin, "pulumi"), script, { mode: 0o755 });
+  const status = async () => JSON.parse((await app.run("status", "--json")).text).status;
+  const before = await status();
+  expect(before.units).toMatchObject([{ unit: "web", generations: [{ state: "live" }] }]);
+  Object.assign(app.env, { PATH: `${bin}:${app.env.PATH}`, ATTRIBUTES: attributesOf("dev") });
+  expect(await status()).toEqual(before);
+  expect(existsSync(join(bin, "pulumi.met"))).toBe(true);
+});
 
 test("stored data that is damaged, or newer than this version, is refused with nothing changed", async ({ cloud }) => {
   const app = sketch(cloud, notedSite);
