@@ -56,7 +56,6 @@ function unlessItExists(error: unknown): void {
 
 export class Stack {
   readonly workspace: Workspace;
-  readonly isHosted: boolean;
   readonly programs: Programs;
   /** When the backend last gave this command a stack's state. */
   answeredAt = 0;
@@ -69,9 +68,9 @@ export class Stack {
     readonly name: string,
     workspace: Workspace,
     readonly configFile: string,
+    readonly isHosted: boolean,
   ) {
     this.workspace = { ...workspace, signal: this.abandoned.signal };
-    this.isHosted = isHosted(backendOf(workspace.env, project));
     this.programs = new Programs(project, this.workspace);
     this.passphrase = new Passphrase(this.workspace);
   }
@@ -104,7 +103,13 @@ export class Stack {
     }
     const usualFile = path.join(project.configFolder, `Pulumi.${shortName}${project.configExtension}`);
     const file = configFile ? path.resolve(cwd, configFile) : usualFile;
-    return new Stack(project, chosen, { ...workspace, policyFlags: policyFlags(policy, env, cwd) }, file);
+    return new Stack(
+      project,
+      chosen,
+      { ...workspace, policyFlags: policyFlags(policy, env, cwd) },
+      file,
+      isHosted(backend),
+    );
   }
 
   get companionName(): string {

@@ -103,10 +103,9 @@ test("a stack opens whole, though a kill or another run has emptied the attribut
   const app = sketch(cloud, notedSite, { ...cloud.env });
   await app.up();
   const attributesOf = (stack) => join(cloud.folder, `state/.pulumi/stacks/app/${stack}.json.attrs`);
-  const pulumi = (...args) => launch("pulumi", args, app.folder, app.env).done;
-  expect(await pulumi("stack", "select", "dev")).toMatchObject({ code: 0 });
+  expect(await app.pulumi("stack", "select")).toMatchObject({ code: 0 });
   for (const stack of ["dev", "dev.changeover"]) writeFileSync(attributesOf(stack), "");
-  expect((await pulumi("stack", "export")).text).toContain("failed to load checkpoint: EOF");
+  expect((await app.pulumi("stack", "export")).text).toContain("failed to load checkpoint: EOF");
   expect(await launch(process.execPath, [cli, "status"], app.folder, app.env).done).toMatchObject({ code: 0 });
   expect((await app.up()).calls).toEqual([]);
 
